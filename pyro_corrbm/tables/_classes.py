@@ -1,0 +1,125 @@
+"""Files about the classes: a taxonomy, descriptions and a similarity matrix."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from ._grid import Table, name_rows
+from ._header import columns_named, find_column, header_with, matrix_header
+from ._reading import PathLike, filled_rows, open_table, require_filled, strings
+
+Value = TypeVar("Value", bound=Hashable)
+
+NAMED_LEVELS = ("root", "grandparent", "parent")
+
+
+def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
+    """Each label's ancestors from the root, from a ``parent`` column or from one column for each level."""
+    path = Path(path)
+    table = open_table(path, header_with("label"))
+    label = find_column(path, table.columns, "label")
+    levels = _level_columns(path, table.columns, label)
+    frame = _stripped(path, table, [label, *levels])
+    for upper, lower in pairwise(levels):
+        both = frame[(frame[upper] != "") & (frame[lower] != "")]
+        if both[upper].nunique() > both[lower].nunique():
+            message = f"{path}: {upper!r} is read as the level above {lower!r}, though it has more values."
+            warnings.warn(f"{message} Order the columns from the root down.", stacklevel=2)
+    lineages = (tuple(filter(None, row)) for row in frame[levels].itertuples(index=False))
+    taxonomy = _by_label(path, frame[label], lineages, "ancestors")
+    return (
+        {name: _follow_parents(path, name, taxonomy) for name in taxonomy} if len(levels) == 1 else taxonomy
+    )
+
+
+def read_descriptions(path: PathLike) -> dict[str, str]:
+    """Each label's description. Labels with an empty one are left out."""
+    path = Path(path)
+    table = open_table(path, header_with("label", "description"))
+    label, description = (find_column(path, table.columns, name) for name in ("label", "description"))
+    frame = _stripped(path, table, [label, description])
+    frame = frame[frame[description] != ""]
+    return _by_label(path, frame[label], frame[description], "descriptions")
+
+
+def read_similarity(path: PathLike) -> pd.DataFrame:
+    """A square matrix with the labels in its header and its first column; both axes in the rows' order."""
+    path = Path(path)
+    frame = filled_rows(open_table(path, matrix_header))
+    # pandas saves its index as the last column of a Parquet file.
+    if frame.shape[1] and frame.columns[-1] in ("__index_level_0__", "label"):
+        frame = frame.iloc[:, [-1, *range(frame.shape[1] - 1)]]
+    if frame.empty or frame.shape[1] < 2:
+        raise ValueError(f"{path} is not a matrix with labels in its header and in its first column.")
+    labels, *columns = (strings(path, column).str.strip() for _, column in frame.items())
+    header = pd.Index([name.strip() for name in frame.columns[1:]])
+    if header.has_duplicates:
+        raise ValueError(f"{path} repeats the column {header[header.duplicated()][0]!r}.")
+    numbers = [
+        [_number(path, row, name, cell) for row, cell in column.items()]
+        for name, column in zip(header, columns, strict=True)
+    ]
+    rows = _by_label(path, labels, zip(*numbers, strict=True), "similarities")
+    if set(rows) != set(header):
+        raise ValueError(
+            f"{path} must have the same labels in its header and its first column. Only in the header: "
+            f"{sorted(set(header) - set(rows))}. Only in the first column: {sorted(set(rows) - set(header))}."
+        )
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=header)[list(rows)]
+
+
+def _level_columns(path: Path, columns: list[str], label: str) -> list[str]:
+    others = [name for name in columns if name.strip() and name != label]
+    others = [name for name in others if name not in columns_named(others, "description")]
+    if others and not columns_named(others, "parent"):
+        return [find_column(path, columns, name) for name in others]
+    present = [name for name in NAMED_LEVELS if name == "parent" or columns_named(others, name)]
+    levels = [find_column(path, columns, name) for name in present]
+    if unused := [name for name in others if name not in levels]:
+        warnings.warn(f"{path}: the taxonomy is read from {levels}, not from {unused}.", stacklevel=3)
+    return levels
+
+
+def _follow_parents(path: Path, label: str, parents: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """A parent may have a row of its own. One that is its own parent is a root."""
+    lineage = parents[label]
+    while lineage and (above := parents.get(lineage[0], ())) not in ((), lineage[:1]):
+        if above[0] in lineage:
+            raise ValueError(f"{path}: the parents of {label!r} form a loop through {above[0]!r}.")
+        lineage = above + lineage
+    return lineage
+
+
+def _stripped(path: Path, table: Table, names: list[str]) -> pd.DataFrame:
+    frame = filled_rows(table)
+    if frame.empty:
+        raise ValueError(f"{path} has a header but no rows.")
+    return pd.DataFrame({name: strings(path, frame[name]).str.strip() for name in names})
+
+
+def _by_label(path: Path, labels: pd.Series, values: Iterable[Value], what: str) -> dict[str, Value]:
+    require_filled(path, label=labels)
+    result: dict[str, Value] = {}
+    for label, value in zip(labels, values, strict=True):
+        if result.setdefault(label, value) != value:
+            raise ValueError(
+                f"{path} gives {label!r} different {what} in {name_rows(labels.index[labels == label])}."
+            )
+    return result
+
+
+def _number(path: Path, row: Hashable, column: str, cell: str) -> float:
+    try:
+        number = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{path}, row {row}, column {column!r}: {cell!r} is not a number.")
+    return number

@@ -1,0 +1,123 @@
+"""Excel workbooks."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from ._cells import as_text, header_and_rows
+from ._grid import Row, Table, table_under_header
+from ._header import TOP_ROWS, Cells, HeaderFinder, likely_header
+
+MAX_ROWS = 1_048_576
+MAX_CHARACTERS = 32_767
+# XML cannot hold control characters, so the format spells them _x001B_, and a look-alike's "_" as _x005F_.
+NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+
+
+def read(path: Path, find_header: HeaderFinder, size: int, sheet: str | None) -> Table:
+    with closing(_open(path)) as book:
+        tops = {page.title: list(islice(_cells(page), TOP_ROWS)) for page in _sheets(path, book, sheet)}
+        found = {name: at for name, top in tops.items() if (at := find_header(top)) is not None}
+        name = next(iter(found or tops))
+        # Values may stand to the right of the last header.
+        width = max(map(len, _cells(book[name])), default=0)
+    if len(found) > 1:
+        warnings.warn(f"{path}: reading sheet {name!r}, the first of {list(found)}.", stacklevel=2)
+    position = found[name] if found else likely_header(tops[name])
+    return table_under_header(path, _rows(path, name, width), position, size)
+
+
+def _open(path: Path) -> Any:
+    import openpyxl
+
+    try:
+        return openpyxl.load_workbook(path, read_only=True, data_only=True)
+    except (BadZipFile, KeyError) as error:
+        raise ValueError(
+            f"{path} is not an xlsx workbook, or is damaged or protected by a password."
+        ) from error
+
+
+def _sheets(path: Path, book: Any, name: str | None) -> list[Any]:
+    if name is None:
+        return [page for page in book.worksheets if page.sheet_state == "visible"] or book.worksheets
+    if name not in book.sheetnames:
+        raise ValueError(f"{path} has no sheet named {name!r}. Sheets found: {book.sheetnames}.")
+    return [book[name]]
+
+
+def _rows(path: Path, sheet: str, width: int) -> Iterator[Row]:
+    with closing(_open(path)) as book:
+        for number, cells in enumerate(_cells(book[sheet]), start=1):
+            yield number, [*cells, *[None] * (width - len(cells))] if cells else []
+
+
+def _cells(page: Any) -> Iterator[Cells]:
+    page.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
+    for row in page.iter_rows():
+        values = [_as_shown(cell) for cell in row]
+        while values and values[-1] is None:
+            values.pop()
+        yield values
+
+
+def _as_shown(cell: Any) -> object:
+    value = cell.value
+    if isinstance(value, str):
+        return ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+    if type(value) in (int, float) and (pattern := re.fullmatch(r"(0+)(?:\.(0+))?", cell.number_format)):
+        shown = f"{value:0{len(pattern[0])}.{len(pattern[2] or '')}f}"
+        if float(shown) == value and shown != str(value):  # A format may add zeros, never round.
+            return shown if len(pattern[1]) > 1 else Decimal(shown)
+    return value
+
+
+def write(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    page = book.create_sheet()
+
+    def cell(value: object, number: int) -> object:
+        if value is None or _has_excel_type(value):
+            return value
+        text = NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
+        if len(text.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
+            raise ValueError(
+                f"Row {number} of {path.name} would have a cell over Excel's limit of {MAX_CHARACTERS:,} "
+                "characters. Write .csv, .jsonl or .parquet instead."
+            )
+        text_cell = WriteOnlyCell(page, text)
+        text_cell.data_type = "s"  # Or "=1+1" becomes a formula and "#N/A" an error.
+        return text_cell
+
+    with closing(page):
+        for number, row in enumerate(header_and_rows(chunks), start=1):
+            if number > MAX_ROWS:
+                raise ValueError(
+                    f"Excel holds at most {MAX_ROWS:,} rows. Write .csv, .jsonl or .parquet instead."
+                )
+            page.append([cell(value, number) for value in row])
+    book.save(path)
+
+
+def _has_excel_type(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 10**15  # Excel would round a longer identifier.
+    if isinstance(value, float | Decimal):
+        return math.isfinite(value)
+    return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
