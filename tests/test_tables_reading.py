@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pyro_corrbm.tables import name_rows, read_chunks, read_table
+from pyro_corrbm._tables import name_rows, read_chunks, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

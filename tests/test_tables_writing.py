@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pyro_corrbm.tables import _excel, check_output, read_chunks, read_table, write_chunks
+from pyro_corrbm._tables import _excel, check_output, read_chunks, read_table, write_chunks
 
 SUFFIXES = [".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"]
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1\n=2"]

@@ -1,0 +1,30 @@
+# conda env create -f environment.yml && conda activate pyro-corrbm && pip install --no-deps -e .
+name: pyro-corrbm
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - pytorch-cpu
+  - pyro-ppl
+  - transformers
+  - sentence-transformers
+  - accelerate
+  - safetensors
+  - scikit-learn
+  - pandas
+  - xarray
+  - arviz>=1
+  - h5netcdf
+  - h5py
+  - matplotlib-base
+  - pooch
+  - tqdm
+  - typer
+  - jinja2
+  - charset-normalizer
+  - openpyxl
+  - pyarrow
+  - pytest
+  - ipykernel
+  - nbclient

@@ -1,0 +1,172 @@
+"""What a fitted guide believes about a batch of texts' logits, in a form that is cheap to draw from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ._distributions.log_dirichlet import LOG_LIMIT
+from ._random import seeded
+
+# Saved models' predictions depend on this number and on `_normal_points`.
+MEAN_DRAWS = 512
+_BLOCK = 2**19  # numbers in one block of draws; small enough for the processor's cache
+
+
+@lru_cache(maxsize=4)
+def _normal_points(count: int, dimension: int) -> Tensor:
+    """Quasi-random standard normal points: scrambled Sobol points and their mirror images."""
+    uniform = torch.quasirandom.SobolEngine(dimension, scramble=True, seed=0).draw(
+        count // 2, dtype=torch.double
+    )
+    points = torch.special.ndtri(uniform.clamp(1e-9, 1 - 1e-9)).float()
+    return torch.cat([points, -points])
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Logits that are ``location`` plus a spread, which subclasses define. This class has none."""
+
+    location: Tensor  # [text, class]
+
+    def adjusted(self, temperature: float = 1.0, shift: Tensor | float = 0.0) -> Self:
+        """Move the location and keep the spread, so that calibration cannot narrow the logits."""
+        return replace(self, location=self.location / temperature + shift)
+
+    def mean(self) -> Tensor:
+        """E softmax(z), ``[text, class]``, in float64."""
+        mean = torch.empty(self.location.shape, dtype=torch.double)
+        for rows, logits in self.fixed_draws(MEAN_DRAWS):
+            mean[rows] = logits.softmax(-1).mean(1)
+        # Where float32 underflows, keep the classes in order and the log score finite.
+        mean += 1e-40 * self.location.double().softmax(-1)
+        return mean / mean.sum(-1, keepdim=True)
+
+    def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
+        """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects."""
+        texts, classes = self.location.shape
+        draw = self._fixed_sampler(count)
+        step = max(1, _BLOCK // (count * classes))
+        for start in range(0, texts, step):
+            rows = slice(start, start + step)
+            yield rows, draw(rows)
+
+    def random_draws(self, count: int, seed: int) -> Iterator[Tensor]:
+        """Blocks of joint draws of all texts' logits, ``[draw, text, class]``."""
+        step = self._draws_per_block()
+        for start in range(0, count, step):
+            with seeded(seed + start):
+                block = self._draw(start, min(step, count - start))
+            yield block
+
+    def _draws_per_block(self) -> int:
+        return max(1, _BLOCK // max(1, self.location.numel()))
+
+    def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
+        return lambda rows: self.location[rows, None]
+
+    def _draw(self, start: int, count: int) -> Tensor:
+        return self.location.expand(count, -1, -1)
+
+
+@dataclass(frozen=True)
+class NormalBeliefs(Beliefs):
+    """N(f, diag(h) P diag(h)), independently for each text."""
+
+    scale: Tensor  # [text, class]
+    correlation_tril: Tensor
+
+    def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
+        noise = _normal_points(count, self.location.shape[1]) @ self.correlation_tril.T
+        return lambda rows: torch.addcmul(self.location[rows, None], self.scale[rows, None], noise)
+
+    def _draw(self, start: int, count: int) -> Tensor:
+        return self.location + self.scale * (
+            torch.randn(count, *self.location.shape) @ self.correlation_tril.T
+        )
+
+
+@dataclass(frozen=True)
+class SharedWeightBeliefs(NormalBeliefs):
+    """The same marginals, but a joint draw uses one set of weights for all texts."""
+
+    loadings: Tensor  # [text, feature]: φ U^½, scaled to unit length
+
+    def _draws_per_block(self) -> int:
+        # Set by the weights alone, so that a seed gives the same weights whatever the texts.
+        return max(1, min(8, _BLOCK // (self.loadings.shape[1] * self.location.shape[1])))
+
+    def _draw(self, start: int, count: int) -> Tensor:
+        noise = torch.randn(count, self.loadings.shape[1], self.location.shape[1])
+        return self.location + self.scale * (self.loadings @ noise @ self.correlation_tril.T)
+
+
+@dataclass(frozen=True)
+class StoredBeliefs(Beliefs):
+    """Draws that were costly to make, such as dropout passes. Asking for more repeats them."""
+
+    deviations: Tensor  # [draw, text, class]
+
+    def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
+        return lambda rows: (self.location[rows] + self.deviations[:, rows]).transpose(0, 1)
+
+    def random_draws(self, count: int, seed: int) -> Iterator[Tensor]:
+        order = torch.randperm(len(self.deviations), generator=torch.Generator().manual_seed(seed))
+        for draw in range(count):
+            yield self.location + self.deviations[order[draw % len(order)]][None]
+
+
+class _SampledBeliefs(Beliefs):
+    """For distributions without quasi-random draws: every text is drawn alone from the same seed."""
+
+    def _sample(self, rows: slice, count: int) -> Tensor:
+        raise NotImplementedError
+
+    def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
+        def one_text(row: int) -> Tensor:
+            with seeded(0):
+                return self._sample(slice(row, row + 1), count)[:, 0]
+
+        return lambda rows: torch.stack([one_text(row) for row in range(len(self.location))[rows]])
+
+    def _draw(self, start: int, count: int) -> Tensor:
+        return self._sample(slice(None), count)
+
+
+class DirichletBeliefs(_SampledBeliefs):
+    """Dirichlet(exp location), as logits: the logs of independent gamma draws."""
+
+    def mean(self) -> Tensor:
+        return self._log_concentration(slice(None)).softmax(-1)
+
+    def _log_concentration(self, rows: slice) -> Tensor:
+        # Shifted and not clipped at the top, which keeps the mean; draws there have no spread anyway.
+        location = self.location[rows].double()
+        excess = (location.amax(-1, keepdim=True) - LOG_LIMIT).clamp(min=0)
+        return (location - excess).clamp(min=-2 * LOG_LIMIT)
+
+    def _sample(self, rows: slice, count: int) -> Tensor:
+        # Gamma(α) = Gamma(α + 1) U^(1/α), whose log does not underflow at small α.
+        alpha = self._log_concentration(rows).exp()
+        boosted = torch.distributions.Gamma(alpha + 1, 1.0).sample((count,))
+        return (boosted.log() - torch.empty_like(boosted).exponential_() / alpha).float()
+
+
+@dataclass(frozen=True)
+class CustomBeliefs(_SampledBeliefs):
+    """Any distribution from a user's guide."""
+
+    distribution: Callable[[slice], Any]
+    trained_location: Tensor
+    over_probs: bool
+
+    @torch.no_grad()
+    def _sample(self, rows: slice, count: int) -> Tensor:
+        draws = self.distribution(rows).sample((count,))
+        logits = draws.clamp(min=torch.finfo(draws.dtype).tiny).log() if self.over_probs else draws
+        return logits + (self.location[rows] - self.trained_location[rows])

@@ -1,0 +1,89 @@
+"""N(f, diag(h) P diag(h)), with one correlation matrix P for the whole batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+from torch import Tensor
+from torch.distributions import register_kl
+
+
+class ScaledCorrelatedNormal(TorchDistribution):
+    """A multivariate normal with covariance ``diag(scale) P diag(scale)``.
+
+    All members of the batch share P, so density, entropy, KL and draws cost O(K²) each and no
+    K×K matrix is formed for any of them.
+
+    :param loc: the mean f, ``[..., K]``.
+    :param scale: the standard deviations h, broadcastable with ``loc``.
+    :param correlation_tril: the Cholesky factor L of P = LLᵀ, ``[K, K]``.
+    """
+
+    arg_constraints = {  # noqa: RUF012
+        "loc": constraints.real_vector,
+        "scale": constraints.independent(constraints.positive, 1),
+        "correlation_tril": constraints.corr_cholesky,
+    }
+    support = constraints.real_vector
+    has_rsample = True
+
+    def __init__(
+        self, loc: Tensor, scale: Tensor, correlation_tril: Tensor, validate_args: bool | None = None
+    ) -> None:
+        self.loc, self.scale = torch.broadcast_tensors(loc, scale)
+        self.correlation_tril = correlation_tril
+        shape = self.loc.shape
+        if correlation_tril.shape != shape[-1:] * 2:
+            raise ValueError(
+                f"correlation_tril must be one K×K factor for loc of shape [..., K]; "
+                f"got {list(correlation_tril.shape)} and {list(shape)}."
+            )
+        super().__init__(shape[:-1], shape[-1:], validate_args=validate_args)
+
+    def expand(self, batch_shape: Sequence[int], _instance: None = None) -> ScaledCorrelatedNormal:
+        loc = self.loc.expand(*batch_shape, -1)
+        expanded = ScaledCorrelatedNormal(loc, self.scale, self.correlation_tril, validate_args=False)
+        expanded._validate_args = self._validate_args
+        return expanded
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return self.scale.square()
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = self.loc.new_empty(self._extended_shape(torch.Size(sample_shape))).normal_()
+        return self.loc + self.scale * (noise @ self.correlation_tril.T)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        if self._validate_args:
+            self._validate_sample(value)
+        constant = self.event_shape[0] * math.log(2 * math.pi)
+        return -0.5 * (self._mahalanobis(value) + constant) - self._half_log_det()
+
+    def entropy(self) -> Tensor:
+        return self._half_log_det() + 0.5 * self.event_shape[0] * math.log(2 * math.pi * math.e)
+
+    def _half_log_det(self) -> Tensor:
+        return self.scale.log().sum(-1) + self.correlation_tril.diagonal().log().sum()
+
+    def _mahalanobis(self, value: Tensor) -> Tensor:
+        standardised = (value - self.loc) / self.scale
+        rows = standardised.reshape(-1, self.event_shape[0])  # one solve, so L is never broadcast
+        white = torch.linalg.solve_triangular(self.correlation_tril.T, rows, upper=True, left=False)
+        return white.square().sum(-1).reshape(standardised.shape[:-1])
+
+
+@register_kl(ScaledCorrelatedNormal, ScaledCorrelatedNormal)
+def _kl(q: ScaledCorrelatedNormal, p: ScaledCorrelatedNormal) -> Tensor:
+    # tr(Σp⁻¹ Σq) = rᵀ(Pp⁻¹ ⊙ Pq)r, with r the ratio of the scales.
+    coupling = torch.cholesky_inverse(p.correlation_tril) * (q.correlation_tril @ q.correlation_tril.T)
+    ratio = q.scale / p.scale
+    trace = ((ratio @ coupling) * ratio).sum(-1)
+    return 0.5 * (trace + p._mahalanobis(q.loc) - q.event_shape[0]) + p._half_log_det() - q._half_log_det()

@@ -1,0 +1,138 @@
+"""A prior, a guide and ψ: first as a recipe, then built into a model and guide that can be trained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from sklearn.base import clone
+from torch import Tensor, nn
+
+from ._beliefs import Beliefs, CustomBeliefs, DirichletBeliefs, NormalBeliefs, SharedWeightBeliefs
+from ._distributions import LogDirichlet, MatrixNormal, ScaledCorrelatedNormal
+from ._features import FeatureMap
+from ._model import AmortisedGuide, Head, LogitModel, Model, ProbabilityModel, WeightGuide, WeightModel
+from ._spec import Context, GuideContext, Ladder, is_auto, require_positive
+from .guides import Dirichlet, Guide, Structured
+from .priors import Prior
+from .priors._base import WEIGHT_SCALES, WeightPrior
+from .priors._normal import NormalPrior
+
+_VALID_PAIRS = (
+    "Valid pairs: priors Correlated and Independent with guides WeightSpace, Structured, Diagonal and "
+    "LowRank; the Dirichlet prior with the Dirichlet guide; your own prior on logits with Structured, "
+    "Diagonal, LowRank or your own guide."
+)
+
+
+def _extends_to_weights(prior: Prior) -> bool:
+    return type(prior).build is NormalPrior.build
+
+
+def default_guide(prior: Prior) -> Guide:
+    return Dirichlet() if prior.latent == "probs" else Structured()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Specifications whose options may still be ``"auto"``."""
+
+    prior: Prior
+    guide: Guide
+    psi: float | str
+
+    @property
+    def on_weights(self) -> bool:
+        return self.guide.latent == "weights"
+
+    @property
+    def sigma0(self) -> float:
+        return float(getattr(self.prior, "sigma0", 1.0))
+
+    def check(self) -> None:
+        require_positive("psi", self.psi, auto=True)
+        self.prior.check()
+        self.guide.check()
+        if not (
+            _extends_to_weights(self.prior) if self.on_weights else self.prior.latent == self.guide.latent
+        ):
+            prior, guide = type(self.prior).__name__, type(self.guide).__name__
+            raise ValueError(f"The {prior} prior does not go with the {guide} guide. {_VALID_PAIRS}")
+        if self.on_weights and not is_auto(self.prior.weight_scale):
+            raise ValueError(
+                "With the WeightSpace guide, sigma0 is the scale of the weights and there is no separate "
+                "penalty. Leave weight_scale as it is, or pass guide=guides.Structured()."
+            )
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        """The options that are left to validation, ``"psi"`` and the prior's."""
+        ladders = self.prior.ladders(context)
+        if self.on_weights:
+            ladders["sigma0"] = WEIGHT_SCALES
+            del ladders["weight_scale"]
+        ladders = {name: ladder for name, ladder in ladders.items() if is_auto(getattr(self.prior, name))}
+        psi = self.guide.auto_psi(1.0)
+        return {"psi": psi, **ladders} if is_auto(self.psi) and isinstance(psi, Ladder) else ladders
+
+    def resolved(self, choices: Mapping[str, Any]) -> Recipe:
+        prior = clone(self.prior).set_params(**{k: v for k, v in choices.items() if k != "psi"})
+        recipe = replace(self, prior=prior, psi=choices.get("psi", self.psi))
+        return replace(recipe, psi=self.guide.auto_psi(recipe.sigma0)) if is_auto(recipe.psi) else recipe  # type: ignore[arg-type]
+
+
+class Pair(nn.Module):
+    """The model and guide of a resolved recipe, with the feature map that both read through."""
+
+    model: Model
+    guide: AmortisedGuide | WeightGuide
+    prior_tril: Tensor
+
+    def __init__(self, recipe: Recipe, context: Context, feature_map: FeatureMap) -> None:
+        super().__init__()
+        self.recipe, self.context, self.feature_map = recipe, context, feature_map
+        self.psi = float(recipe.psi)
+        prior, latent = recipe.prior, recipe.guide.latent
+        self.register_buffer("prior_tril", prior.correlation_tril(context))
+        mean_weights = prior.mean_weights(context)
+        scale = recipe.sigma0 if recipe.on_weights else prior.weight_scale
+        weight_prior = None if scale is None else WeightPrior(mean_weights, float(scale), self.prior_tril)
+
+        model_class = {"logits": LogitModel, "probs": ProbabilityModel, "weights": WeightModel}[latent]
+        self.model = model_class(prior.build(context), weight_prior, context.counts)
+        width = recipe.sigma0 * self.psi**0.5
+        family = recipe.guide.build(
+            GuideContext(**vars(context), correlation_tril=self.prior_tril, width=width)
+        )
+        if recipe.on_weights:
+            self.guide = WeightGuide(Head(mean_weights), family)
+        else:
+            self.guide = AmortisedGuide(Head(mean_weights), family, latent, penalised=scale is not None)
+
+    def location(self, vectors: Tensor) -> Tensor:
+        return self.feature_map(vectors) @ self.guide.head.weights
+
+    @torch.no_grad()
+    def beliefs(self, vectors: Tensor) -> Beliefs:
+        """The guide's distribution of each text's logits."""
+        features = self.feature_map(vectors)
+        if isinstance(self.guide, WeightGuide):
+            weights = self.guide.distribution()
+            if not isinstance(weights, MatrixNormal):
+                return Beliefs(features @ weights.mean)
+            q = weights.marginal(features)
+            loadings = nn.functional.normalize(features * weights.row_scale, dim=1)
+            return SharedWeightBeliefs(q.loc, q.scale, q.correlation_tril, loadings)
+
+        family, location = self.guide.family, features @ self.guide.head.weights
+        assert family is not None
+        q = family(features, location)
+        if isinstance(q, ScaledCorrelatedNormal):
+            return NormalBeliefs(q.loc, q.scale, q.correlation_tril.detach())
+        if isinstance(q, LogDirichlet):
+            return DirichletBeliefs(q.log_concentration)
+        over_probs = self.guide.latent == "probs"
+        return CustomBeliefs(
+            location, lambda rows: family(features[rows], location[rows]), location, over_probs
+        )

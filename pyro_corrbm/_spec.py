@@ -1,0 +1,78 @@
+"""What priors and guides have in common, and what they are built from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known when a prior or guide is built. All of it comes from the rows being fitted."""
+
+    classes: tuple[Hashable, ...]
+    counts: Tensor  #: [class] training rows in each class
+    energy: Tensor  #: [feature] sum of squares of each feature over the training rows
+    centroids: Tensor  #: [class, feature] unit directions of the classes' mean features
+    descriptions: Tensor | None = None  #: [class, feature] unit directions of the descriptions
+    taxonomy: Tensor | None = None  #: [class, class] share of ancestors in common
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.energy)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuideContext(Context):
+    """A guide is also told about its prior, so that it can start there."""
+
+    correlation_tril: Tensor  #: [class, class] the Cholesky factor of P0
+    width: float  #: σ0√ψ, the guide's best width when there is no likelihood
+
+
+class Ladder(NamedTuple):
+    """Ordered values for an ``"auto"`` option; validation climbs from ``start`` while it gains."""
+
+    values: tuple[Any, ...]
+    start: Any
+
+    @classmethod
+    def geometric(cls, start: float, ratio: float, down: int, up: int) -> Ladder:
+        return cls(tuple(float(f"{start * ratio**power:.3g}") for power in range(-down, up + 1)), start)
+
+
+class Spec(BaseEstimator):
+    """A stateless description of a prior or guide, with scikit-learn's parameter protocol."""
+
+    def build(self, context: Any) -> nn.Module:
+        raise NotImplementedError(f"{type(self).__name__} must define build(context).")
+
+    def check(self) -> None:
+        """Refuse invalid options. Called before any text is encoded."""
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def require_positive(name: str, value: object, *, auto: bool = False) -> None:
+    if auto and is_auto(value):
+        return
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        alternative = " or 'auto'" if auto else ""
+        raise ValueError(f"{name} must be a positive number{alternative}; got {value!r}.")
+
+
+def require_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")

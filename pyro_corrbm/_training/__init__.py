@@ -1,0 +1,1 @@
+"""Fitting a model/guide pair: optimisers, validation, calibration and fine-tuning."""

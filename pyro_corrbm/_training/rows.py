@@ -1,0 +1,82 @@
+"""Training rows, their folds, and the context that a set of rows gives."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._features import FeatureMap
+from .._similarity import directions
+from .._spec import Context
+
+FOLDS = 5
+# Further folds are left out once this many rows have been held out.
+ENOUGH_HELD_OUT = 1500
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded, labelled rows with what is known about their classes."""
+
+    vectors: Tensor  # [text, dimension]
+    labels: Tensor  # [text] indices into classes
+    classes: tuple[Hashable, ...]
+    description_vectors: Tensor | None = None  # [class, dimension]
+    taxonomy: Tensor | None = None  # [class, class]
+    #: Further encodings of the same texts, [pass, text, dimension], to train on in place of `vectors`.
+    passes: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, rows: np.ndarray) -> Rows:
+        passes = None if self.passes is None else self.passes[:, rows]
+        return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes)
+
+    def without(self, rows: np.ndarray) -> Rows:
+        return self.subset(np.setdiff1d(np.arange(len(self)), rows))
+
+    @cached_property
+    def feature_map(self) -> FeatureMap:
+        return FeatureMap.fitted(self.vectors)
+
+    @cached_property
+    def features(self) -> Tensor:
+        """What training reads; row i has the label ``labels[i % len(self)]``."""
+        return self.feature_map(self.vectors if self.passes is None else self.passes.flatten(0, 1))
+
+    @cached_property
+    def context(self) -> Context:
+        features = self.features[: len(self)]
+        counts = torch.bincount(self.labels, minlength=len(self.classes))
+        sums = torch.zeros(len(self.classes), features.shape[1]).index_add_(0, self.labels, features)
+        described = self.description_vectors
+        return Context(
+            classes=self.classes,
+            counts=counts,
+            energy=features.square().sum(0),
+            centroids=directions(sums / counts.clamp(min=1)[:, None], known=counts > 0),
+            descriptions=None if described is None else directions(self.feature_map(described)),
+            taxonomy=self.taxonomy,
+        )
+
+
+def deal(labels: np.ndarray, piles: int, seed: int) -> list[np.ndarray]:
+    """Deal the rows into piles, class by class. A class's only row is never dealt."""
+    rng = np.random.default_rng(seed)
+    shuffled = rng.permutation(np.flatnonzero(np.bincount(labels)[labels] > 1))
+    class_order = rng.permutation(labels.max() + 1)
+    by_class = shuffled[np.argsort(class_order[labels[shuffled]], kind="stable")]
+    return [np.sort(by_class[pile::piles]) for pile in range(min(piles, len(by_class)))]
+
+
+def held_out_folds(labels: np.ndarray, seed: int) -> list[np.ndarray]:
+    """The rows that each fold holds out; none if no class has two rows."""
+    # With fewer rows a class than folds, a held-out row's class would be rarer than all its rivals.
+    folds = deal(labels, min(FOLDS, int(np.bincount(labels).max())), seed)
+    return folds[: int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT)) + 1]

@@ -1,0 +1,51 @@
+"""Choosing the options left at "auto", by held-out log loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from .._spec import Ladder
+
+Trial = TypeVar("Trial")
+_SWEEPS = 3
+
+
+def climb(
+    ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], tuple[Tensor, Trial]]
+) -> Trial:
+    """Move one option at a time along its ladder, for as long as the held-out loss falls.
+
+    ``attempt(choices, best)`` returns the loss of each held-out row, and a trial that later attempts
+    can start from. The best trial is returned.
+    """
+    rungs = {name: ladder.values.index(ladder.start) for name, ladder in ladders.items()}
+
+    def choices(at: Mapping[str, int]) -> dict[str, Any]:
+        return {name: ladders[name].values[rung] for name, rung in at.items()}
+
+    losses, best = attempt(choices(rungs), None)
+    tried = [rungs]
+    for _ in range(_SWEEPS):
+        before = rungs
+        for name, ladder in ladders.items():
+            for direction in (1, -1):
+                while 0 <= rungs[name] + direction < len(ladder.values):
+                    neighbour = {**rungs, name: rungs[name] + direction}
+                    if neighbour in tried:
+                        break
+                    tried.append(neighbour)
+                    new_losses, trial = attempt(choices(neighbour), best)
+                    if not _gains(losses - new_losses):
+                        break
+                    rungs, losses, best = neighbour, new_losses, trial
+        if rungs == before:
+            break
+    return best
+
+
+def _gains(gain: Tensor) -> bool:
+    """Whether the gain exceeds its standard error, so that noise leaves an option where it is."""
+    return bool(gain.mean() > gain.std() / len(gain) ** 0.5)

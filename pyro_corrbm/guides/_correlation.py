@@ -1,0 +1,47 @@
+"""Modules that return the Cholesky factor of a guide's correlation matrix P."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+
+class FixedCorrelation(nn.Module):
+    start: Tensor
+
+    def __init__(self, tril: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("start", tril.clone())
+
+    def forward(self) -> Tensor:
+        return self.start
+
+
+class LearnedCorrelation(FixedCorrelation):
+    """The starting factor times a learned triangle, with rows scaled back to unit length.
+
+    The factor is never refactorised and holds no long products, so it stays valid in float32 with a
+    thousand classes.
+    """
+
+    def __init__(self, tril: Tensor) -> None:
+        super().__init__(tril)
+        self.change = nn.Parameter(torch.zeros_like(tril))
+
+    def forward(self) -> Tensor:
+        # Damped, so that a step in all entries moves a row about as far as a step in one.
+        triangle = self.change.tril(-1) / len(self.change) ** 0.5 + self.change.diagonal().exp().diag()
+        return nn.functional.normalize(self.start @ triangle, dim=1)
+
+
+class LowRankCorrelation(nn.Module):
+    """I + FFᵀ scaled to a unit diagonal, with F starting along the leading eigenvectors of P0."""
+
+    def __init__(self, tril: Tensor, rank: int) -> None:
+        super().__init__()
+        vectors, singular_values, _ = torch.linalg.svd(tril)
+        self.factor = nn.Parameter((vectors * singular_values)[:, :rank].contiguous())
+
+    def forward(self) -> Tensor:
+        identity = torch.eye(len(self.factor), device=self.factor.device)
+        return nn.functional.normalize(torch.linalg.cholesky(identity + self.factor @ self.factor.T), dim=1)

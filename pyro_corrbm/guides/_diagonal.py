@@ -1,0 +1,16 @@
+"""The mean-field guide, z(x) ~ N(f(x), diag(h(x))²)."""
+
+from __future__ import annotations
+
+from torch import nn
+
+from .._spec import GuideContext
+from ._base import Guide
+from ._structured import Structured
+
+
+class Diagonal(Guide):
+    """Independent logits: ``Structured(correlation="identity")`` by its usual name."""
+
+    def build(self, context: GuideContext) -> nn.Module:
+        return Structured(correlation="identity").build(context)

@@ -1,0 +1,30 @@
+"""The guide of belief matching, π(x) ~ Dirichlet(exp f(x))."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from .._distributions import LogDirichlet
+from .._spec import GuideContext, Ladder
+from ._base import Guide
+
+
+class AmortisedDirichlet(nn.Module):
+    def forward(self, features: Tensor, location: Tensor) -> LogDirichlet:
+        return LogDirichlet(location)
+
+
+class Dirichlet(Guide):
+    """The guide of belief matching (Joo, Chung and Seo, 2020), for ``priors.Dirichlet``."""
+
+    latent: ClassVar[str] = "probs"
+    exact: ClassVar[bool] = True
+
+    def build(self, context: GuideContext) -> nn.Module:
+        return AmortisedDirichlet()
+
+    def auto_psi(self, sigma0: float) -> Ladder:
+        """λ caps the top probability at (1 + 1/λ)/(K + 1/λ), so it has to be validated."""
+        return Ladder.geometric(1e-3, ratio=10, down=4, up=3)

@@ -1,0 +1,57 @@
+"""The published guide, z(x) ~ N(f(x), diag(h(x)) P diag(h(x)))."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from .._distributions import ScaledCorrelatedNormal
+from .._spec import GuideContext
+from ._base import Guide
+from ._correlation import FixedCorrelation, LearnedCorrelation
+
+
+class AmortisedNormal(nn.Module):
+    """h(x) from a linear head, starting at σ0√ψ, and P's factor from ``correlation()``."""
+
+    width: Tensor
+
+    def __init__(self, context: GuideContext, correlation: nn.Module) -> None:
+        super().__init__()
+        self.register_buffer("width", torch.tensor(context.width))
+        self.scale_weights = nn.Parameter(torch.zeros(context.n_features, context.n_classes))
+        self.scale_bias = nn.Parameter(torch.zeros(context.n_classes))
+        self.correlation = correlation
+
+    def forward(self, features: Tensor, location: Tensor) -> ScaledCorrelatedNormal:
+        # Damped, so that a step in all the weights moves h about as far as a step in the bias.
+        log_scale = features @ self.scale_weights / len(self.scale_weights) ** 0.5 + self.scale_bias
+        return ScaledCorrelatedNormal(
+            location, self.width * log_scale.clamp(-15, 15).exp(), self.correlation()
+        )
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Structured(Guide):
+    """The published guide. Its width is set by σ0√ψ and not by the evidence.
+
+    :param correlation: P is ``"learned"``, starting at P0, or fixed to the ``"prior"``'s P0 or the
+        ``"identity"``.
+    """
+
+    correlation: Literal["learned", "prior", "identity"] = "learned"
+
+    def build(self, context: GuideContext) -> nn.Module:
+        if self.correlation == "learned":
+            return AmortisedNormal(context, LearnedCorrelation(context.correlation_tril))
+        tril = context.correlation_tril if self.correlation == "prior" else torch.eye(context.n_classes)
+        return AmortisedNormal(context, FixedCorrelation(tril))
+
+    def check(self) -> None:
+        if self.correlation not in ("learned", "prior", "identity"):
+            raise ValueError(
+                f"correlation must be 'learned', 'prior' or 'identity'; got {self.correlation!r}."
+            )

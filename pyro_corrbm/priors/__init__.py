@@ -1,0 +1,9 @@
+"""Priors on a text's class logits or probabilities, and the base class for your own."""
+
+from .._spec import Context, Ladder
+from ._base import Prior
+from ._correlated import Correlated
+from ._dirichlet import Dirichlet
+from ._independent import Independent
+
+__all__ = ["Context", "Correlated", "Dirichlet", "Independent", "Ladder", "Prior"]

@@ -1,0 +1,95 @@
+"""The normal prior with P0 from what is known about the classes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._similarity import as_correlation, cosines, match_by_label
+from .._spec import Context, Ladder, is_auto
+from ._normal import NormalPrior
+
+_NAMED_SOURCES = ("taxonomy", "descriptions", "centroids")
+Source = str | pd.DataFrame | Sequence["Source"]
+
+
+def _sources(similarity: Source) -> list[Source]:
+    if isinstance(similarity, list | tuple) and similarity:
+        return [source for part in similarity for source in _sources(part)]
+    return [similarity]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Correlated(NormalPrior):
+    """z(x) ~ N(m(x), σ0² P0): related classes have correlated logits.
+
+    :param similarity: where P0 comes from: ``"taxonomy"``, ``"descriptions"``, ``"centroids"``, a
+        DataFrame with the labels on both axes, or a list of these to average; a list within it counts
+        as one source. ``"auto"`` takes the centroids, adds the descriptions if validation favours
+        them, and gives a taxonomy half of the weight.
+    :param strength: a named source S enters as ``(1 − strength) I + strength S``; ``"auto"`` validates
+        0.75 against 0.5. A DataFrame enters as it is, repaired if it is no correlation matrix.
+    :param sigma0: the prior standard deviation of a logit, or ``"auto"`` to validate it.
+    :param description_weight: m(x) is this multiple of the text's centred cosine to each class's
+        description; 0 for a zero mean, or ``"auto"`` to validate it.
+    :param weight_scale: see :class:`Prior`.
+    """
+
+    similarity: Source = "auto"
+    strength: float | Literal["auto"] = "auto"
+
+    def correlation(self, context: Context) -> Tensor:
+        return self._correlation(self.similarity, context)
+
+    def _correlation(self, source: Source, context: Context) -> Tensor:
+        if isinstance(source, pd.DataFrame):
+            return as_correlation(match_by_label(source, context.classes))[0]
+        if not isinstance(source, str):
+            return torch.stack([self._correlation(part, context) for part in source]).mean(0)
+        known = getattr(context, source).double()
+        similarity = known if source == "taxonomy" else cosines(known)
+        return (float(self.strength) * similarity).fill_diagonal_(1)
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        blends: list[Source] = ["centroids"]
+        if context.descriptions is not None:
+            blends.append(["centroids", "descriptions"])
+        if context.taxonomy is not None:
+            blends = [["taxonomy", blend] for blend in blends]
+        return {
+            **super().ladders(context),
+            "similarity": Ladder(tuple(blends), blends[0]),
+            "strength": Ladder((0.5, 0.75), 0.75),
+        }
+
+    def check(self) -> None:
+        super().check()
+        strength = self.strength
+        if not is_auto(strength) and not (isinstance(strength, Real) and 0 <= float(strength) <= 0.999):
+            raise ValueError(f"strength must be 'auto' or lie between 0 and 0.999; got {strength!r}.")
+        valid = all(
+            isinstance(source, pd.DataFrame) or (isinstance(source, str) and source in _NAMED_SOURCES)
+            for source in _sources(self.similarity)
+        )
+        if not is_auto(self.similarity) and not valid:
+            raise ValueError(
+                "similarity must be 'auto', 'taxonomy', 'descriptions', 'centroids', a DataFrame with the "
+                f"labels on both axes, or a list of sources; got {self.similarity!r:.80}."
+            )
+
+    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+        super().check_classes(classes, known)
+        for source in _sources(self.similarity):
+            if isinstance(source, pd.DataFrame):
+                if repairs := as_correlation(match_by_label(source, classes))[1]:
+                    message = f"The similarity matrix was repaired: {'; '.join(repairs)}."
+                    warnings.warn(message, stacklevel=2)
+            elif source != "auto" and source not in known:
+                raise ValueError(f"similarity={source!r} needs the classifier's {source}= argument.")

@@ -1,0 +1,69 @@
+"""The normal prior on logits, z(x) ~ N(m(x), σ0² P0)."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from .._distributions import ScaledCorrelatedNormal
+from .._spec import Context, Ladder, is_auto, require_positive
+from ._base import Prior
+
+
+class NormalLogits(nn.Module):
+    mean_weights: Tensor
+    sigma0: Tensor
+    correlation_tril: Tensor
+
+    def __init__(self, mean_weights: Tensor, sigma0: float, correlation_tril: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean_weights", mean_weights)
+        self.register_buffer("sigma0", torch.tensor(sigma0))
+        self.register_buffer("correlation_tril", correlation_tril)
+
+    def forward(self, features: Tensor) -> ScaledCorrelatedNormal:
+        return ScaledCorrelatedNormal(features @ self.mean_weights, self.sigma0, self.correlation_tril)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NormalPrior(Prior):
+    """What :class:`Independent` and :class:`Correlated` share; they differ in P0 alone."""
+
+    sigma0: float | Literal["auto"] = "auto"
+    description_weight: float | Literal["auto"] = "auto"
+
+    def build(self, context: Context) -> nn.Module:
+        return NormalLogits(self.mean_weights(context), float(self.sigma0), self.correlation_tril(context))
+
+    def mean_weights(self, context: Context) -> Tensor:
+        if context.descriptions is None:
+            return super().mean_weights(context)
+        return float(self.description_weight) * context.descriptions.T
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        weights: tuple[float, ...] = (0.0, 4.0, 8.0, 13.0, 20.0, 30.0)
+        if context.descriptions is None:
+            weights = weights[:1]
+        elif (context.counts == 0).any():  # a class without rows has nothing else to go on
+            weights = weights[2:]
+        return {
+            "description_weight": Ladder(weights, weights[0]),
+            "sigma0": Ladder((10.0, 30.0, 100.0), 30.0),
+            **super().ladders(context),
+        }
+
+    def check(self) -> None:
+        super().check()
+        require_positive("sigma0", self.sigma0, auto=True)
+        weight = self.description_weight
+        if not is_auto(weight) and not (isinstance(weight, Real) and 0 <= float(weight) < torch.inf):
+            raise ValueError(f"description_weight must be 'auto' or a number of at least 0; got {weight!r}.")
+
+    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+        if self.description_weight not in ("auto", 0) and "descriptions" not in known:
+            raise ValueError("description_weight needs the classifier's descriptions= argument.")
