@@ -1,0 +1,28 @@
+"""Scores for predicted class probabilities.
+
+``labels`` holds the true label of each text, ``proba`` is ``[text, class]``, and ``classes`` names the
+columns of ``proba``. Labels, taxonomies and similarity matrices are matched by label, never by position.
+"""
+
+from ._calibration import calibration_floor, expected_calibration_error, reliability
+from ._coverage import Coverage, coverage, risk_coverage
+from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
+from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
+from ._summary import summary
+
+__all__ = [
+    "Coverage",
+    "RankingAccuracy",
+    "accuracy",
+    "brier_score",
+    "calibration_floor",
+    "coverage",
+    "expected_calibration_error",
+    "macro_f1",
+    "negative_log_likelihood",
+    "outside_parent_rate",
+    "ranking_accuracy",
+    "reliability",
+    "risk_coverage",
+    "summary",
+]

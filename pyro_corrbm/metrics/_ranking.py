@@ -1,0 +1,91 @@
+"""Whether the other classes are ranked, and mistaken, by their likeness to the true one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._labels import Taxonomy, ancestor_paths, label_list
+from .._similarity import match_by_label, shared_ancestors
+from ._inputs import Labels, checked
+
+_CELLS_PER_BLOCK = 2**16
+
+
+class RankingAccuracy(float):
+    """A float that also holds ``n_texts``, the number of texts that it averages over."""
+
+    n_texts: int
+
+    def __new__(cls, value: float, n_texts: int = 0) -> RankingAccuracy:
+        score = super().__new__(cls, value)
+        score.n_texts = n_texts
+        return score
+
+
+def ranking_accuracy(
+    labels: Labels, proba: ArrayLike, similarity: pd.DataFrame | Taxonomy, *, classes: Labels
+) -> RankingAccuracy:
+    """How often the more probable of two wrong classes is the one more like the true class.
+
+    For each text, take the pairs of other classes that differ in similarity to its true class, and count
+    the share that the probabilities order the same way, a tie as ½. The result is the mean over the
+    ``n_texts`` texts that have such a pair, and NaN if none has. Chance is 0.5.
+
+    Scored against the similarity that built the prior, this is partly circular.
+
+    :param similarity: a DataFrame with the labels on both axes, or a taxonomy.
+    """
+    truth, values = checked(labels, proba, classes)
+    matrix = _similarity_matrix(similarity, label_list("classes", classes))
+    np.fill_diagonal(matrix, -np.inf)
+    others = matrix.argsort(axis=1)[:, 1:]  # [class, other class], least similar first
+    likeness = np.take_along_axis(matrix, others, axis=1)
+
+    step = max(1, _CELLS_PER_BLOCK // len(matrix))
+    blocks = (slice(start, start + step) for start in range(0, len(truth), step))
+    shares = np.concatenate(
+        [
+            _shares_in_order(likeness[truth[rows]], np.take_along_axis(values[rows], others[truth[rows]], 1))
+            for rows in blocks
+        ]
+    )
+    return RankingAccuracy(shares.mean() if len(shares) else math.nan, len(shares))
+
+
+def outside_parent_rate(labels: Labels, proba: ArrayLike, taxonomy: Taxonomy, *, classes: Labels) -> float:
+    """The share of all texts whose most probable class is not under the true class's parent.
+
+    For a class without a parent, every mistake is outside.
+    """
+    truth, values = checked(labels, proba, classes)
+    paths = ancestor_paths(taxonomy, classes)
+    outside = [
+        true != predicted and not (paths[true] and paths[predicted][: len(paths[true])] == paths[true])
+        for true, predicted in zip(truth, values.argmax(1), strict=True)
+    ]
+    return float(np.mean(outside))
+
+
+def _similarity_matrix(similarity: pd.DataFrame | Taxonomy, names: list[Any]) -> np.ndarray:
+    if isinstance(similarity, Mapping | pd.Series):
+        # Rounded, so that float32 noise does not tell equally related classes apart.
+        return shared_ancestors(ancestor_paths(similarity, names)).double().numpy().round(5)
+    return match_by_label(similarity, names)
+
+
+def _shares_in_order(likeness: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """One share for each text that has a pair; both arguments are [text, other class], by rising likeness."""
+    likeness, values = np.ascontiguousarray(likeness.T), np.ascontiguousarray(values.T)
+    pairs, half_points = np.zeros((2, values.shape[1]))
+    for k in range(1, len(values)):  # one class at a time, so that no [class, class] array is made per text
+        less_alike = likeness[:k] < likeness[k]
+        pairs += less_alike.sum(0)
+        half_points += (less_alike & (values[:k] < values[k])).sum(0)
+        half_points += (less_alike & (values[:k] <= values[k])).sum(0)
+    return half_points[pairs > 0] / (2 * pairs[pairs > 0])
