@@ -1,0 +1,48 @@
+"""What every loader returns, and the ways its rows are drawn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dataset:
+    """Tables with the columns ``text`` and ``label``, and what is known about the classes."""
+
+    name: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    validation: pd.DataFrame | None = None
+    out_of_scope: pd.DataFrame | None = None  #: test texts of none of the classes
+    validation_out_of_scope: pd.DataFrame | None = None  #: other such texts, to develop on
+    taxonomy: dict[str, str] | None = None  #: label -> parent
+    descriptions: dict[str, str] | None = None  #: label -> description
+    similarity: pd.DataFrame | None = None  #: for scoring rankings; labels on both axes
+
+    def few_shot(self, per_class: int, seed: int = 0) -> pd.DataFrame:
+        """``per_class`` random training rows of each class, or all it has, indexed as in ``train``.
+
+        For one seed, a larger sample contains every smaller one.
+        """
+        if isinstance(per_class, bool) or not isinstance(per_class, int | np.integer) or per_class < 1:
+            raise ValueError(f"per_class must be a whole number of at least 1; got {per_class!r}.")
+        return self.train.sample(frac=1, random_state=seed).groupby("label").head(per_class)
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.name!r}: {self.train['label'].nunique():,} classes, "
+            f"{len(self.train):,} training and {len(self.test):,} test texts)"
+        )
+
+
+def split(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A fixed 70/30 split within each label, both parts shuffled."""
+    test = rows.groupby("label").sample(frac=0.3, random_state=0)
+    return _shuffled(rows.drop(test.index)), _shuffled(test)
+
+
+def _shuffled(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sample(frac=1, random_state=0, ignore_index=True)

@@ -1,0 +1,32 @@
+"""Files from a pinned commit, kept in a cache and checked on every use."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  #: the data set's folder in the cache
+    repository: str
+    commit: str
+    folder: str
+    checksums: dict[str, str]  #: file name -> SHA-256
+
+    def fetch(self, file: str) -> Path:
+        """The cached file, downloaded first if it is absent or damaged."""
+        import pooch
+
+        root = os.environ.get("CORRBM_DATA") or pooch.os_cache("pyro-corrbm")
+        cache = Path(root).expanduser() / self.name
+        url = f"https://raw.githubusercontent.com/{self.repository}/{self.commit}/{self.folder}/{file}"
+        try:
+            return Path(pooch.retrieve(url, f"sha256:{self.checksums[file]}", fname=file, path=cache))
+        except OSError as error:
+            state = "fails its checksum" if (cache / file).exists() else "is absent"
+            raise OSError(
+                f"{cache / file} {state}, and could not be downloaded from {url}. Copy the file there, or "
+                f"set CORRBM_DATA to a cache that holds {self.name}/{file}. The cause: {error}"
+            ) from error
