@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import torch
 from pyro.distributions import Dirichlet
 from torch import Tensor
 from torch.distributions import register_kl
+from torch.distributions.utils import lazy_property
 
 # The gradient of digamma is about 1/α², which must fit in float32.
 LOG_LIMIT = 30.0
@@ -40,7 +40,7 @@ class LogDirichlet(Dirichlet):
     def entropy(self) -> Tensor:
         return self._entropy
 
-    @cached_property
+    @lazy_property  # unlike cached_property, keeps the gradient if first read under no_grad
     def _entropy(self) -> Tensor:
         total = self.concentration.sum(-1)
         free = self.event_shape[0] - 1
