@@ -1,0 +1,161 @@
+"""Posterior-predictive checks on the result of ``posterior.to_arviz(labels)``.
+
+Each returns a table of observed values, with a band that a calibrated classifier would stay in. The bands
+are simultaneous: such a classifier has no row ``flagged`` with a probability of about ``band`` or more.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import fftconvolve
+from scipy.stats import binom
+
+from ._arviz import variable
+from ._messages import require_level
+from ._sets import credible_sets
+from .metrics._inputs import probabilities
+
+__all__ = ["coverage", "predictive_check"]
+
+_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+
+
+def coverage(
+    data: Any, levels: float | Iterable[float] = _LEVELS, per_class: bool = False, *, band: float = 0.95
+) -> pd.DataFrame:
+    """How often the credible sets hold the observed label, against how often the model expects them to.
+
+    One row a level: ``coverage``, ``width`` (mean set size), ``mass`` (the sets' mean probability, which is
+    the expected coverage), its band ``lower`` to ``upper``, and ``flagged`` if coverage is outside it.
+
+    :param per_class: one row for each level and observed ``class``, with its ``count`` of texts. Even a
+        calibrated classifier covers rare and hard classes less, so ``mass`` is then the share of that
+        class's probability, summed over all texts, that lies inside the sets.
+    """
+    truth, proba, classes = _observed(data)
+    return _coverage_table(truth, proba, levels, band, classes if per_class else None)
+
+
+def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
+    """Accuracy and each class's count, with the observed labels and with the replicated ones.
+
+    Columns: ``statistic`` ("accuracy" or "count"), ``class``, ``observed``, ``replicated`` (the mean over
+    draws), its band ``lower`` to ``upper``, and ``flagged`` if the observed value is outside it.
+    """
+    require_level("band", band)
+    truth, proba, classes = _observed(data)
+    predicted = proba.argmax(1)
+
+    def counts(labels: np.ndarray) -> np.ndarray:
+        return np.append((labels == predicted).sum(), np.bincount(labels, minlength=len(classes)))
+
+    draws = variable(data, "posterior_predictive", "label").transpose(..., "text").values
+    replicated = np.array([counts(labels) for labels in draws.reshape(-1, len(truth))])
+    observed = counts(truth)
+    lower, upper = _envelope(replicated, band).clip(0, len(truth))
+    unit = np.append(len(truth), np.ones(len(classes)))  # accuracy is a share
+    return pd.DataFrame(
+        {
+            "statistic": ["accuracy"] + ["count"] * len(classes),
+            "class": pd.Series([None, *classes.tolist()], dtype=object),
+            "observed": observed / unit,
+            "replicated": replicated.mean(0) / unit,
+            "lower": lower / unit,
+            "upper": upper / unit,
+            "flagged": (observed < lower) | (observed > upper),
+        }
+    )
+
+
+def _observed(data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Label indices, the exact posterior predictive, and the classes."""
+    mean = variable(data, "constant_data", "mean_probs")
+    return variable(data, "observed_data", "label").values, probabilities(mean.values), mean["class"].values
+
+
+def _coverage_table(
+    truth: np.ndarray,
+    proba: np.ndarray,
+    levels: float | Iterable[float] = _LEVELS,
+    band: float = 0.95,
+    classes: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """:func:`coverage` from label indices and probabilities alone; per class if ``classes`` is given."""
+    require_level("band", band)
+    wanted = list(levels) if isinstance(levels, Iterable) else [levels]
+    if not wanted:
+        raise ValueError("levels is empty; give at least one.")
+    rows = len(wanted) * (1 if classes is None else len(np.unique(truth)))
+    tail = (1 - band) / (2 * rows)  # Bonferroni
+    parts = []
+    for level in wanted:
+        sets = credible_sets(proba, level)
+        columns = (
+            _over_all_texts(truth, proba, sets, tail)
+            if classes is None
+            else _by_true_class(truth, proba, sets, tail, classes)
+        )
+        parts.append(pd.DataFrame({"level": level, **columns}))
+    table = pd.concat(parts, ignore_index=True)
+    return table.assign(flagged=~table["coverage"].between(table["lower"], table["upper"]))
+
+
+def _over_all_texts(truth: np.ndarray, proba: np.ndarray, sets: np.ndarray, tail: float) -> dict[str, Any]:
+    mass = proba.sum(1, where=sets).clip(max=1)
+    # Exact, since with masses near 1 the few misses are far from normal.
+    bounds = np.searchsorted(_poisson_binomial(mass).cumsum(), [tail, 1 - tail]).clip(max=len(truth))
+    return {
+        "coverage": [sets[np.arange(len(truth)), truth].mean()],
+        "width": sets.sum(1).mean(),
+        "mass": mass.mean(),
+        "lower": bounds[0] / len(truth),
+        "upper": bounds[1] / len(truth),
+    }
+
+
+def _by_true_class(
+    truth: np.ndarray, proba: np.ndarray, sets: np.ndarray, tail: float, classes: np.ndarray
+) -> dict[str, Any]:
+    seen, group, count = np.unique(truth, return_inverse=True, return_counts=True)
+    # P(k in the set | y = k), by Bayes' rule over the texts.
+    total = proba.sum(0)[seen].clip(min=np.finfo(float).tiny)
+    mass = (proba.sum(0, where=sets)[seen] / total).clip(max=1)
+    return {
+        "class": classes[seen],
+        "count": count,
+        "coverage": np.bincount(group, sets[np.arange(len(truth)), truth]) / count,
+        "width": np.bincount(group, sets.sum(1)) / count,
+        "mass": mass,
+        "lower": binom.ppf(tail, count, mass) / count,
+        "upper": binom.ppf(1 - tail, count, mass) / count,
+    }
+
+
+def _poisson_binomial(chances: np.ndarray) -> np.ndarray:
+    """The probabilities of 0, 1, 2, ... successes in independent trials, by convolving them in pairs."""
+    padded = np.pad(chances, (0, 2 ** math.ceil(math.log2(len(chances))) - len(chances)))
+    pmfs = np.column_stack([1 - padded, padded])
+    while len(pmfs) > 1:
+        pmfs = fftconvolve(pmfs[::2], pmfs[1::2], axes=1)
+    return pmfs[0].clip(min=0)
+
+
+def _envelope(counts: np.ndarray, band: float) -> np.ndarray:
+    """Bounds that hold every column of a new row of ``[draw, statistic]`` with probability ``band``."""
+    draws, needed = len(counts), max(3, math.ceil(band / (1 - band) - 1e-9))
+    if draws < needed:
+        raise ValueError(f"A band of {band} needs to_arviz(labels, draws={needed}) or more; got {draws}.")
+    gaps = counts - counts.mean(0)
+    # Each draw is held against the others, as the observed labels will be.
+    gaps_to_others = gaps * draws / (draws - 1)
+    variance_of_others = (np.square(gaps).sum(0) - gaps * gaps_to_others) / (draws - 2)
+    # The added 1 keeps a class that is almost never drawn from widening every band.
+    extremes = (np.abs(gaps_to_others) / np.sqrt(variance_of_others + 1)).max(1)
+    multiple = np.sort(extremes)[math.ceil((draws + 1) * band - 1e-9) - 1]
+    reach = multiple * np.sqrt(counts.var(0, ddof=1) + 1)
+    return np.array([counts.mean(0) - reach, counts.mean(0) + reach])
