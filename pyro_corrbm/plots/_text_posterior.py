@@ -1,0 +1,79 @@
+"""One text's posterior beside its posterior predictive."""
+
+from __future__ import annotations
+
+import textwrap
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from .._arviz import storable, variable
+from .._messages import require_level
+from .._spec import require_count
+from ._figure import ALERT, MODEL, new_figure, readable
+from ._forest import forest
+
+
+def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0.9) -> Figure:
+    """A forest plot of π(x) for one text's ``top`` classes, beside the posterior predictive of its label.
+
+    :param data: the result of ``posterior.to_arviz``. An observed label is always shown, and marked.
+    :param text: the text itself, or its number in the ``text`` coordinate.
+    :param level: the probability of the highest-density intervals.
+    """
+    require_count("top", top)
+    require_level("level", level)
+    means = variable(data, "constant_data", "mean_probs")
+    number = _text_number(means, text)
+    mean = means.sel(text=number)
+    shown = np.argsort(-mean.values, kind="stable")[:top].tolist()
+    truth = int(data["observed_data"]["label"].sel(text=number)) if "observed_data" in data else None
+    if truth is not None and truth not in shown:
+        shown.append(truth)
+    draws = variable(data, "posterior", "probs").sel(text=number).values.reshape(-1, len(mean))
+    if len(draws) < 10:
+        raise ValueError(f"Intervals need to_arviz(draws=10) or more; got {len(draws)}.")
+
+    figure = new_figure(9.5, 2 + 0.3 * len(shown))
+    beliefs, predictive = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    heights = forest(beliefs, draws[:, shown], level)
+    spacing = heights[0] - heights[1] if len(shown) > 1 else 1
+    beliefs.set_yticks(heights, [readable(name) for name in mean["class"].values[shown]])
+    beliefs.set_ylim(heights[-1] - 0.6 * spacing, heights[0] + 0.6 * spacing)
+    beliefs.spines[:].set_visible(True)
+    beliefs.set_title("Posterior of π(x)")
+    covers = data["posterior"].attrs.get("intervals_cover")
+    caveat = "" if covers else "\n(the model's spread, not known to cover)"
+    beliefs.set_xlabel(f"median, quartiles and {100 * level:g}% HDI{caveat}")
+
+    chances = mean.values[shown]
+    bars = predictive.barh(
+        heights, chances, 0.7 * spacing, color=[ALERT if k == truth else MODEL for k in shown]
+    )
+    notes = [f"{p:.2f}" + (" observed" if k == truth else "") for k, p in zip(shown, chances, strict=True)]
+    predictive.bar_label(bars, notes, padding=3, fontsize=9)
+    rest = f" ({max(0, 1 - chances.sum()):.2f} in other classes)" if len(shown) < len(mean) else ""
+    end = 1.7 * chances[0]  # room for the notes
+    predictive.set(title="Posterior predictive of ŷ", xlabel=f"probability{rest}", xlim=(0, end))
+    predictive.set_xticks([tick for tick in predictive.get_xticks() if tick <= min(1, end)])
+
+    heading = readable(mean["content"].item(), 170) if "content" in mean.coords else f"Text {number}"
+    figure.suptitle(textwrap.fill(heading, 90), fontsize=11)
+    return figure
+
+
+def _text_number(means: xr.DataArray, text: int | str) -> int:
+    numbers = means["text"].values
+    if isinstance(text, str):
+        matches = numbers[means["content"].values == storable(text)] if "content" in means.coords else []
+    else:
+        matches = numbers[numbers == text] if isinstance(text, Integral) else []
+    if not len(matches):
+        raise ValueError(
+            f"The data has no text {text!r:.60}. Give one of its texts, or a number from {numbers.min()} "
+            f"to {numbers.max()}."
+        )
+    return int(matches[0])
