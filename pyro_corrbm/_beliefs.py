@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -34,14 +34,19 @@ class Beliefs:
 
     location: Tensor  # [text, class]
 
+    _per_text: ClassVar[tuple[str, ...]] = ("location",)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in self._per_text})
+
     def adjusted(self, temperature: float = 1.0, shift: Tensor | float = 0.0) -> Self:
         """Move the location and keep the spread, so that calibration cannot narrow the logits."""
         return replace(self, location=self.location / temperature + shift)
 
-    def mean(self) -> Tensor:
+    def mean(self, draws: int = MEAN_DRAWS) -> Tensor:
         """E softmax(z), ``[text, class]``, in float64."""
         mean = torch.empty(self.location.shape, dtype=torch.double)
-        for rows, logits in self.fixed_draws(MEAN_DRAWS):
+        for rows, logits in self.fixed_draws(draws):
             mean[rows] = logits.softmax(-1).mean(1)
         # Where float32 underflows, keep the classes in order and the log score finite.
         mean += 1e-40 * self.location.double().softmax(-1)
@@ -61,7 +66,7 @@ class Beliefs:
         step = self._draws_per_block()
         for start in range(0, count, step):
             with seeded(seed + start):
-                block = self._draw(start, min(step, count - start))
+                block = self._draw(min(step, count - start))
             yield block
 
     def _draws_per_block(self) -> int:
@@ -70,7 +75,7 @@ class Beliefs:
     def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
         return lambda rows: self.location[rows, None]
 
-    def _draw(self, start: int, count: int) -> Tensor:
+    def _draw(self, count: int) -> Tensor:
         return self.location.expand(count, -1, -1)
 
 
@@ -81,11 +86,13 @@ class NormalBeliefs(Beliefs):
     scale: Tensor  # [text, class]
     correlation_tril: Tensor
 
+    _per_text = (*Beliefs._per_text, "scale")
+
     def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
         noise = _normal_points(count, self.location.shape[1]) @ self.correlation_tril.T
         return lambda rows: torch.addcmul(self.location[rows, None], self.scale[rows, None], noise)
 
-    def _draw(self, start: int, count: int) -> Tensor:
+    def _draw(self, count: int) -> Tensor:
         return self.location + self.scale * (
             torch.randn(count, *self.location.shape) @ self.correlation_tril.T
         )
@@ -97,11 +104,13 @@ class SharedWeightBeliefs(NormalBeliefs):
 
     loadings: Tensor  # [text, feature]: φ U^½, scaled to unit length
 
+    _per_text = (*NormalBeliefs._per_text, "loadings")
+
     def _draws_per_block(self) -> int:
         # Set by the weights alone, so that a seed gives the same weights whatever the texts.
         return max(1, min(8, _BLOCK // (self.loadings.shape[1] * self.location.shape[1])))
 
-    def _draw(self, start: int, count: int) -> Tensor:
+    def _draw(self, count: int) -> Tensor:
         noise = torch.randn(count, self.loadings.shape[1], self.location.shape[1])
         return self.location + self.scale * (self.loadings @ noise @ self.correlation_tril.T)
 
@@ -110,15 +119,17 @@ class SharedWeightBeliefs(NormalBeliefs):
 class StoredBeliefs(Beliefs):
     """Draws that were costly to make, such as dropout passes. Asking for more repeats them."""
 
-    deviations: Tensor  # [draw, text, class]
+    deviations: Tensor  # [text, draw, class]
+
+    _per_text = (*Beliefs._per_text, "deviations")
 
     def _fixed_sampler(self, count: int) -> Callable[[slice], Tensor]:
-        return lambda rows: (self.location[rows] + self.deviations[:, rows]).transpose(0, 1)
+        return lambda rows: self.location[rows, None] + self.deviations[rows]
 
     def random_draws(self, count: int, seed: int) -> Iterator[Tensor]:
-        order = torch.randperm(len(self.deviations), generator=torch.Generator().manual_seed(seed))
+        order = torch.randperm(self.deviations.shape[1], generator=torch.Generator().manual_seed(seed))
         for draw in range(count):
-            yield self.location + self.deviations[order[draw % len(order)]][None]
+            yield (self.location + self.deviations[:, order[draw % len(order)]])[None]
 
 
 class _SampledBeliefs(Beliefs):
@@ -134,14 +145,14 @@ class _SampledBeliefs(Beliefs):
 
         return lambda rows: torch.stack([one_text(row) for row in range(len(self.location))[rows]])
 
-    def _draw(self, start: int, count: int) -> Tensor:
+    def _draw(self, count: int) -> Tensor:
         return self._sample(slice(None), count)
 
 
 class DirichletBeliefs(_SampledBeliefs):
     """Dirichlet(exp location), as logits: the logs of independent gamma draws."""
 
-    def mean(self) -> Tensor:
+    def mean(self, draws: int = MEAN_DRAWS) -> Tensor:
         return self._log_concentration(slice(None)).softmax(-1)
 
     def _log_concentration(self, rows: slice) -> Tensor:
@@ -161,12 +172,15 @@ class DirichletBeliefs(_SampledBeliefs):
 class CustomBeliefs(_SampledBeliefs):
     """Any distribution from a user's guide."""
 
-    distribution: Callable[[slice], Any]
+    family: Callable[[Tensor, Tensor], Any]
+    features: Tensor
     trained_location: Tensor
     over_probs: bool
 
+    _per_text = (*Beliefs._per_text, "features", "trained_location")
+
     @torch.no_grad()
     def _sample(self, rows: slice, count: int) -> Tensor:
-        draws = self.distribution(rows).sample((count,))
+        draws = self.family(self.features[rows], self.trained_location[rows]).sample((count,))
         logits = draws.clamp(min=torch.finfo(draws.dtype).tiny).log() if self.over_probs else draws
         return logits + (self.location[rows] - self.trained_location[rows])

@@ -1,10 +1,12 @@
-"""Wording shared by errors and warnings."""
+"""Wording shared by errors, warnings and progress bars."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
+from tqdm import tqdm
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:
@@ -17,3 +19,13 @@ def listing(items: Iterable[object], most: int = 10) -> str:
 def require_level(name: str, value: float) -> None:
     if not 0 < value < 1:
         raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+
+
+def progress_bar(show: bool, task: str, total: int | None = None) -> tqdm:
+    """A bar on standard error that appears only if the work turns out to be long."""
+    return tqdm(desc=task, total=total, disable=not show, delay=2, leave=False)
+
+
+def warn_of_truncation(truncated: int, texts: int, limit: int) -> None:
+    if truncated:
+        warnings.warn(f"{truncated} of {texts} texts were truncated to {limit} tokens.", stacklevel=3)

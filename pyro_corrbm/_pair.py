@@ -10,14 +10,23 @@ import torch
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from ._beliefs import Beliefs, CustomBeliefs, DirichletBeliefs, NormalBeliefs, SharedWeightBeliefs
+from ._beliefs import (
+    Beliefs,
+    CustomBeliefs,
+    DirichletBeliefs,
+    NormalBeliefs,
+    SharedWeightBeliefs,
+    StoredBeliefs,
+)
 from ._distributions import LogDirichlet, MatrixNormal, ScaledCorrelatedNormal
 from ._features import FeatureMap
 from ._model import AmortisedGuide, Head, LogitModel, Model, ProbabilityModel, WeightGuide, WeightModel
+from ._novelty import Novelty
 from ._spec import Context, GuideContext, Ladder, is_auto, require_positive
 from .guides import Dirichlet, Guide, Structured
+from .guides._weight_space import MODE_SCALES
 from .priors import Prior
-from .priors._base import WEIGHT_SCALES, WeightPrior
+from .priors._base import WeightPrior
 from .priors._normal import NormalPrior
 
 _VALID_PAIRS = (
@@ -32,7 +41,7 @@ def _extends_to_weights(prior: Prior) -> bool:
 
 
 def default_guide(prior: Prior) -> Guide:
-    return Dirichlet() if prior.latent == "probs" else Structured()
+    return Dirichlet() if getattr(prior, "latent", None) == "probs" else Structured()
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Recipe:
     prior: Prior
     guide: Guide
     psi: float | str
+    #: The most rounds of L-BFGS. Without a weight penalty, stopping early is all that regularises.
+    rounds: int = 16
 
     @property
     def on_weights(self) -> bool:
@@ -67,18 +78,21 @@ class Recipe:
             )
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
-        """The options that are left to validation, ``"psi"`` and the prior's."""
+        """The options that are left to validation: the prior's, ``"psi"`` and ``"rounds"``."""
         ladders = self.prior.ladders(context)
         if self.on_weights:
-            ladders["sigma0"] = WEIGHT_SCALES
-            del ladders["weight_scale"]
+            weight_scales = ladders.pop("weight_scale")
+            ladders["sigma0"] = MODE_SCALES if self.guide.intervals_cover else weight_scales
         ladders = {name: ladder for name, ladder in ladders.items() if is_auto(getattr(self.prior, name))}
+        if self.prior.weight_scale is None:
+            ladders = {"rounds": Ladder((1, 2, 4, 8, 16), 2), **ladders}
         psi = self.guide.auto_psi(1.0)
         return {"psi": psi, **ladders} if is_auto(self.psi) and isinstance(psi, Ladder) else ladders
 
     def resolved(self, choices: Mapping[str, Any]) -> Recipe:
-        prior = clone(self.prior).set_params(**{k: v for k, v in choices.items() if k != "psi"})
-        recipe = replace(self, prior=prior, psi=choices.get("psi", self.psi))
+        own = {name: value for name, value in choices.items() if name in ("psi", "rounds")}
+        prior = clone(self.prior).set_params(**{k: v for k, v in choices.items() if k not in own})
+        recipe = replace(self, prior=prior, guide=clone(self.guide), **own)
         return replace(recipe, psi=self.guide.auto_psi(recipe.sigma0)) if is_auto(recipe.psi) else recipe  # type: ignore[arg-type]
 
 
@@ -93,6 +107,7 @@ class Pair(nn.Module):
         super().__init__()
         self.recipe, self.context, self.feature_map = recipe, context, feature_map
         self.psi = float(recipe.psi)
+        self.novelty = Novelty(context.n_classes, context.n_features)
         prior, latent = recipe.prior, recipe.guide.latent
         self.register_buffer("prior_tril", prior.correlation_tril(context))
         mean_weights = prior.mean_weights(context)
@@ -110,12 +125,22 @@ class Pair(nn.Module):
         else:
             self.guide = AmortisedGuide(Head(mean_weights), family, latent, penalised=scale is not None)
 
+    def fit_novelty(self, vectors: Tensor, labels: Tensor) -> None:
+        self.novelty.fit(self.feature_map(vectors), labels, self.guide.head.weights)
+
+    def novelty_of(self, vectors: Tensor) -> Tensor:
+        features = self.feature_map(vectors.mean(0) if vectors.dim() == 3 else vectors)
+        return self.novelty(features, self.guide.head.weights)
+
     def location(self, vectors: Tensor) -> Tensor:
         return self.feature_map(vectors) @ self.guide.head.weights
 
     @torch.no_grad()
-    def beliefs(self, vectors: Tensor) -> Beliefs:
-        """The guide's distribution of each text's logits."""
+    def beliefs(self, vectors: Tensor, widening: float = 1.0) -> Beliefs:
+        """The guide's distribution of each text's logits; ``[pass, text, dimension]`` gives one draw a pass."""
+        if vectors.dim() == 3:
+            logits = self.location(vectors).transpose(0, 1)
+            return StoredBeliefs(logits.mean(1), logits - logits.mean(1, keepdim=True))
         features = self.feature_map(vectors)
         if isinstance(self.guide, WeightGuide):
             weights = self.guide.distribution()
@@ -123,16 +148,22 @@ class Pair(nn.Module):
                 return Beliefs(features @ weights.mean)
             q = weights.marginal(features)
             loadings = nn.functional.normalize(features * weights.row_scale, dim=1)
-            return SharedWeightBeliefs(q.loc, q.scale, q.correlation_tril, loadings)
+            return SharedWeightBeliefs(q.loc, widening * q.scale, q.correlation_tril, loadings)
 
         family, location = self.guide.family, features @ self.guide.head.weights
         assert family is not None
         q = family(features, location)
         if isinstance(q, ScaledCorrelatedNormal):
-            return NormalBeliefs(q.loc, q.scale, q.correlation_tril.detach())
+            return NormalBeliefs(q.loc, widening * q.scale, q.correlation_tril.detach())
         if isinstance(q, LogDirichlet):
             return DirichletBeliefs(q.log_concentration)
-        over_probs = self.guide.latent == "probs"
-        return CustomBeliefs(
-            location, lambda rows: family(features[rows], location[rows]), location, over_probs
-        )
+        return CustomBeliefs(location, family, features, location, over_probs=self.guide.latent == "probs")
+
+    @torch.no_grad()
+    def prior_draws(self, vectors: Tensor, count: int) -> Tensor:
+        """Logits from the prior, ``[draw, text, class]``."""
+        features = self.feature_map(vectors)
+        if self.recipe.on_weights and self.model.weight_prior is not None:
+            return torch.stack([features @ self.model.weight_prior().sample() for _ in range(count)])
+        draws = self.model.prior(features).expand((len(features),)).sample((count,))
+        return draws.log() if self.recipe.prior.latent == "probs" else draws

@@ -45,10 +45,13 @@ class Ladder(NamedTuple):
 
     values: tuple[Any, ...]
     start: Any
+    margin: float = 0.005  #: the share of the held-out loss that a step must save
+    errors: float = 1.0  #: and how many standard errors that must be
 
     @classmethod
     def geometric(cls, start: float, ratio: float, down: int, up: int) -> Ladder:
-        return cls(tuple(float(f"{start * ratio**power:.3g}") for power in range(-down, up + 1)), start)
+        values = tuple(float(f"{start * ratio**power:.3g}") for power in range(-down, up + 1))
+        return cls(values, values[down])
 
 
 class Spec(BaseEstimator):

@@ -1,9 +1,8 @@
-"""The whole fit of a head: validate the options, predict held-out rows, then train on all rows."""
+"""Fitting a head: validate the options that are "auto", then train."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,63 +11,64 @@ from torch import Tensor
 
 from .._beliefs import Beliefs
 from .._pair import Pair, Recipe
+from ..guides._weight_space import sigma0_from_mode
 from .calibration import fit_temperature, log_losses
 from .optimise import Record, find_mode, fit_guide
-from .rows import Rows
+from .rows import Rows, deal
 from .search import climb
 
-Tick = Callable[[], object]
+# A prior's scales depend little on the number of rows, so the search needs only about this many.
+_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
 
 
-@dataclass(frozen=True)
-class Fold:
-    """A pair that was fitted without the rows ``held_out``."""
-
-    pair: Pair
-    training: Rows
-    held_out: np.ndarray
-
-
-def validate(
-    recipe: Recipe, rows: Rows, folds: Sequence[np.ndarray], tick: Tick
-) -> tuple[Recipe, list[Fold]]:
+def validate(recipe: Recipe, rows: Rows, folds: Sequence[np.ndarray], tick: Callable[[], object]) -> Recipe:
     """Resolve the recipe by comparing posterior modes, which are quick to find and free of noise.
 
     Each fold builds its own features and P0 from its own training rows.
     """
     ladders = recipe.ladders(rows.context)
-    if not folds:
-        return recipe.resolved({name: ladder.start for name, ladder in ladders.items()}), []
-    trainings = [rows.without(held_out) for held_out in folds]
+    if not folds or not ladders:
+        return recipe.resolved({name: ladder.start for name, ladder in ladders.items()})
+    trainings = [_thinned(rows.without(held_out)) for held_out in folds]
     labels = rows.labels[np.concatenate(folds)]
 
-    def attempt(choices: dict[str, Any], best: list[Fold] | None) -> tuple[Tensor, list[Fold]]:
-        candidate, fits = recipe.resolved(choices), []
-        for i, (training, held_out) in enumerate(zip(trainings, folds, strict=True)):
-            pair = Pair(candidate, training.context, training.feature_map)
-            if best is not None:
-                pair.guide.head.load_state_dict(best[i].pair.guide.head.state_dict())
-            find_mode(pair, training)
-            fits.append(Fold(pair, training, held_out))
+    def attempt(choices: dict[str, Any], best: list[Pair] | None) -> tuple[Tensor, list[Pair]]:
+        candidate = recipe.resolved(choices)
+        pairs = [Pair(candidate, training.context, training.feature_map) for training in trainings]
+        for i, pair in enumerate(pairs):
+            if best is not None and "rounds" not in ladders:
+                pair.guide.head.load_state_dict(best[i].guide.head.state_dict())
+            find_mode(pair, trainings[i])
             tick()
         with torch.no_grad():
-            modes = Beliefs(torch.cat([fit.pair.location(rows.vectors[fit.held_out]) for fit in fits]))
+            modes = Beliefs(
+                torch.cat([p.location(rows.vectors[f]) for p, f in zip(pairs, folds, strict=True)])
+            )
         # σ0 sets the width of the weights' posterior, so no temperature may cover for a wrong one.
         if not recipe.guide.intervals_cover:
             modes = modes.adjusted(fit_temperature([modes], labels))
-        return log_losses(modes.location.double().softmax(-1), labels), fits
+        return log_losses(modes.mean(), labels), pairs
 
-    fits = climb(ladders, attempt)
-    return fits[0].pair.recipe, fits
+    best = climb(ladders, attempt)[0]
+    if recipe.guide.intervals_cover and "sigma0" in ladders:
+        return best.recipe.resolved({"sigma0": sigma0_from_mode(best.recipe.sigma0, best.context)})
+    return best.recipe
 
 
-def finish(pair: Pair, rows: Rows) -> list[Record]:
-    """Take a pair from its mode to the optimum of the full loss."""
-    history = [] if pair.recipe.guide.exact else fit_guide(pair, rows)
-    pair.eval()
-    return history
+def _thinned(rows: Rows) -> Rows:
+    piles = len(rows) // max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * len(rows.classes))
+    if piles < 2:
+        return rows
+    labels = rows.labels.numpy()
+    one_of_each = np.unique(labels, return_index=True)[1]
+    return rows.subset(np.union1d(deal(labels, piles, seed=0)[0], one_of_each))
 
 
 def fit(recipe: Recipe, rows: Rows) -> tuple[Pair, list[Record]]:
+    """Find the head's mode, and from there the optimum of the full loss."""
     pair = Pair(recipe, rows.context, rows.feature_map)
-    return pair, find_mode(pair, rows) + finish(pair, rows)
+    history = find_mode(pair, rows)
+    if not recipe.guide.exact:
+        history += fit_guide(pair, rows)
+    pair.fit_novelty(rows.vectors, rows.labels)
+    return pair.eval(), history

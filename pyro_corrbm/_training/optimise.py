@@ -19,8 +19,8 @@ from .rows import Rows
 Record = dict[str, float | str]
 
 _BATCH = 512
-_MODE_ROUNDS, _MODE_TOLERANCE = 15, 1e-3
-_CHUNK = 2**22  # logits in one piece of a full-batch gradient
+_MODE_TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
+_CHUNK = 2**21  # logits in one piece of a full-batch gradient
 
 
 class _Whitened(nn.Module):
@@ -34,8 +34,8 @@ class _Whitened(nn.Module):
         super().__init__()
         variances, class_axes = torch.linalg.eigh(pair.prior_tril @ pair.prior_tril.T)
         weight_prior = pair.model.weight_prior
-        # Without a penalty, directions that few rows span should still be slow to move.
-        scale = 3.0 if weight_prior is None else weight_prior.scale
+        # Without a penalty, directions that few rows span must be slow to move.
+        scale = 0.3 if weight_prior is None else weight_prior.scale
         precision = likelihood_precision(pair.context)[:, None] + 1 / (scale**2 * variances.clamp(min=1e-4))  # type: ignore[operator]
         self.register_buffer("start", pair.guide.head.weights.detach().clone())
         self.register_buffer("class_axes", class_axes)
@@ -106,7 +106,7 @@ def find_mode(pair: Pair, rows: Rows) -> list[Record]:
             history_size=10,
             line_search_fn="strong_wolfe",
         )
-        for _ in range(_MODE_ROUNDS):
+        for _ in range(pair.recipe.rounds):
             before = optimiser.step(closure) / len(rows)
             if before - float(history[-1]["loss"]) < _MODE_TOLERANCE:
                 break

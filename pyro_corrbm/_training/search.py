@@ -10,7 +10,7 @@ from torch import Tensor
 from .._spec import Ladder
 
 Trial = TypeVar("Trial")
-_SWEEPS = 3
+_SWEEPS = 2
 
 
 def climb(
@@ -38,7 +38,7 @@ def climb(
                         break
                     tried.append(neighbour)
                     new_losses, trial = attempt(choices(neighbour), best)
-                    if not _gains(losses - new_losses):
+                    if not beats(new_losses, losses, errors=ladder.errors, margin=ladder.margin):
                         break
                     rungs, losses, best = neighbour, new_losses, trial
         if rungs == before:
@@ -46,6 +46,7 @@ def climb(
     return best
 
 
-def _gains(gain: Tensor) -> bool:
-    """Whether the gain exceeds its standard error, so that noise leaves an option where it is."""
-    return bool(gain.mean() > gain.std() / len(gain) ** 0.5)
+def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:
+    """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss."""
+    gain = rival - losses
+    return bool(gain.mean() > errors * gain.std() / len(gain) ** 0.5 and gain.mean() > margin * rival.mean())

@@ -20,6 +20,8 @@ class Guide(Spec):
     exact: ClassVar[bool] = False
     #: Whether simulation has shown that its intervals for π(x) hold the truth as often as they claim.
     intervals_cover: ClassVar[bool] = False
+    #: What calibration multiplies the spread of normal logits by.
+    widening: ClassVar[float] = 1.0
     #: The fewest Adam steps after the head's mode is found, and their starting size.
     steps: ClassVar[int] = 80
     learning_rate: ClassVar[float] = 0.02

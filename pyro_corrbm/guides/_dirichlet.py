@@ -27,4 +27,4 @@ class Dirichlet(Guide):
 
     def auto_psi(self, sigma0: float) -> Ladder:
         """λ caps the top probability at (1 + 1/λ)/(K + 1/λ), so it has to be validated."""
-        return Ladder.geometric(1e-3, ratio=10, down=4, up=3)
+        return Ladder.geometric(1e-4, ratio=10, down=3, up=4)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from .._distributions import MatrixNormal
-from .._spec import Context, GuideContext
+from .._spec import Context, GuideContext, Ladder
 from ._base import Guide
 from ._correlation import LearnedCorrelation
+
+# Past this, the prior already makes nearly every π one-hot, and the ELBO is hard to optimise.
+_LARGEST_SIGMA0 = 10.0
+# Intervals need the best estimate of σ0, not the safest, so the steps are fine and any gain counts.
+MODE_SCALES = Ladder.geometric(_LARGEST_SIGMA0 / 1.25**4, 1.25, down=12, up=4)._replace(margin=0, errors=0)
 
 
 def likelihood_precision(context: Context) -> Tensor:
@@ -19,10 +25,24 @@ def likelihood_precision(context: Context) -> Tensor:
     return 0.2 * context.energy / context.n_classes
 
 
+def _row_variance(sigma0: float, context: Context) -> Tensor:
+    return 1 / (sigma0**-2 + likelihood_precision(context))
+
+
+def sigma0_from_mode(mode_scale: float, context: Context) -> float:
+    """The σ0 that matches the scale at which the mode predicted best.
+
+    Validation asked the mode to do the predictive's job, and averaging over logits with variance h²
+    shrinks them by about √(1 + πh²/8). Left in, that shrinkage would make the intervals far too narrow.
+    """
+    variance = (context.energy @ _row_variance(mode_scale, context) / context.counts.sum()).item()
+    return round(min(_LARGEST_SIGMA0, mode_scale * math.sqrt(1 + math.pi * variance / 8)), 2)
+
+
 class MatrixNormalWeights(nn.Module):
     def __init__(self, context: GuideContext) -> None:
         super().__init__()
-        self.log_row_scale = nn.Parameter(-0.5 * (context.width**-2 + likelihood_precision(context)).log())
+        self.log_row_scale = nn.Parameter(0.5 * _row_variance(context.width, context).log())
         self.log_class_scale = nn.Parameter(torch.zeros(context.n_classes))
         self.correlation = LearnedCorrelation(context.correlation_tril)
 
@@ -42,6 +62,8 @@ class WeightSpace(Guide):
 
     latent: ClassVar[str] = "weights"
     intervals_cover: ClassVar[bool] = True
+    # A matrix normal fitted by the ELBO understates the spread; this was set in simulation.
+    widening: ClassVar[float] = 1.2
     steps: ClassVar[int] = 200
     learning_rate: ClassVar[float] = 0.1
 

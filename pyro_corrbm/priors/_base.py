@@ -12,8 +12,6 @@ from torch import Tensor, nn
 from .._distributions import MatrixNormal
 from .._spec import Context, Ladder, Spec, require_positive
 
-WEIGHT_SCALES = Ladder.geometric(10.0, ratio=1.5, down=9, up=6)
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Prior(Spec):
@@ -37,7 +35,7 @@ class Prior(Spec):
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         """The values to try, in this order, for each option that may be ``"auto"``."""
-        return {"weight_scale": WEIGHT_SCALES}
+        return {"weight_scale": Ladder.geometric(6.0, ratio=1.8, down=7, up=6)}
 
     def correlation(self, context: Context) -> Tensor:
         """P0, ``[class, class]``."""

@@ -35,7 +35,8 @@ class Correlated(NormalPrior):
         as one source. ``"auto"`` takes the centroids, adds the descriptions if validation favours
         them, and gives a taxonomy half of the weight.
     :param strength: a named source S enters as ``(1 − strength) I + strength S``; ``"auto"`` validates
-        0.75 against 0.5. A DataFrame enters as it is, repaired if it is no correlation matrix.
+        0.75 against 0.5, and against 0 if ``similarity`` is ``"auto"`` too. A DataFrame
+        enters as it is, repaired if it is no correlation matrix.
     :param sigma0: the prior standard deviation of a logit, or ``"auto"`` to validate it.
     :param description_weight: m(x) is this multiple of the text's centred cosine to each class's
         description; 0 for a zero mean, or ``"auto"`` to validate it.
@@ -66,7 +67,7 @@ class Correlated(NormalPrior):
         return {
             **super().ladders(context),
             "similarity": Ladder(tuple(blends), blends[0]),
-            "strength": Ladder((0.5, 0.75), 0.75),
+            "strength": Ladder((0.0, 0.5, 0.75) if is_auto(self.similarity) else (0.5, 0.75), 0.75),
         }
 
     def check(self) -> None:

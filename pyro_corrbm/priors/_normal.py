@@ -53,8 +53,9 @@ class NormalPrior(Prior):
             weights = weights[2:]
         return {
             "description_weight": Ladder(weights, weights[0]),
-            "sigma0": Ladder((10.0, 30.0, 100.0), 30.0),
             **super().ladders(context),
+            # A small σ0 also orders the runner-up classes, which log loss hardly sees.
+            "sigma0": Ladder((30.0, 100.0, 300.0), 30.0, margin=0.05),
         }
 
     def check(self) -> None:

@@ -1,0 +1,73 @@
+"""Baselines with the same encoder, trainer, calibration and posterior as BeliefClassifier."""
+
+from __future__ import annotations
+
+from ._encoder import DEFAULT_ENCODER
+from ._estimator import EncoderOption, TextClassifier
+from ._pair import Recipe
+from ._random import RandomState
+from ._spec import require_count
+from ._training.settings import FineTune
+from .guides._point import Point
+from .priors import Independent
+
+
+class SoftmaxClassifier(TextClassifier):
+    """Cross-entropy with a validated L2 penalty: logistic regression, if the encoder is frozen.
+
+    Its posterior has no spread. The options are those of :class:`BeliefClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        encoder: EncoderOption = DEFAULT_ENCODER,
+        calibrate: bool = True,
+        finetune: bool | FineTune = False,
+        random_state: RandomState = 0,
+        progress: bool = True,
+    ) -> None:
+        self.encoder = encoder
+        self.calibrate = calibrate
+        self.finetune = finetune
+        self.random_state = random_state
+        self.progress = progress
+
+    def _recipe(self) -> Recipe:
+        return Recipe(Independent(description_weight=0.0), Point(), psi=1.0)
+
+
+class DropoutClassifier(SoftmaxClassifier):
+    """MC dropout (Gal and Ghahramani, 2016): the encoder's own dropout, in training and in prediction.
+
+    :param draws: full encoder passes for each text; a posterior holds no more distinct draws than this.
+        Repeating a call gives the same result, but other texts in it change a text's dropout masks.
+    """
+
+    def __init__(
+        self,
+        *,
+        encoder: EncoderOption = DEFAULT_ENCODER,
+        draws: int = 50,
+        calibrate: bool = True,
+        finetune: bool | FineTune = False,
+        random_state: RandomState = 0,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(
+            encoder=encoder,
+            calibrate=calibrate,
+            finetune=finetune,
+            random_state=random_state,
+            progress=progress,
+        )
+        self.draws = draws
+
+    def _recipe(self) -> Recipe:
+        require_count("draws", self.draws)
+        if self.encoder is None:
+            raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
+        return super()._recipe()
+
+    def _dropout_draws(self) -> int:
+        return self.draws

@@ -1,0 +1,50 @@
+"""Embeddings on disk. SQLite's transactions make it safe against a kill and a second process."""
+
+from __future__ import annotations
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+Entry = tuple[np.ndarray, bool]  # the vector, and whether its text was truncated
+
+
+class EmbeddingCache:
+    """Vectors by a hash of ``settings`` and the text; the texts themselves are not stored."""
+
+    def __init__(self, folder: Path, settings: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path, self._settings = folder / "embeddings.sqlite", settings
+
+    def read(self, texts: Sequence[str]) -> dict[str, Entry]:
+        query = "SELECT vector, truncated FROM embeddings WHERE key = ?"
+        with closing(self._connect()) as database:
+            found = {text: database.execute(query, (self._key(text),)).fetchone() for text in texts}
+        return {text: (np.frombuffer(row[0], "<f4"), bool(row[1])) for text, row in found.items() if row}
+
+    def write(self, entries: dict[str, Entry]) -> None:
+        rows = [
+            (self._key(text), vector.astype("<f4").tobytes(), cut) for text, (vector, cut) in entries.items()
+        ]
+        with closing(self._connect()) as database, database:
+            database.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?)", rows)
+
+    def _key(self, text: str) -> bytes:
+        return hashlib.sha256(f"{self._settings}\0{text}".encode()).digest()
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self._path, timeout=120)
+        try:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector, truncated)"
+            )
+        except sqlite3.DatabaseError as error:
+            database.close()
+            raise OSError(
+                f"The embedding cache {self._path} cannot be used ({error}); it is safe to delete."
+            ) from error
+        return database

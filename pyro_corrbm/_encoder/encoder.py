@@ -1,0 +1,125 @@
+"""The public encoder: settings, batching, the cache and dropout passes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor
+
+from .._inputs import as_texts
+from .._messages import progress_bar, warn_of_truncation
+from .._spec import require_count
+from .cache import EmbeddingCache, Entry
+from .loading import choose_device, has_bfloat16, load_network
+from .network import Network
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+_GROUP = 4096  # texts tokenised at once, and written to the cache at once
+
+
+@dataclass(repr=False, eq=False)
+class Encoder(BaseEstimator):
+    """A Hugging Face model that turns texts into vectors, with its own pooling and length limit.
+
+    :param name: a name on the hub, or a folder. A model without pooling of its own is mean-pooled.
+    :param revision: a branch, tag or commit on the hub.
+    :param device: such as ``"cpu"`` or ``"cuda"``; by default CUDA if there is one.
+    :param precision: ``"auto"`` is bfloat16 where the hardware has it and float32 elsewhere.
+    :param cache: a folder in which to keep embeddings between runs.
+    :param prompt: put before each text; by default the model's own default prompt.
+    :param max_length: a lower limit on tokens than the model's own.
+    """
+
+    name: str | os.PathLike[str] = DEFAULT_ENCODER
+    revision: str | None = None
+    device: str | None = None
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    cache: str | os.PathLike[str] | None = None
+    prompt: str | None = None
+    max_length: int | None = None
+
+    def encode(self, texts: Iterable[str], progress: bool = True) -> np.ndarray:
+        """The texts' vectors, ``[text, dimension]`` in float32."""
+        checked = as_texts(texts)
+        loaded = self._load()
+        vectors, truncated = loaded.encode(checked, progress)
+        warn_of_truncation(truncated, len(checked), loaded.network.max_length)
+        return vectors.numpy()
+
+    def _load(self, precision: str | None = None) -> LoadedEncoder:
+        if self.precision not in ("auto", "float32", "bfloat16"):
+            raise ValueError(f"precision must be 'auto', 'float32' or 'bfloat16'; got {self.precision!r}.")
+        if self.max_length is not None:
+            require_count("max_length", self.max_length)
+        device = choose_device(self.device)
+        precision = precision or self._precision(device)
+        name = os.fspath(self.name)
+        network = load_network(name, self.revision, device, precision, self.prompt, self.max_length)
+        if Path(name).expanduser().is_dir():
+            name = str(Path(name).expanduser().resolve())
+        if self.cache is None:
+            return LoadedEncoder(network, name)
+        settings = json.dumps([name, network.revision, precision, network.prompt, network.max_length])
+        return LoadedEncoder(network, name, EmbeddingCache(Path(self.cache).expanduser(), settings))
+
+    def _precision(self, device: str) -> str:
+        if self.precision != "auto":
+            return self.precision
+        return "bfloat16" if has_bfloat16(device) else "float32"
+
+
+@dataclass(frozen=True)
+class LoadedEncoder:
+    """A network that is ready to use. Without a ``name`` it was fine-tuned, and exists nowhere else."""
+
+    network: Network
+    name: str | None
+    cache: EmbeddingCache | None = None
+
+    def encode(self, texts: Sequence[str], progress: bool = False) -> tuple[Tensor, int]:
+        """The vectors, and how many texts were truncated. A repeated text is encoded once."""
+        clipped = [self.network.clip(text) for text in texts]
+        distinct = list(dict.fromkeys(clipped))
+        entries = self.cache.read(distinct) if self.cache else {}
+        pending = sorted((text for text in distinct if text not in entries), key=len)
+        with progress_bar(progress, "Encoding", len(pending)) as bar, torch.no_grad():
+            for start in range(0, len(pending), _GROUP):
+                group, new = pending[start : start + _GROUP], dict[str, Entry]()
+                counts = self.network.token_counts(group)
+                for rows in self.network.batches(counts):
+                    vectors = self.network(self.network.tokenize([group[row] for row in rows])).cpu().numpy()
+                    for row, vector in zip(rows, vectors, strict=True):
+                        new[group[row]] = vector, bool(counts[row] > self.network.max_length)
+                    bar.update(len(rows))
+                if self.cache:
+                    self.cache.write(new)
+                entries |= new
+        stacked = np.stack([entries[text][0] for text in clipped])
+        return torch.from_numpy(stacked), sum(entries[text][1] for text in clipped)
+
+    def encode_with_dropout(
+        self, texts: Sequence[str], passes: int, progress: bool = False
+    ) -> tuple[Tensor, int]:
+        """Vectors ``[pass, text, dimension]`` with all of the encoder's dropout on, attention's too."""
+        clipped = [self.network.clip(text) for text in texts]
+        counts = self.network.token_counts(clipped)
+        batches, parts = self.network.batches(counts), []
+        self.network.train()
+        try:
+            with progress_bar(progress, "Dropout passes", passes * len(texts)) as bar, torch.no_grad():
+                for rows in batches:
+                    inputs = self.network.tokenize([clipped[row] for row in rows])
+                    parts.append(torch.stack([self.network(inputs).cpu() for _ in range(passes)]))
+                    bar.update(passes * len(rows))
+        finally:
+            self.network.eval()
+        vectors = torch.cat(parts, dim=1)[:, np.argsort(np.concatenate(batches))]
+        return vectors, int((counts > self.network.max_length).sum())

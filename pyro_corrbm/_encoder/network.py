@@ -1,0 +1,77 @@
+"""A loaded sentence model: its own pooling, prompt and length limit, one batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+# No token is near this long on average, so text beyond it cannot reach the model.
+_CHARACTERS_PER_TOKEN = 40
+# Small batches stay in a processor's cache; a GPU needs large ones to be busy.
+_CPU_TOKEN_BUDGET, _GPU_TOKEN_BUDGET = 2048, 32768
+
+
+class Network(nn.Module):
+    def __init__(self, model: Any, revision: str | None, prompt: str | None, max_length: int | None) -> None:
+        super().__init__()
+        self.model, self.revision = model, revision
+        self.prompt = model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
+        if max_length is not None:
+            if max_length > model.max_seq_length:
+                raise ValueError(
+                    f"max_length={max_length} is past this encoder's limit of {model.max_seq_length}."
+                )
+            model.max_seq_length = max_length
+        self.max_length: int = model.max_seq_length
+
+    def frozen(self, precision: str) -> Network:
+        """Ready for prediction. Buffers keep their type, as position tables need the digits."""
+        for parameter in self.parameters():
+            parameter.data, parameter.grad = parameter.data.to(getattr(torch, precision)), None
+        return self.requires_grad_(False).eval()
+
+    def clip(self, text: str) -> str:
+        """Drop what truncation would drop, so that a huge text costs what a long one does."""
+        text, most = text.strip(), self.max_length * _CHARACTERS_PER_TOKEN
+        return text[-most:] if self.model.tokenizer.truncation_side == "left" else text[:most]
+
+    def token_counts(self, texts: Sequence[str]) -> np.ndarray:
+        """Each clipped text's tokens; one more than ``max_length`` if it will be truncated."""
+        tokens = self.model.tokenizer(
+            [self.prompt + text for text in texts],
+            truncation=True,
+            max_length=self.max_length + 1,
+            return_attention_mask=False,
+            return_token_type_ids=False,
+        )
+        return np.array([len(ids) for ids in tokens["input_ids"]])
+
+    def batches(self, counts: np.ndarray) -> list[np.ndarray]:
+        """Groups of rows of like length, each within the token budget once padded."""
+        budget = _CPU_TOKEN_BUDGET if self.model.device.type == "cpu" else _GPU_TOKEN_BUDGET
+        remaining, batches = np.argsort(-counts, kind="stable"), []
+        while len(remaining):
+            size = max(1, budget // max(1, counts[remaining[0]]))
+            batches.append(remaining[:size])
+            remaining = remaining[size:]
+        return batches
+
+    def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
+        if hasattr(self.model, "preprocess"):
+            inputs = self.model.preprocess(list(texts), prompt=self.prompt or None)
+        else:  # sentence-transformers 5.3
+            inputs = self.model.tokenize([self.prompt + text for text in texts])
+            if self.prompt:
+                inputs["prompt_length"] = self.model._get_prompt_length(self.prompt)
+        return {
+            key: value.to(self.model.device) if torch.is_tensor(value) else value
+            for key, value in inputs.items()
+        }
+
+    def forward(self, inputs: dict[str, Any]) -> Tensor:
+        # A copy, since the model adds its outputs to the dictionary.
+        return self.model(dict(inputs))["sentence_embedding"].float()

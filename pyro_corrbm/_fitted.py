@@ -1,0 +1,99 @@
+"""Everything that a fit leaves behind, and how it predicts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ._encoder.encoder import LoadedEncoder
+from ._held_out import HeldOut
+from ._inputs import as_texts, as_vectors
+from ._messages import listing
+from ._pair import Pair
+from ._posterior import Caveat, Posterior
+from ._random import seeded
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Replaced as a whole, so that a failed fit leaves the earlier one intact."""
+
+    classes: np.ndarray
+    pair: Pair
+    encoder: LoadedEncoder | None
+    temperature: float
+    widening: float
+    dropout_draws: int  # 0 for one pass without dropout
+    seed: int
+    n_truncated: int
+    history: pd.DataFrame
+    out_of_fold: HeldOut
+    conformal: HeldOut | None = None
+
+    @property
+    def held_out(self) -> HeldOut:
+        return self.conformal or self.out_of_fold
+
+    @cached_property
+    def caveat(self) -> Caveat:
+        if not self.pair.recipe.guide.intervals_cover:
+            cause = "This classifier's spread is set by its options and not by the evidence"
+        elif self.encoder is not None and self.encoder.name is None:
+            cause = "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
+        else:
+            return Caveat(None)
+        return Caveat(
+            f"{cause}, so these intervals are not known to cover. For intervals that do, use "
+            "BeliefClassifier(guide=guides.WeightSpace()) with a frozen encoder."
+        )
+
+    def checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:
+        if self.encoder is None:
+            return as_vectors(X, self.pair.context.n_features - 1, first_row)
+        return as_texts(X, first_row)
+
+    def encode(self, inputs: list[str] | Tensor, progress: bool) -> tuple[Tensor, int]:
+        if isinstance(inputs, Tensor):
+            return inputs, 0
+        assert self.encoder is not None
+        if not self.dropout_draws:
+            return self.encoder.encode(inputs, progress)
+        with seeded(self.seed):
+            return self.encoder.encode_with_dropout(inputs, self.dropout_draws, progress)
+
+    def shift(self, class_shares: Any) -> Tensor | float:
+        """What moves the logits from the training rows' class shares to the given ones."""
+        if class_shares is None:
+            return 0.0
+        given, classes = dict(class_shares.items()), self.classes.tolist()
+        if odd := set(given) ^ set(classes):
+            raise ValueError(f"class_shares must name exactly the classes; it differs in {listing(odd)}.")
+        shares = torch.tensor([float(given[label]) for label in classes])
+        if not (shares.isfinite().all() and shares.min() >= 0 and shares.max() > 0):
+            raise ValueError("class_shares must be finite and at least 0, and not all 0.")
+        counts = self.pair.context.counts.float()
+        counts = torch.where(counts > 0, counts, counts[counts > 0].mean())
+        return ((shares / shares.sum()) / (counts / counts.sum())).log().clamp(min=-1e4)
+
+    def posterior(
+        self, inputs: list[str] | Tensor, shift: Tensor | float = 0.0, progress: bool = False
+    ) -> Posterior:
+        encoded, truncated = self.encode(inputs, progress)
+        vectors = encoded.mean(0) if encoded.dim() == 3 else encoded
+        return Posterior(
+            classes=self.classes,
+            texts=None if isinstance(inputs, Tensor) else np.array(inputs, dtype=object),
+            novelty=self.pair.novelty_of(vectors).numpy(),
+            n_truncated=truncated,
+            _beliefs=self.pair.beliefs(encoded, self.widening).adjusted(self.temperature, shift),
+            _vectors=vectors,
+            _draw_prior=self.pair.prior_draws,
+            _held_out=self.held_out,
+            _caveat=self.caveat,
+        )

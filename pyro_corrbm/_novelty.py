@@ -1,0 +1,51 @@
+"""One score for "none of these classes"."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+# Chosen on CLINC150's validation queries; the score is flat around both.
+_SHRINKAGE, _LOGIT_WEIGHT = 2.0, 0.5
+
+
+class Novelty(nn.Module):
+    """The distance to the nearest class mean, less a share of the largest logit.
+
+    The distance is Mahalanobis', with a shrunken covariance pooled within classes. Both parts are
+    measured against the class means, so that scores from different folds are comparable.
+    """
+
+    whitening: Tensor
+    means: Tensor
+    typical_logit: Tensor
+
+    def __init__(self, n_classes: int, n_features: int) -> None:
+        super().__init__()
+        self.register_buffer("whitening", torch.eye(n_features))
+        self.register_buffer("means", torch.zeros(n_classes, n_features))
+        self.register_buffer("typical_logit", torch.ones(()))
+
+    @torch.no_grad()
+    def fit(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
+        counts = torch.bincount(labels, minlength=len(self.means))
+        means = torch.zeros_like(self.means).index_add_(0, labels, features) / counts.clamp(min=1)[:, None]
+        residuals = features - means[labels]
+        covariance = (residuals.T @ residuals).double() / len(labels)
+        ridge = (_SHRINKAGE * covariance.diagonal().mean()).clamp(min=1e-8)
+        whitening = torch.linalg.cholesky(covariance + ridge * torch.eye(len(covariance))).inverse().T.float()
+        means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
+        seen = means[counts > 0]
+        self.whitening = whitening / torch.pdist(seen @ whitening).mean().clamp(min=1e-6)
+        self.means = means @ self.whitening
+        self.typical_logit = _largest(seen @ weights).mean().clamp(min=1e-6)
+
+    @torch.no_grad()
+    def forward(self, features: Tensor, weights: Tensor) -> Tensor:
+        distance = torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
+        # Capped, since a linear head's logits keep growing far from the data.
+        return distance - _LOGIT_WEIGHT * (_largest(features @ weights) / self.typical_logit).clamp(max=1.5)
+
+
+def _largest(logits: Tensor) -> Tensor:
+    return logits.amax(1) - logits.mean(1)

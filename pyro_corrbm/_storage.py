@@ -1,0 +1,164 @@
+"""The saved folder: model.json, which names a safetensors file and perhaps a fine-tuned encoder.
+
+Data files are named by their content and never changed, so replacing model.json commits a save.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from safetensors.torch import load as load_tensors
+from safetensors.torch import save as dump_tensors
+from torch import Tensor
+
+from . import __version__
+from ._encoder.loading import folder_revision
+from ._fitted import Fitted
+from ._options import to_json
+
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 1
+MANIFEST = "model.json"
+SCALARS = ("temperature", "widening", "dropout_draws", "seed", "n_truncated")
+_DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that holds anything but a saved model."""
+    folder = Path(path).expanduser()
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    try:
+        _read_manifest(folder)
+    except (OSError, ValueError) as error:
+        raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
+
+
+def write_model(path: str | os.PathLike[str], kind: str, options: dict[str, Any], fitted: Fitted) -> None:
+    folder = Path(path).expanduser().resolve()
+    check_destination(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        staged = Path(scratch) / "model"
+        staged.mkdir()
+        recipe = fitted.pair.recipe
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "written_by": __version__,
+            "classifier": kind,
+            "classes": fitted.classes.tolist(),
+            "encoder": _stage_encoder(fitted, staged),
+            "tensors": _stage_tensors(fitted, staged),
+            **{name: getattr(fitted, name) for name in SCALARS},
+            "recipe": {name: to_json(value) for name, value in vars(recipe).items()},
+            "options": {name: to_json(value) for name, value in options.items()},
+            "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
+        }
+        (staged / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        for file in staged.rglob("*"):
+            if file.is_file():
+                with file.open("r+b") as stream:
+                    os.fsync(stream.fileno())
+        # Under a launcher, every process saves to the same folder.
+        with FileLock(Path(tempfile.gettempdir()) / f"corrbm-{_digest(os.fsencode(folder))}.lock"):
+            _commit(staged, folder)
+
+
+def _stage_tensors(fitted: Fitted, staged: Path) -> str:
+    groups = {
+        "pair": fitted.pair.state_dict(),
+        "context": {
+            name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
+        },
+        "out_of_fold": vars(fitted.out_of_fold),
+        "conformal": vars(fitted.conformal) if fitted.conformal else {},
+    }
+    data = dump_tensors(
+        {
+            f"{group}/{name}": torch.asarray(value, copy=True).contiguous()
+            for group, values in groups.items()
+            for name, value in values.items()
+        }
+    )
+    name = f"tensors-{_digest(data)}.safetensors"
+    (staged / name).write_bytes(data)
+    return name
+
+
+def _stage_encoder(fitted: Fitted, staged: Path) -> dict[str, Any] | None:
+    if fitted.encoder is None:
+        return None
+    network = fitted.encoder.network
+    record = {"revision": network.revision, "prompt": network.prompt, "max_length": network.max_length}
+    if fitted.encoder.name is not None:
+        return {"name": fitted.encoder.name, **record}
+    network.model.save(str(staged / "encoder"), create_model_card=False)
+    revision = folder_revision(staged / "encoder")
+    folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
+    return {"folder": folder.name, **record, "revision": revision}
+
+
+def _commit(staged: Path, folder: Path) -> None:
+    if not folder.exists():
+        staged.rename(folder)
+        return
+    data = {file.name for file in staged.iterdir()} - {MANIFEST}
+    for name in data:
+        if (staged / name).is_file() or not (folder / name).exists():
+            (staged / name).replace(folder / name)
+    (staged / MANIFEST).replace(folder / MANIFEST)
+    for file in folder.iterdir():
+        if _DATA_FILE.fullmatch(file.name) and file.name not in data:
+            file.unlink() if file.is_file() else shutil.rmtree(file, ignore_errors=True)
+
+
+def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    """The manifest, and the tensors by group and name."""
+    manifest = _read_manifest(folder)
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"The model in {folder} has format version {manifest['format_version']}, which is newer than "
+            f"this release reads ({FORMAT_VERSION}). Upgrade pyro-corrbm."
+        )
+    file = data_file(folder, manifest["tensors"])
+    data = file.read_bytes()
+    if _digest(data) not in file.name:
+        raise ValueError(f"{file} is truncated or damaged: its checksum is wrong.")
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in load_tensors(data).items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor
+    return manifest, groups
+
+
+def data_file(folder: Path, name: str) -> Path:
+    if not _DATA_FILE.fullmatch(name) or not (folder / name).exists():
+        raise ValueError(f"The model in {folder} is incomplete: {name!r} is missing.")
+    return folder / name
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no model folder at {folder}.")
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{folder / MANIFEST} is truncated or damaged: {error}") from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise ValueError(f"{folder} is not a model saved by pyro-corrbm.")
+    return manifest
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,35 @@
+"""The options of fine-tuning."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from sklearn.base import BaseEstimator
+
+from .._spec import require_count, require_positive
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FineTune(BaseEstimator):
+    """How to train the encoder with the heads. ``finetune=True`` means ``FineTune()``.
+
+    :param epochs: the most passes over the training rows.
+    :param learning_rate: the encoder's peak rate; ``"auto"`` is 1e-4 at 384 dimensions, and falls in
+        proportion for wider encoders.
+    :param batch_size: texts in a step, over all processes; rounded up to a multiple of their number.
+    :param patience: stop after this many epochs in which the held-out log loss did not fall.
+    :param checkpoint: a folder for the state after each epoch. The same fit resumes from it.
+    """
+
+    epochs: int = 3
+    learning_rate: float | Literal["auto"] = "auto"
+    batch_size: int = 64
+    patience: int = 2
+    checkpoint: str | os.PathLike[str] | None = None
+
+    def check(self) -> None:
+        for name in ("epochs", "batch_size", "patience"):
+            require_count(name, getattr(self, name))
+        require_positive("learning_rate", self.learning_rate, auto=True)
