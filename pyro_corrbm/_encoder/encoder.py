@@ -17,7 +17,7 @@ from torch import Tensor
 from .._inputs import as_texts
 from .._messages import progress_bar, warn_of_truncation
 from .._spec import require_count
-from .cache import EmbeddingCache, Entry
+from .cache import EmbeddingCache
 from .loading import choose_device, has_bfloat16, load_network
 from .network import Network
 
@@ -90,15 +90,13 @@ class LoadedEncoder:
         distinct = list(dict.fromkeys(clipped))
         entries = self.cache.read(distinct) if self.cache else {}
         pending = sorted((text for text in distinct if text not in entries), key=len)
-        with progress_bar(progress, "Encoding", len(pending)) as bar, torch.no_grad():
+        with progress_bar(progress, "Encoding", len(pending)) as bar:
             for start in range(0, len(pending), _GROUP):
-                group, new = pending[start : start + _GROUP], dict[str, Entry]()
+                group = pending[start : start + _GROUP]
                 counts = self.network.token_counts(group)
-                for rows in self.network.batches(counts):
-                    vectors = self.network(self.network.tokenize([group[row] for row in rows])).cpu().numpy()
-                    for row, vector in zip(rows, vectors, strict=True):
-                        new[group[row]] = vector, bool(counts[row] > self.network.max_length)
-                    bar.update(len(rows))
+                vectors = self.network.embed(group, counts, bar.update).numpy()
+                cut = (counts > self.network.max_length).tolist()
+                new = dict(zip(group, zip(vectors, cut, strict=True), strict=True))
                 if self.cache:
                     self.cache.write(new)
                 entries |= new
@@ -111,15 +109,12 @@ class LoadedEncoder:
         """Vectors ``[pass, text, dimension]`` with all of the encoder's dropout on, attention's too."""
         clipped = [self.network.clip(text) for text in texts]
         counts = self.network.token_counts(clipped)
-        batches, parts = self.network.batches(counts), []
         self.network.train()
         try:
-            with progress_bar(progress, "Dropout passes", passes * len(texts)) as bar, torch.no_grad():
-                for rows in batches:
-                    inputs = self.network.tokenize([clipped[row] for row in rows])
-                    parts.append(torch.stack([self.network(inputs).cpu() for _ in range(passes)]))
-                    bar.update(passes * len(rows))
+            with progress_bar(progress, "Dropout passes", passes * len(texts)) as bar:
+                vectors = torch.stack(
+                    [self.network.embed(clipped, counts, bar.update) for _ in range(passes)]
+                )
         finally:
             self.network.eval()
-        vectors = torch.cat(parts, dim=1)[:, np.argsort(np.concatenate(batches))]
         return vectors, int((counts > self.network.max_length).sum())

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -53,7 +55,7 @@ def _load(
 
     local = Path(name).is_dir()
     try:
-        with seeded(0):  # layers that a checkpoint lacks are drawn at random
+        with seeded(0), without_transformers_bars():  # layers that a checkpoint lacks are drawn at random
             model = SentenceTransformer(
                 name,
                 revision=None if local else revision,
@@ -76,6 +78,18 @@ def _load(
         tokenizer.pad_token = tokenizer.eos_token
     revision = revision if local else _hub_revision(name, revision)
     return Network(model, revision, prompt, max_length).frozen(precision)
+
+
+@contextmanager
+def without_transformers_bars() -> Iterator[None]:
+    """Reading or writing weights is quick, but transformers draws a bar for it. Downloads keep theirs."""
+    from transformers.utils import logging
+
+    shown, logging._tqdm_active = logging._tqdm_active, False
+    try:
+        yield
+    finally:
+        logging._tqdm_active = shown
 
 
 def _hub_revision(name: str, revision: str | None) -> str | None:

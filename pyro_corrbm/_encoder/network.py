@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .workers import parallel_map, worker_count
+
 # No token is near this long on average, so text beyond it cannot reach the model.
 _CHARACTERS_PER_TOKEN = 40
 # Small batches stay in a processor's cache; a GPU needs large ones to be busy.
-_CPU_TOKEN_BUDGET, _GPU_TOKEN_BUDGET = 2048, 32768
+_TOKENS_PER_THREAD, _TOKENS_PER_GPU = 768, 32768
+# A batch with a quarter of its budget takes no text shorter than this share of its longest.
+_LEAST_FILL = 0.95
 
 
 class Network(nn.Module):
@@ -52,13 +56,29 @@ class Network(nn.Module):
 
     def batches(self, counts: np.ndarray) -> list[np.ndarray]:
         """Groups of rows of like length, each within the token budget once padded."""
-        budget = _CPU_TOKEN_BUDGET if self.model.device.type == "cpu" else _GPU_TOKEN_BUDGET
+        device = self.model.device
+        budget = _TOKENS_PER_THREAD * torch.get_num_threads() // worker_count(device)
+        budget = budget if device.type == "cpu" else _TOKENS_PER_GPU
         remaining, batches = np.argsort(-counts, kind="stable"), []
         while len(remaining):
-            size = max(1, budget // max(1, counts[remaining[0]]))
+            longest = max(1, counts[remaining[0]])
+            most = max(1, budget // longest)
+            size = max(1, most // 4, (counts[remaining[:most]] >= _LEAST_FILL * longest).sum())
             batches.append(remaining[:size])
             remaining = remaining[size:]
         return batches
+
+    def embed(self, texts: Sequence[str], counts: np.ndarray, tick: Callable[[int], object]) -> Tensor:
+        """The vectors of clipped texts with these token counts; ``tick`` is told of each batch's size."""
+        batches, parts = self.batches(counts), []
+        # Dropout draws from one generator, so its batches must take turns to be repeatable.
+        alone = self.training or len(batches) < 2 * worker_count(self.model.device)
+        with parallel_map(1 if alone else worker_count(self.model.device)) as run:
+            inputs = (self.tokenize([texts[row] for row in rows]) for rows in batches)
+            for vectors in run(torch.no_grad(self.forward), inputs):
+                parts.append(vectors.cpu())
+                tick(len(vectors))
+        return torch.cat(parts)[np.argsort(np.concatenate(batches))]
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
         if hasattr(self.model, "preprocess"):
