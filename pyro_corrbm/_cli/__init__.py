@@ -1,0 +1,26 @@
+"""The ``corrbm`` command.
+
+Each command imports torch and pandas inside its function, so that ``--help`` does not wait for them.
+"""
+
+from collections.abc import Sequence
+
+import typer
+
+from . import demo, evaluate, fit, predict
+from .console import plain_messages
+
+app = typer.Typer(
+    help="Text classification that says how sure it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate):
+    app.command()(plain_messages()(command))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="corrbm")

@@ -1,0 +1,64 @@
+"""What a command tells its user: notes, warnings and failures, one plain line each on standard error."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NoReturn
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which fine-tuning would survive and then save over the old model."""
+
+
+def note(message: object) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(" ".join(str(message).splitlines()), file=sys.stderr)  # above any progress bar
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Run a command with no traceback and no source paths, and give each warning once."""
+    given: set[str] = set()
+
+    def show_warning(message: Warning | str, *details: object, **more: object) -> None:
+        if str(message) not in given:
+            given.add(str(message))
+            note(f"warning: {message}")
+
+    try:
+        with warnings.catch_warnings(), _signals_as_exceptions():
+            warnings.showwarning = show_warning
+            yield
+    except _Stopped as stop:
+        note("error: Interrupted.")
+        sys.exit(128 + stop.args[0])
+    except BrokenPipeError:
+        note("error: Standard output was closed before the last result.")
+        raise  # Typer then exits, and keeps Python from flushing to the pipe again.
+    except Exception as error:
+        if os.environ.get("CORRBM_TRACEBACK"):
+            raise
+        if isinstance(error, ValueError | OSError):
+            note(f"error: {error}")
+        else:
+            note(f"error: {type(error).__name__}: {error} (set CORRBM_TRACEBACK=1 to see where)")
+        sys.exit(1)
+
+
+@contextmanager
+def _signals_as_exceptions() -> Iterator[None]:
+    """By default SIGTERM ends Python on the spot, which would leave temporary files behind."""
+
+    def stop(number: int, frame: object) -> NoReturn:
+        raise _Stopped(number)
+
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, stop))
+        yield

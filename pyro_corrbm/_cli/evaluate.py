@@ -1,0 +1,79 @@
+"""``corrbm evaluate``."""
+
+from __future__ import annotations
+
+import json
+import math
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from . import options as shared
+from .console import note
+
+
+def evaluate(
+    model: shared.Model,
+    file: shared.LabelledFile,
+    as_json: Annotated[bool, Option("--json", help="Print the metrics as one JSON object.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
+    text_column: shared.TextColumn = "text",
+    label_column: shared.LabelColumn = "label",
+    sheet: shared.Sheet = None,
+    skip_unknown_labels: Annotated[
+        bool, Option("--skip-unknown-labels", help="Leave out rows whose label the model never saw.")
+    ] = False,
+    similarity: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Score ranking against this matrix, not the model's taxonomy."),
+    ] = None,
+    level: Annotated[float, Option(help="The level of the conformal sets.")] = 0.9,
+    encoder: shared.MovedEncoder = None,
+    device: shared.Device = None,
+    precision: shared.Precision = None,
+    cache: shared.Cache = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Score a model on labelled texts that it has not trained on."""
+    from .._messages import listing, require_level
+    from .._tables import check_output, read_similarity
+    from .inputs import class_finder, describe_labels, load_model, read_labelled
+
+    require_level("--level", level)
+    table = read_labelled(file, text_column, label_column, sheet)
+    matrix = None if similarity is None else read_similarity(similarity)
+    check_output(report, [file, similarity], suffixes=(".html", ".htm"))
+
+    from .._report.evaluation import Evaluation
+    from .._report.wording import score_table
+
+    settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
+    classifier = load_model(model, quiet, **settings)
+    classes = classifier.classes_.tolist()
+    find_class = class_finder(classes)
+    if matrix is not None:
+        matrix = matrix.rename(index=find_class, columns=find_class)
+    known = table["label"].map(lambda label: find_class(label) in classes)
+    skipped, left_out = table["label"][~known], None
+    if len(skipped):
+        problem = f"{file} has labels that the model never saw: {describe_labels(skipped)}."
+        if not (skip_unknown_labels and known.any()):
+            advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
+            raise ValueError(f"{problem} Its classes are {listing(classes)}.{advice}")
+        left_out = f"{problem} The results leave out those {len(skipped):,} of {len(table):,} rows."
+        warnings.warn(left_out, stacklevel=2)
+
+    table = table[known]
+    evaluation = Evaluation.of(classifier, table["text"], table["label"].map(find_class), level, matrix)
+    if as_json:
+        scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
+        echo(json.dumps({"texts": len(table), **scores, "skipped_rows": skipped.index.tolist()}))
+    else:
+        echo(f"Metrics on {len(table):,} texts from {file}:\n\n{score_table({'': evaluation.scores})}")
+    if report is not None:
+        from .._report.page import write_report
+
+        write_report(evaluation, report, f"{model.resolve().name} on {file.name}", caution=left_out)
+        note(f"Wrote the report to {report}.")

@@ -1,0 +1,186 @@
+"""``corrbm fit``."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option, echo
+
+from . import options as shared
+from .options import given
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._classifier import BeliefClassifier
+    from ..priors import Prior
+
+
+class PriorName(StrEnum):
+    """Each member is named after its class."""
+
+    Correlated = "correlated"
+    Independent = "independent"
+    Dirichlet = "dirichlet"
+
+
+class GuideName(StrEnum):
+    """Each member is named after its class."""
+
+    Structured = "structured"
+    WeightSpace = "weight-space"
+    Diagonal = "diagonal"
+    LowRank = "low-rank"
+    Dirichlet = "dirichlet"
+
+
+def fit(
+    file: shared.LabelledFile,
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
+    text_column: shared.TextColumn = "text",
+    label_column: shared.LabelColumn = "label",
+    sheet: shared.Sheet = None,
+    taxonomy: Annotated[Path | None, Option(metavar="FILE", help="Columns label and parent.")] = None,
+    descriptions: Annotated[
+        Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
+    ] = None,
+    similarity: Annotated[
+        Path | None, Option(metavar="FILE", help="A matrix of class against class: the prior's correlation.")
+    ] = None,
+    calibration: Annotated[
+        Path | None, Option(metavar="FILE", help="Other labelled texts, for conformal sets and thresholds.")
+    ] = None,
+    calibration_sheet: Annotated[str | None, Option(metavar="NAME", help="That file's sheet.")] = None,
+    prior: Annotated[PriorName, Option(help="Dirichlet is belief matching.")] = PriorName.Correlated,
+    guide: Annotated[
+        GuideName | None, Option(help="By default the prior's own. weight-space gives intervals that cover.")
+    ] = None,
+    sigma0: Annotated[float | None, Option(help="The prior's scale; by default validated.")] = None,
+    psi: Annotated[float | None, Option(help="The entropy's weight; by default the guide's rule.")] = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the folds and the training.")] = 0,
+    encoder: shared.EncoderName = None,
+    revision: Annotated[str | None, Option(metavar="NAME", help="Its branch, tag or commit.")] = None,
+    device: shared.Device = None,
+    precision: shared.Precision = None,
+    cache: shared.Cache = None,
+    finetune: Annotated[
+        bool, Option("--finetune", help="Train the encoder too. Each of the next four options implies it.")
+    ] = False,
+    epochs: Annotated[int | None, Option(min=1, help="The most passes over the rows.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The encoder's peak rate.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Texts in a step, over all processes.")] = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep each epoch's state; the same command resumes.")
+    ] = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Fit a model to labelled texts, and print how good it is."""
+    from .._tables import read_descriptions, read_similarity, read_taxonomy
+    from .inputs import read_labelled
+
+    table = read_labelled(file, text_column, label_column, sheet)
+    ancestors = None if taxonomy is None else read_taxonomy(taxonomy)
+    described = None if descriptions is None else read_descriptions(descriptions)
+    matrix = None if similarity is None else read_similarity(similarity)
+    classes = _classes(table, described or {})
+    held_out = None
+    if calibration is not None:
+        held_out = read_labelled(calibration, text_column, label_column, calibration_sheet)
+        _check_calibration(calibration, held_out, table, classes)
+    elif calibration_sheet is not None:
+        raise ValueError("--calibration-sheet needs --calibration.")
+    _check_out(out, encoder=encoder, cache=cache, checkpoint=checkpoint)
+
+    from .. import BeliefClassifier, Encoder, FineTune, guides
+
+    # Under a launcher every process runs this, and the first speaks for all.
+    speaks = os.environ.get("RANK", "0") == "0"
+    tuning = given(epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, checkpoint=checkpoint)
+    classifier = BeliefClassifier(
+        encoder=Encoder(
+            **given(name=encoder, revision=revision, device=device, precision=precision, cache=cache)
+        ),
+        taxonomy=ancestors,
+        descriptions=described,
+        classes=classes,
+        prior=_prior(prior, **given(sigma0=sigma0, similarity=matrix)),
+        guide=None if guide is None else getattr(guides, guide.name)(),
+        psi="auto" if psi is None else psi,
+        finetune=FineTune(**tuning) if finetune or tuning else False,
+        random_state=seed,
+        progress=speaks and not quiet,
+    ).fit(table["text"], table["label"])
+    if held_out is not None:
+        classifier.conformalize(held_out["text"], held_out["label"])
+    classifier.set_params(progress=True).save(out)
+    if speaks:
+        echo(f"Fitted on {len(table):,} texts of {len(classes):,} classes, and saved in {out}.\n")
+        echo(_out_of_fold_scores(classifier, matrix))
+
+
+def _classes(table: pd.DataFrame, descriptions: dict[str, str]) -> list[str]:
+    from .._messages import listing
+
+    if rowless := sorted(set(descriptions) - set(table["label"])):
+        message = f"These classes have no rows, so their descriptions alone define them: {listing(rowless)}."
+        warnings.warn(message, stacklevel=2)
+    return sorted({*table["label"], *descriptions})
+
+
+def _check_calibration(
+    path: Path, held_out: pd.DataFrame, training: pd.DataFrame, classes: list[str]
+) -> None:
+    from .._tables import name_rows
+    from .inputs import describe_labels
+
+    if len(unknown := held_out["label"][~held_out["label"].isin(classes)]):
+        raise ValueError(f"{path} has labels that are not in the training file: {describe_labels(unknown)}.")
+    if len(repeats := held_out.index[held_out["text"].str.strip().isin(training["text"].str.strip())]):
+        warnings.warn(
+            f"{path} repeats training texts in {name_rows(repeats)}. Unless new texts repeat them as "
+            "often, the conformal sets will be too small.",
+            stacklevel=2,
+        )
+
+
+def _check_out(out: Path, **other_folders: str | Path | None) -> None:
+    from .._storage import check_destination
+
+    folder = out.expanduser().resolve()
+    for name, other in given(**other_folders).items():
+        if Path(other).expanduser().resolve().is_relative_to(folder):
+            raise ValueError(f"--{name} must lie outside {out}, which holds only the model.")
+    check_destination(out)
+    nearest = next((parent for parent in folder.parents if parent.exists()), folder)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ValueError(f"Cannot write {out}: {nearest} is not a folder that you may write to.")
+
+
+def _prior(name: PriorName, **options: Any) -> Prior:
+    from .. import priors
+
+    prior = getattr(priors, name.name)()
+    if foreign := [option for option in options if option not in prior.get_params()]:
+        raise ValueError(f"--{foreign[0]} does not apply to --prior {name}.")
+    return prior.set_params(**options)
+
+
+def _out_of_fold_scores(classifier: BeliefClassifier, similarity: pd.DataFrame | None) -> str:
+    from .. import metrics
+    from .._report.wording import score_table
+
+    _, labels, proba = classifier.out_of_fold_
+    if not len(labels):
+        return "No text could be held out, so there are no out-of-fold metrics."
+    scores = metrics.summary(
+        labels, proba, classes=classifier.classes_, taxonomy=classifier.taxonomy, similarity=similarity
+    )
+    return (
+        f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.\n"
+        "They also chose the model's settings, so new texts may score a little worse.\n\n"
+        + score_table({"": scores.to_dict()})
+    )

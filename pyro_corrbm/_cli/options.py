@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class PrecisionName(StrEnum):
+    auto = "auto"
+    float32 = "float32"
+    bfloat16 = "bfloat16"
+
+
+FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="The folder of a saved model.")]
+LabelledFile = Annotated[Path, Argument(metavar="FILE", help=f"Texts and their labels: {FORMATS}.")]
+
+TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
+LabelColumn = Annotated[str, Option(metavar="NAME", help="The column of labels, in any letter case.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="FILE's sheet; by default the first that has the columns.")
+]
+
+EncoderName = Annotated[
+    str | None, Option(metavar="NAME", help="A Hugging Face name or a folder, in place of the default.")
+]
+MovedEncoder = Annotated[
+    str | None, Option(metavar="FOLDER", help="Where the model's encoder is now, if it has moved.")
+]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Such as cpu or cuda; by default CUDA if present.")
+]
+Precision = Annotated[
+    PrecisionName | None, Option(help="The encoder's; auto is bfloat16 where the hardware has it.")
+]
+Cache = Annotated[Path | None, Option(metavar="FOLDER", help="Keep embeddings here between runs.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress bars.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user gave, as plain values. The library's defaults apply to the rest."""
+    return {
+        name: value.value if isinstance(value, StrEnum) else value
+        for name, value in options.items()
+        if value is not None
+    }

@@ -1,0 +1,49 @@
+"""A classifier's predictions for labelled texts, and their scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .. import metrics
+from .._estimator import TextClassifier
+from .._labels import label_indices
+from .._similarity import match_by_label
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    classifier: TextClassifier
+    texts: pd.Series  # indexed by the rows of their file
+    truth: np.ndarray  # [text] class indices
+    proba: np.ndarray  # [text, class]
+    covered: np.ndarray  # [text] whether the conformal set holds the label
+    scores: dict[str, float]
+
+    @classmethod
+    def of(
+        cls,
+        classifier: TextClassifier,
+        texts: pd.Series,
+        labels: pd.Series,
+        level: float,
+        similarity: pd.DataFrame | None = None,
+    ) -> Evaluation:
+        """Scores as in ``metrics.summary``, and those of the conformal sets at ``level``."""
+        classes, taxonomy = classifier.classes_, getattr(classifier, "taxonomy", None)
+        truth = label_indices(labels, classes)
+        if similarity is not None:
+            match_by_label(similarity, classes.tolist())  # refuses a missing class before the slow work
+        parts = [(part.mean, part.conformal_sets(level)) for part in classifier.stream(texts)]
+        proba, sets = map(np.concatenate, zip(*parts, strict=True))
+        covered = sets[np.arange(len(truth)), truth]
+        summary = metrics.summary(labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity)
+        scores = {
+            **summary.to_dict(),
+            "conformal_level": level,
+            "conformal_coverage": float(covered.mean()),
+            "conformal_width": float(sets.sum(1).mean()),
+        }
+        return cls(classifier, texts, truth, proba, covered, scores)

@@ -1,0 +1,83 @@
+"""The report's tables."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from .evaluation import Evaluation
+
+_THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
+_PAIRS, _TEXTS = 10, 15
+_NO_CORRELATION = 0.005  # rounds to 0.00
+
+
+def per_class(evaluation: Evaluation) -> pd.DataFrame:
+    """The lowest F1 first, and last the classes that are neither labelled nor predicted."""
+    classes, truth, predicted = evaluation.classifier.classes_, evaluation.truth, evaluation.proba.argmax(1)
+    indices = np.arange(len(classes))
+    precision, recall, f1, texts = precision_recall_fscore_support(
+        truth, predicted, labels=indices, zero_division=np.nan
+    )
+    mistakes = confusion_matrix(truth, predicted, labels=indices)
+    np.fill_diagonal(mistakes, 0)
+    columns = {
+        "label": classes,
+        "texts": texts.astype(int),
+        "recall": recall,
+        "precision": precision,
+        "f1": f1,
+        "covered": pd.Series(evaluation.covered).groupby(truth).mean().reindex(indices),
+        "mistaken_for": classes[mistakes.argmax(1)],
+        "times": mistakes.max(1),
+    }
+    return pd.DataFrame(columns).sort_values("f1", kind="stable")
+
+
+def answered_above_thresholds(evaluation: Evaluation) -> pd.DataFrame:
+    confidence, wrong = evaluation.proba.max(1), evaluation.proba.argmax(1) != evaluation.truth
+    rows = [
+        (threshold, answered.sum(), answered.mean(), wrong[answered].mean())
+        for threshold in _THRESHOLDS
+        if (answered := confidence >= threshold).any()
+    ]
+    return pd.DataFrame(rows, columns=["threshold", "texts", "share", "risk"])
+
+
+def correlated_pairs(evaluation: Evaluation) -> pd.DataFrame:
+    """The pairs of classes with the strongest correlation, the learned one if there is one. May be empty."""
+    classifier = evaluation.classifier
+    prior, learned = (getattr(classifier, name, None) for name in ("prior_correlation_", "correlation_"))
+    if prior is None:
+        return pd.DataFrame()
+    first, second = np.triu_indices(len(prior), 1)
+    matrices = {"prior": prior} if learned is None else {"prior": prior, "learned": learned}
+    values = pd.DataFrame({name: matrix.to_numpy()[first, second] for name, matrix in matrices.items()})
+    pairs = values.assign(first=classifier.classes_[first], second=classifier.classes_[second])
+    return pairs[values.abs().max(axis=1) >= _NO_CORRELATION].nlargest(_PAIRS, values.columns[-1])
+
+
+def confident_mistakes(evaluation: Evaluation) -> pd.DataFrame:
+    texts = _texts(evaluation)
+    return texts[texts["label"] != texts["predicted"]].nlargest(_TEXTS, "probability")
+
+
+def doubtful_texts(evaluation: Evaluation) -> pd.DataFrame:
+    return _texts(evaluation).nsmallest(_TEXTS, "probability")
+
+
+def _texts(evaluation: Evaluation) -> pd.DataFrame:
+    classes, proba, rows = evaluation.classifier.classes_, evaluation.proba, np.arange(len(evaluation.truth))
+    first, second = np.argsort(-proba, axis=1, kind="stable")[:, :2].T
+    columns = {
+        "row": evaluation.texts.index,
+        "text": evaluation.texts.to_numpy(),
+        "label": classes[evaluation.truth],
+        "label_probability": proba[rows, evaluation.truth],
+        "predicted": classes[first],
+        "probability": proba[rows, first],
+        "runner_up": classes[second],
+        "runner_up_probability": proba[rows, second],
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,53 @@
+"""The metrics' names and meanings in plain words, for the terminal and the page."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    spec: str
+    meaning: str
+
+
+METRICS = {
+    "accuracy": Metric("Accuracy", ".1%", "texts whose likeliest class is their label"),
+    "macro_f1": Metric("Macro-F1", ".3f", "counts every class equally; 1 is best"),
+    "nll": Metric("Log loss", ".3f", "punishes confident mistakes; 0 is best"),
+    "brier": Metric("Brier score", ".3f", "squared error of the probabilities; 0 is best"),
+    "ece": Metric("Calibration error", ".3f", "mean gap between confidence and accuracy (ECE)"),
+    "ece_floor": Metric("Calibration floor", ".3f", "the gap that chance alone leaves on these texts"),
+    "coverage": Metric("Credible coverage", ".1%", "labels among the classes that hold 95% of the belief"),
+    "width": Metric("Credible width", ".2f", "how many classes that takes, on average"),
+    "conformal_coverage": Metric("Conformal coverage", ".1%", "labels in their conformal set; aim {aim:g}%"),
+    "conformal_width": Metric("Conformal width", ".2f", "classes in such a set, on average"),
+    "ranking_accuracy": Metric("Ranking accuracy", ".3f", "related classes rank higher; 0.5 is chance"),
+    "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
+}
+
+
+def number(value: float, spec: str) -> str:
+    return "n/a" if math.isnan(value) else format(value, spec)
+
+
+def score_rows(*scores: Mapping[str, float]) -> list[tuple[str, ...]]:
+    """For each metric that was scored: its name, each model's value, and its meaning."""
+    aim = 100 * scores[0].get("conformal_level", math.nan)
+    return [
+        (name, *(number(model[key], spec) for model in scores), meaning.format(aim=aim))
+        for key, (name, spec, meaning) in METRICS.items()
+        if key in scores[0]
+    ]
+
+
+def score_table(scores: Mapping[str, Mapping[str, float]]) -> str:
+    """Those rows as aligned text, under the models' names if they have any."""
+    rows = ([("", *scores, "")] if any(scores) else []) + score_rows(*scores.values())
+    name_width, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(name_width), *map(str.rjust, values, widths), meaning]).rstrip()
+        for name, *values, meaning in rows
+    )
