@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -74,29 +74,37 @@ class Job:
 
     def _fine_tuned(self, settings: Encoder, finetune: FineTune) -> Fitted:
         from ._training.finetune import FineTuner
+        from ._training.processes import from_first, join, require_same
 
         assert isinstance(self.inputs, list)
-        # A fifth of few rows, a tenth of many.
-        piles = deal(self.labels, int(np.clip(len(self.labels) // 500, 5, 10)), self.seed)
-        if not piles:
+        if np.bincount(self.labels).max() < 2:
             raise ValueError("Fine-tuning needs rows to hold out, but no class has two rows.")
-        held_out = piles[0]
         frozen = settings._load()
-        checkpoint = None
-        if finetune.checkpoint is not None:
-            checkpoint = Checkpoint(finetune.checkpoint, self._fingerprint(frozen, finetune))
+        # Under a launcher every process gets here, and with random_state=None each has its own seed.
+        accelerator = join(frozen.network.model.device)
+        self = replace(self, seed=from_first(self.seed))
+        fingerprint = self._fingerprint(frozen, finetune)
+        require_same(
+            fingerprint,
+            "The processes were given different rows or options. Give each all the rows, in the same order.",
+        )
+        checkpoint = None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint)
+        # A fifth of few rows, a tenth of many.
+        held_out = deal(self.labels, int(np.clip(len(self.labels) // 500, 5, 10)), self.seed)[0]
         held_texts = [self.inputs[row] for row in held_out]
         texts = [self.inputs[row] for row in np.setdiff1d(np.arange(len(self.labels)), held_out)]
 
         with seeded(self.seed):
             rows, truncated = self._rows(frozen, dropout=False)
             with progress_bar(self.progress, "Validating") as bar:
-                recipe = validate(self.recipe, rows, [held_out], bar.update)
+                recipe = from_first(validate(self.recipe, rows, [held_out], bar.update))
             training = rows.without(held_out)
             pair, history = fit(recipe, training)
             precision = settings._precision(str(frozen.network.model.device))
             network = settings._load("float32").network
-            tuner = FineTuner(network, pair, (texts, training.labels), finetune, precision, self.seed)
+            tuner = FineTuner(
+                accelerator, network, pair, (texts, training.labels), finetune, precision, self.seed
+            )
             history += tuner.run((held_texts, rows.labels[held_out]), checkpoint, self.progress)
 
             encoder = LoadedEncoder(tuner.network.frozen(precision), name=None)

@@ -34,7 +34,7 @@ class Checkpoint:
     """Refuses, when made, a folder that holds the state of a run other than ``fingerprint``."""
 
     def __init__(self, folder: str | os.PathLike[str], fingerprint: str) -> None:
-        self._path, self._fingerprint = Path(folder) / "checkpoint.safetensors", fingerprint
+        self._path, self._fingerprint = Path(folder).expanduser() / "checkpoint.safetensors", fingerprint
         self._path.parent.mkdir(parents=True, exist_ok=True)
         if self._path.exists() and self._metadata().get("fingerprint") != fingerprint:
             raise ValueError(
@@ -73,4 +73,8 @@ class Checkpoint:
         progress = Progress(**{**json.loads(self._metadata()["progress"]), "best_state": groups.pop("best")})
         moments = {int(index): state for index, state in groups.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+        # A fused optimiser pairs a parameter with its moments by memory order, which the file has lost.
+        for parameter, state in optimiser.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                state[name] = torch.empty_like(parameter).copy_(state[name])
         return progress

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from torch import Tensor, nn
 
 from .._beliefs import Beliefs
-from .._elbo import EntropyScaledELBO
+from .._elbo import EntropyScaledELBO, Terms
 from .._encoder.encoder import LoadedEncoder
 from .._encoder.network import Network
 from .._messages import progress_bar
@@ -24,6 +24,7 @@ from .._spec import is_auto
 from .calibration import fit_temperature, log_losses
 from .checkpoint import Checkpoint, Progress, snapshot
 from .optimise import Record, record, whitened
+from .processes import copy_from_first, require_same
 from .settings import FineTune
 
 _WARM_UP = 0.1  # share of the steps
@@ -59,24 +60,24 @@ class FineTuner:
     """Trains ``pair`` in place, with a float32 copy of ``network``."""
 
     def __init__(
-        self, network: Network, pair: Pair, training: Labelled, settings: FineTune, precision: str, seed: int
+        self,
+        accelerator: Accelerator,
+        network: Network,
+        pair: Pair,
+        training: Labelled,
+        settings: FineTune,
+        precision: str,
+        seed: int,
     ) -> None:
-        self.network, self.pair = copy.deepcopy(network).requires_grad_(True), pair
-        self.settings, self.seed = settings, seed
-        self.device = network.model.device
+        self.accelerator, self.pair, self.settings, self.seed = accelerator, pair, settings, seed
+        processes = accelerator.num_processes
+        # Under a launcher each process has its own card, whichever the frozen encoder is on.
+        self.device = accelerator.device if processes > 1 else network.model.device
+        self.network = copy.deepcopy(network).to(self.device).requires_grad_(True)
         self.texts, self.labels = [network.clip(text) for text in training[0]], training[1]
         self.lengths = network.token_counts(self.texts)
-        self.accelerator = Accelerator(
-            cpu=self.device.type == "cpu",
-            device_placement=False,
-            # A BERT's pooler plays no part in its sentence embedding.
-            kwargs_handlers=[
-                DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
-            ],
-        )
         bfloat16 = precision == "bfloat16" and self.accelerator.mixed_precision == "no"
         self.objective = Objective(self.network, pair, len(self.texts), bfloat16)
-        processes = self.accelerator.num_processes
         self.batch_size = processes * math.ceil(min(settings.batch_size, len(self.texts)) / processes)
         self.steps_per_epoch = math.ceil(len(self.texts) / self.batch_size)
 
@@ -87,6 +88,10 @@ class FineTuner:
             progress = checkpoint.restore(self.objective, self.optimiser) if checkpoint else None
             if progress is None:
                 progress = Progress(best_loss=self._score(*held_out), best_state=snapshot(self.objective))
+            require_same(
+                progress.epoch,
+                "The machines' checkpoints are from different epochs. Copy one of them to all machines.",
+            )
             try:
                 while self._goes_on(progress):
                     records = self._epoch(progress.epoch, show and self.accelerator.is_main_process)
@@ -98,7 +103,15 @@ class FineTuner:
                     f"Fine-tuning was interrupted; keeping the best state, from epoch {progress.best_epoch}."
                 )
                 warnings.warn(message, stacklevel=2)
+            else:
+                if progress.best_epoch == 0:
+                    warnings.warn(
+                        "No epoch of fine-tuning lowered the held-out log loss, so the encoder is kept as "
+                        "it was. Try another learning_rate or more rows, or finetune=False.",
+                        stacklevel=2,
+                    )
             self.objective.load_state_dict(progress.best_state)
+            self.objective.zero_grad()
             self.pair.cpu().eval()
         self.accelerator.free_memory()
         return progress.history
@@ -107,7 +120,8 @@ class FineTuner:
         rate = self.settings.learning_rate
         width = self.pair.context.n_features - 1
         self.peak_rates = (1e-4 * min(1, 384 / width) if is_auto(rate) else float(rate)), _HEAD_RATE
-        self.pair.to(self.device)
+        # Each process fitted its own head, and rounding alone can turn the axes that it is written in.
+        copy_from_first(self.pair.to(self.device))
         # The prior is the head's penalty, so only the encoder's weights decay.
         groups = [
             {"params": self.network.parameters()},
@@ -150,6 +164,10 @@ class FineTuner:
         inputs = self.network.tokenize([self.texts[row] for row in rows])
         self.optimiser.zero_grad()
         self.accelerator.backward(self.shared(inputs, self.labels[rows].to(self.device)))
+        # The whole batch's terms, so that all processes keep one history and see a divergence together.
+        elbo = self.objective.elbo
+        terms = self.accelerator.reduce(torch.tensor(elbo.terms, device=self.device), "mean")
+        elbo.terms = Terms(*terms.tolist())
 
     def _batches(self, epoch: int) -> np.ndarray:
         """``[step, text]``, the same in every process. The last batch is filled with repeats."""
@@ -165,4 +183,4 @@ class FineTuner:
         vectors, _ = LoadedEncoder(self.network, None).encode(texts)
         modes = Beliefs(self.pair.location(vectors.to(self.device)).cpu())
         loss = log_losses(modes.adjusted(fit_temperature([modes], labels)).mean(), labels).mean()
-        return float(self.accelerator.reduce(loss.to(self.device), "mean"))
+        return float(self.accelerator.reduce(loss.float().to(self.device), "mean"))

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sklearn.base import BaseEstimator
 
+from .._random import RandomState
 from .._spec import require_count, require_positive
 
 
@@ -29,7 +30,11 @@ class FineTune(BaseEstimator):
     patience: int = 2
     checkpoint: str | os.PathLike[str] | None = None
 
-    def check(self) -> None:
+    def check(self, random_state: RandomState) -> None:
         for name in ("epochs", "batch_size", "patience"):
             require_count(name, getattr(self, name))
         require_positive("learning_rate", self.learning_rate, auto=True)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be a folder or None; got {self.checkpoint!r}.")
+        if self.checkpoint is not None and random_state is None:
+            raise ValueError("A fit with random_state=None could never resume its checkpoint; give a seed.")

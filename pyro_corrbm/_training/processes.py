@@ -1,0 +1,38 @@
+"""Keeping the processes of a launcher in step. Without a launcher there is one, and nothing to agree on."""
+
+from __future__ import annotations
+
+import os
+from typing import TypeVar
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.utils import broadcast, broadcast_object_list, gather_object
+from torch import nn
+
+Value = TypeVar("Value")
+
+
+def join(device: torch.device) -> Accelerator:
+    """Meet the other processes. The rest of this module needs that done first."""
+    # A BERT's pooler plays no part in its sentence embedding, and buffers never change in training.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    # Only a launcher needs telling; Accelerate refuses cpu=True once this process has used a GPU.
+    cpu = device.type == "cpu" and "LOCAL_RANK" in os.environ
+    return Accelerator(cpu=cpu, device_placement=False, kwargs_handlers=[sharing])
+
+
+def from_first(value: Value) -> Value:
+    """The first process's value."""
+    return broadcast_object_list([value])[0]
+
+
+def copy_from_first(module: nn.Module) -> None:
+    """Give ``module`` the first process's parameters and buffers."""
+    module.load_state_dict(broadcast({name: t.contiguous() for name, t in module.state_dict().items()}))
+
+
+def require_same(value: str | int, message: str) -> None:
+    """Fail in every process unless all have this value, so that none is left waiting."""
+    if len(set(gather_object([value]))) > 1:
+        raise ValueError(message)
