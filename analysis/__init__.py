@@ -1,0 +1,1 @@
+"""The experiments behind the docs' figures. They use only the package's public names."""

@@ -1,0 +1,29 @@
+"""python -m analysis [STUDY ...]: run what the results lack, then rewrite the docs' tables."""
+
+import argparse
+import warnings
+from importlib import import_module
+
+from .markdown import fill_docs
+
+STUDIES = (
+    "accuracy",
+    "comparison",
+    "decisions",
+    "intervals",
+    "finetuning",
+    "ideas",
+    "encoders",
+    "speed",
+    "scale",
+)
+
+parser = argparse.ArgumentParser(prog="python -m analysis", description=__doc__)
+parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"of {', '.join(STUDIES)}; all by default")
+names = parser.parse_args().studies or STUDIES
+if unknown := sorted(set(names) - set(STUDIES)):
+    parser.error(f"no such study: {', '.join(unknown)}")
+
+warnings.filterwarnings("ignore", ".*(were truncated|not known to cover)")
+for name in names:
+    fill_docs(import_module(f".{name}", __package__).tables())

@@ -1,0 +1,96 @@
+"""The published comparison of BM, CorrBM and MC dropout, on public data with 10 rows a class."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from pyro_corrbm import plots
+
+from .data import ENCODER, MINILM, SETS, dataset, training_rows
+from .markdown import METRICS, ROOT, Tables, cells, estimate
+from .methods import BM, DEFAULT, DROPOUT, LOGISTIC, PUBLISHED, TAXONOMY, WEIGHT_SPACE, build, runs, score
+from .speed import sampling_times
+from .store import CACHE, Record, stored
+
+ROWS = "10 per class"
+METHODS = (PUBLISHED, DEFAULT, WEIGHT_SPACE, BM, LOGISTIC)
+# Each dropout draw is a pass of the encoder, so it is scored on this many test rows, new for each seed.
+DROPOUT_ROWS = {"clinc150": 600, "banking77": 500, "arxiv": 200}
+_SHOWN = (
+    "accuracy",
+    "nll",
+    "ece",
+    "ece_floor",
+    "coverage",
+    "width",
+    "ranking_accuracy",
+    "ranking_cross_listing",
+)
+SETFIT = "SetFit"
+
+
+@stored
+def against_setfit(method: str, seed: int) -> Record:
+    """banking77 with 5 rows a class. The time includes encoding, so no cache is used."""
+    training, test = training_rows("banking77", "5 per class", seed), dataset("banking77").test
+    if method == SETFIT:
+        from .setfit_baseline import SetFit
+
+        classifier = SetFit(MINILM, seed, CACHE / "setfit")
+    else:
+        classifier = build(method, "banking77", seed, clone(ENCODER).set_params(cache=None))
+    start = time.process_time()
+    classifier.fit(training["text"], training["label"])
+    seconds = time.process_time() - start
+    proba = classifier.predict_proba(test["text"])
+    return {**score("banking77", test["label"], proba, classifier.classes_), "core_seconds": seconds}
+
+
+def _table(name: str) -> list[Record]:
+    def row(method: str, test_rows: int | None = None) -> Record:
+        times = [] if method == LOGISTIC else sampling_times(method, name)
+        return {
+            "Method": method + (f" ({test_rows} test rows)" if test_rows else ""),
+            **cells(runs(method, [name], ROWS, test_rows), _SHOWN),
+            "200 draws, ms a text": estimate(1000 * np.array(times), 1),
+        }
+
+    methods = (*METHODS[:2], TAXONOMY, *METHODS[2:]) if name == "clinc150" else METHODS
+    return [*map(row, methods), row(DROPOUT, DROPOUT_ROWS[name]), row(DEFAULT, DROPOUT_ROWS[name])]
+
+
+def _draw_figure() -> None:
+    tidy = [
+        (method, METRICS[metric][0], values.mean(), values.sem())
+        for method in (*METHODS, DROPOUT)
+        for scores in [
+            runs(method, ["clinc150"], ROWS, DROPOUT_ROWS["clinc150"] if method == DROPOUT else None)
+        ]
+        for metric in ("accuracy", "nll", "ece", "ranking_accuracy")
+        for values in [METRICS[metric][1] * scores[metric]]
+    ]
+    figure = plots.comparison(pd.DataFrame(tidy, columns=["classifier", "metric", "mean", "se"]))
+    figure.savefig(ROOT / "docs" / "comparison.png", dpi=110)
+
+
+def tables() -> Tables:
+    result = {f"comparison-{name}": _table(name) for name in SETS}
+    _draw_figure()
+    gain = runs(TAXONOMY, ["clinc150"], ROWS) - runs(BM, ["clinc150"], ROWS)
+    result["taxonomy-gain"] = [
+        {
+            "Paired difference": "taxonomy prior − BM",
+            **cells(gain, ("accuracy", "nll", "ranking_accuracy"), "+"),
+        }
+    ]
+    result["setfit"] = [
+        {"Method": method, **cells(pd.DataFrame([record]), _SHOWN[:3])}
+        | {"Training, core-seconds": f"{record['core_seconds']:.0f}"}
+        for method in (DEFAULT, LOGISTIC, SETFIT)
+        for record in [against_setfit(method, 0)]
+    ]
+    return result

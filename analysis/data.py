@@ -1,0 +1,44 @@
+"""The benchmarks, their rows and their cached embeddings."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import pandas as pd
+
+from pyro_corrbm import Encoder, datasets
+
+from .store import CACHE
+
+SETS = ("clinc150", "banking77", "arxiv")
+SEEDS = (0, 1, 2)
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ENCODER = Encoder(MINILM, precision="float32", cache=CACHE)
+
+
+@cache
+def dataset(name: str) -> datasets.Dataset:
+    return getattr(datasets, name)()
+
+
+def training_rows(name: str, rows: str, seed: int) -> pd.DataFrame:
+    """``rows`` is "all", "<n> per class" or "<n> random"."""
+    data = dataset(name)
+    if rows == "all":
+        return data.train
+    count = int(rows.split()[0])
+    return (
+        data.few_shot(count, seed)
+        if rows.endswith("per class")
+        else data.train.sample(count, random_state=seed)
+    )
+
+
+def validation_rows(name: str, training: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Rows of the training file that are not in ``training``, for choices that must not see test rows."""
+    return dataset(name).train.drop(training.index).sample(count, random_state=0)
+
+
+def descriptions(name: str) -> dict[str, str]:
+    data = dataset(name)
+    return data.descriptions or {label: label.replace("_", " ") for label in data.train["label"].unique()}

@@ -1,0 +1,59 @@
+"""Fine-tuned encoders on all of clinc150, and whether intervals survive fine-tuning."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from pyro_corrbm import BeliefClassifier, FineTune, guides
+
+from .data import ENCODER, dataset
+from .intervals import draw_labels, drawn_weights, interval_cells, interval_scores
+from .markdown import Tables, cells
+from .methods import BM, DEFAULT, DROPOUT, SOFTMAX, build, score
+from .store import CACHE, Record, stored
+
+_SHOWN = ("accuracy", "nll", "ece", "ece_floor", "coverage", "width", "ranking_accuracy")
+
+
+@stored
+def fine_tuned(method: str, seed: int) -> Record:
+    data = dataset("clinc150")
+    # Fine-tuning for MC dropout is fine-tuning with cross-entropy, so the two share a checkpoint.
+    folder = CACHE / "checkpoints" / f"{SOFTMAX if method == DROPOUT else method} {seed}"
+    classifier = build(method, "clinc150", seed).set_params(finetune=FineTune(checkpoint=folder))
+    proba = classifier.fit(data.train["text"], data.train["label"]).predict_proba(data.test["text"])
+    return score("clinc150", data.test["label"], proba, classifier.classes_)
+
+
+@stored
+def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
+    """800 clinc150 texts, relabelled with 8 classes by known weights on the frozen encoder's vectors."""
+    rng = np.random.default_rng(seed)
+    texts = dataset("clinc150").train["text"].sample(1100, random_state=seed).to_numpy()
+    vectors, parents = ENCODER.encode(texts).astype(float), np.repeat(["a", "b"], 4)
+    truth = softmax(vectors @ drawn_weights(vectors.shape[1], parents, 8, rng), axis=1)
+    classifier = BeliefClassifier(
+        encoder=ENCODER,
+        taxonomy=dict(enumerate(parents)),
+        guide=guides.WeightSpace(),
+        finetune=finetune,
+        progress=False,
+    ).fit(texts[:800], draw_labels(truth[:800], rng))
+    return interval_scores(classifier.posterior(texts[800:]), truth[800:])
+
+
+def tables() -> Tables:
+    return {
+        "fine-tuned": [
+            {"Method": method, **cells(pd.DataFrame([fine_tuned(method, 0)]), _SHOWN)}
+            for method in (DEFAULT, SOFTMAX, DROPOUT, BM)
+        ],
+        "fine-tuned-intervals": [
+            {"Encoder": "fine-tuned" if finetune else "frozen", "Classes": heading}
+            | interval_cells([fine_tuned_intervals(finetune, seed) for seed in (1000, 1001, 1002)], scope)
+            for scope, heading in (("all", "all"), ("top", "predicted"))
+            for finetune in (False, True)
+        ],
+    }

@@ -1,0 +1,128 @@
+"""Do intervals hold a known π(x)? Labels are drawn from a linear softmax model with known weights."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from pyro_corrbm import BeliefClassifier, Posterior, guides, priors
+
+from .data import ENCODER, dataset
+from .markdown import Tables, estimate
+from .store import Record, stored
+
+LEVELS = (0.5, 0.9, 0.95)
+_NEW_TEXTS = 300
+# The defaults were developed on lower seeds.
+_FIRST_SEED = 1000
+METHODS: dict[str, dict[str, Any]] = {
+    "WeightSpace": {"guide": guides.WeightSpace()},
+    "Structured": {"guide": guides.Structured()},
+    "Diagonal": {"guide": guides.Diagonal()},
+    "LowRank": {"guide": guides.LowRank()},
+    "BM": {"prior": priors.Dirichlet()},
+}
+
+
+class World(NamedTuple):
+    """The training rows and then the new ones, with their true π."""
+
+    vectors: np.ndarray
+    truth: np.ndarray
+    parents: np.ndarray
+
+
+def drawn_weights(features: int, parents: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """Rows from N(0, σ²P), where siblings have correlation ½."""
+    correlation = (np.eye(len(parents)) + (parents[:, None] == parents)) / 2
+    return sigma * rng.normal(size=(features, len(parents))) @ np.linalg.cholesky(correlation).T
+
+
+def draw_labels(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return rng.multinomial(1, truth).argmax(1)
+
+
+@cache
+def _arxiv() -> tuple[np.ndarray, np.ndarray, LogisticRegression]:
+    data = dataset("arxiv")
+    vectors = ENCODER.encode(data.train["text"]).astype(float)
+    teacher = LogisticRegression(C=10, max_iter=1000).fit(vectors, data.train["label"])
+    return vectors, pd.Series(data.taxonomy)[teacher.classes_].to_numpy(str), teacher
+
+
+def make_world(source: str, sigma: float | None, rows: int, rng: np.random.Generator) -> World:
+    """With no ``sigma``, the truth is a logistic regression fitted to all of arxiv's real labels."""
+    if source == "simulated":
+        vectors, parents = rng.normal(size=(rows + _NEW_TEXTS, 16)), np.repeat(["a", "b"], 4)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    else:
+        pool, parents, teacher = _arxiv()
+        vectors = rng.choice(pool, rows + _NEW_TEXTS, replace=False)
+    if sigma is None:
+        return World(vectors, teacher.predict_proba(vectors), parents)
+    weights = drawn_weights(vectors.shape[1], parents, sigma, rng)
+    return World(vectors, softmax(vectors @ weights, axis=1), parents)
+
+
+def interval_scores(posterior: Posterior, truth: np.ndarray) -> Record:
+    """``truth`` has a column for every class; one that training never saw counts as missed."""
+    seen, scores = truth[:, posterior.classes], {}
+    predicted = np.arange(len(seen)), posterior.mean.argmax(1)
+    for level in LEVELS:
+        lower, upper = posterior.interval(level)
+        held, width = (lower <= seen) & (seen <= upper), upper - lower
+        scores |= {
+            f"held_all_{level}": held.sum() / truth.size,
+            f"width_all_{level}": width.mean(),
+            f"held_top_{level}": held[predicted].mean(),
+            f"width_top_{level}": width[predicted].mean(),
+        }
+    return scores
+
+
+@stored
+def interval_coverage(method: str, source: str, sigma: float | None, rows: int, seed: int) -> Record:
+    rng = np.random.default_rng(seed)
+    world = make_world(source, sigma, rows, rng)
+    classifier = BeliefClassifier(
+        encoder=None, taxonomy=dict(enumerate(world.parents)), progress=False, **METHODS[method]
+    ).fit(world.vectors[:rows], draw_labels(world.truth[:rows], rng))
+    return interval_scores(classifier.posterior(world.vectors[rows:]), world.truth[rows:])
+
+
+def interval_cells(records: list[Record], scope: str) -> Record:
+    frame = pd.DataFrame(records)
+    return {
+        f"{level:.0%}: held, width": f"{estimate(100 * frame[f'held_{scope}_{level}'], 0)}, "
+        f"{frame[f'width_{scope}_{level}'].mean():.3f}"
+        for level in LEVELS
+    }
+
+
+def _rows(method: str, source: str, sigma: float | None, rows: int, draws: int, scope: str) -> Record:
+    records = [interval_coverage(method, source, sigma, rows, _FIRST_SEED + i) for i in range(draws)]
+    truth = f"{source}, " + ("fitted weights" if sigma is None else f"σ = {sigma}")
+    return {"Truth": truth, "Rows": rows, "Guide": method, "Draws": draws, **interval_cells(records, scope)}
+
+
+def tables() -> Tables:
+    main = [("simulated", 4, 100), ("simulated", 4, 1000), ("simulated", 4, 10000), ("arxiv", 8, 800)]
+    stress = [("simulated", 1.5, 1000), ("simulated", 15, 1000), ("arxiv", 20, 800), ("arxiv", None, 800)]
+    result = {}
+    for scope in ("all", "top"):
+        result[f"intervals-{scope}"] = [
+            _rows(method, *world, 20 if method == "WeightSpace" else 3, scope)
+            for method in METHODS
+            for world in main
+        ]
+    result["intervals-stress"] = [
+        {"Classes": heading, **_rows("WeightSpace", *world, 3, scope)}
+        for scope, heading in (("all", "all"), ("top", "predicted"))
+        for world in stress
+    ]
+    return result
