@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
+import torch
+
 from ._encoder import DEFAULT_ENCODER
 from ._estimator import EncoderOption, TextClassifier
+from ._fitting import Job
 from ._pair import Recipe
-from ._random import RandomState
+from ._random import RandomState, seeded
 from ._spec import require_count
 from ._training.settings import FineTune
 from .guides._point import Point
@@ -63,11 +69,17 @@ class DropoutClassifier(SoftmaxClassifier):
         )
         self.draws = draws
 
-    def _recipe(self) -> Recipe:
+    def _job(self, X: Any, y: Any) -> Job:
         require_count("draws", self.draws)
         if self.encoder is None:
             raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
-        return super()._recipe()
-
-    def _dropout_draws(self) -> int:
-        return self.draws
+        job, encoder = super()._job(X, y), self._part("encoder")
+        # Tried and not read from the configuration, whose names for dropout differ by architecture.
+        with seeded(0):
+            first, second = encoder._load().encode_with_dropout(job.inputs[:1], 2)[0]
+        if torch.equal(first, second):
+            raise ValueError(
+                f"The encoder {str(encoder.name)!r} has no dropout, so every draw would be the same. "
+                "Choose an encoder that has, or use SoftmaxClassifier."
+            )
+        return replace(job, dropout_draws=int(self.draws))

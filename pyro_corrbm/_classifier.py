@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -45,7 +45,7 @@ class BeliefClassifier(TextClassifier):
         encoder: EncoderOption = DEFAULT_ENCODER,
         taxonomy: Mapping[Any, Any] | pd.Series | None = None,
         descriptions: Mapping[Any, Any] | pd.Series | None = None,
-        classes: Iterable[Hashable] | None = None,
+        classes: Collection[Hashable] | None = None,
         prior: Prior | None = None,
         guide: Guide | None = None,
         psi: float | Literal["auto"] = "auto",
@@ -94,9 +94,8 @@ class BeliefClassifier(TextClassifier):
 
     def _knowledge(self, labels: np.ndarray, dimension: int | None) -> Knowledge:
         knowledge = gather(labels, self.classes, self.taxonomy, self.descriptions, dimension)
-        if len(knowledge.classes) > len(set(labels)) and not getattr(
-            self._part("prior"), "description_weight", 0
-        ):
+        has_rowless = len(knowledge.classes) > len(set(labels))
+        if has_rowless and not getattr(self._part("prior"), "description_weight", 0):
             raise ValueError(
                 "Classes with no rows need a prior with a description_weight, such as the default."
             )
@@ -139,9 +138,11 @@ class BeliefClassifier(TextClassifier):
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])
         if not self.__sklearn_is_fitted__():
             return text
+        rows = int(self._fitted.pair.context.counts.sum())
         return (
-            f"{text}\nfitted on {int(self._fitted.pair.context.counts.sum())} rows of {len(self.classes_)} classes:\n"
-            f"    prior_={_describe(self.prior_)}\n    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}"
+            f"{text}\nfitted on {rows} rows of {len(self.classes_)} classes:\n"
+            f"    prior_={_describe(self.prior_)}\n"
+            f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}"
         )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:

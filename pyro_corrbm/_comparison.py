@@ -5,19 +5,31 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.base import clone
-from sklearn.model_selection import train_test_split
 
 from . import metrics
+from ._baselines import DropoutClassifier
 from ._estimator import TextClassifier
 from ._inputs import as_labels, as_texts, as_vectors
 from ._labels import label_indices
 from ._messages import progress_bar
 from ._spec import require_count
+
+_TEST_SHARE = 0.3
+
+
+class _Data(NamedTuple):
+    inputs: np.ndarray
+    labels: np.ndarray
+
+    def subset(self, rows: np.ndarray) -> _Data:
+        return _Data(self.inputs[rows], self.labels[rows])
 
 
 def compare(
@@ -36,79 +48,101 @@ def compare(
     """Fit a copy of each named classifier once a seed, and score it with ``metrics.summary``.
 
     A seed sets each classifier's ``random_state`` and picks the rows, which all classifiers share.
-    Texts are encoded once for all that have the same frozen encoder, so the times leave that out
-    after the first fit.
+    Texts are encoded once for all that have the same frozen encoder, and ``fit_seconds`` leaves that
+    out. Any scikit-learn classifier with ``predict_proba`` can take part; it gets ``X`` as it is.
 
-    :param X_test, y_test: the rows to score; by default each seed holds out 30% of ``X``.
+    :param X_test, y_test: the rows to score; by default each seed holds out 30% of each class.
     :param seeds: how many, or which.
     :param per_class: train on at most this many rows of each class.
     :param taxonomy, similarity: what to score the ranking against.
     :return: the columns ``classifier``, ``metric``, ``mean``, ``se`` (over seeds) and ``seeds``.
     """
-    inputs = _as_array(X)
-    labels = as_labels(y, len(inputs))
+    if not isinstance(classifiers, Mapping):
+        raise TypeError(f"classifiers must map names to classifiers; got {type(classifiers).__name__}.")
     if (X_test is None) != (y_test is None):
         raise ValueError("Give both X_test and y_test, or neither.")
-    if X_test is not None:
-        test_inputs = _as_array(X_test)
-        test_labels = as_labels(y_test, len(test_inputs))
-        label_indices(test_labels, np.unique(labels))
     if per_class is not None:
         require_count("per_class", per_class)
-    seed_list = list(seeds) if isinstance(seeds, Iterable) else list(range(seeds))
-    if not classifiers or not seed_list:
+    if not isinstance(seeds, Iterable):
+        require_count("seeds", seeds)
+        seeds = range(seeds)
+    data, test = _data(X, y), None if X_test is None else _data(X_test, y_test)
+    if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
+        raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
+    seeds = list(seeds)
+    if not classifiers or not seeds:
         raise ValueError("There is nothing to compare: give at least one classifier and one seed.")
-    classes = np.unique(labels)
-    # Checks the taxonomy and the matrix now, and not after the first fit.
-    metrics.summary(classes, np.eye(len(classes)), classes=classes, taxonomy=taxonomy, similarity=similarity)
+    summary = partial(metrics.summary, taxonomy=taxonomy, similarity=similarity)
+    for name, classifier in classifiers.items():  # a mistake in the last must not cost the others' fits
+        classes = _checked_classes(name, classifier, data)
+        label_indices((test or data).labels, classes)
+        summary(classes, np.eye(len(classes)), classes=classes)
 
-    scores = []
-    with tempfile.TemporaryDirectory() as cache:
-        prepared = {name: _with_cache(classifier, cache) for name, classifier in classifiers.items()}
-        with progress_bar(progress, "Comparing", len(seed_list) * len(prepared)) as bar:
-            for seed in seed_list:
-                rows = np.random.default_rng(seed).permutation(len(labels))
-                if X_test is None:
-                    rows, held_out = train_test_split(
-                        rows, test_size=0.3, stratify=labels[rows], random_state=seed
-                    )
-                    test_inputs, test_labels = inputs[held_out], labels[held_out]
-                if per_class is not None:
-                    rows = rows[pd.Series(rows).groupby(labels[rows]).cumcount() < per_class]
-                for name, template in prepared.items():
-                    classifier = clone(template)
-                    if "random_state" in classifier.get_params():
-                        classifier.set_params(random_state=seed)
-                    start = time.perf_counter()
-                    classifier.fit(inputs[rows], labels[rows])
-                    seconds = time.perf_counter() - start
-                    proba = classifier.predict_proba(test_inputs)
-                    summary = metrics.summary(
-                        test_labels,
-                        proba,
-                        classes=classifier.classes_,
-                        taxonomy=taxonomy,
-                        similarity=similarity,
-                    )
-                    scores += [(name, *score) for score in {**summary, "fit_seconds": seconds}.items()]
-                    bar.update()
-    grouped = pd.DataFrame(scores, columns=["classifier", "metric", "value"]).groupby(
-        ["classifier", "metric"], sort=False
-    )
-    return grouped["value"].agg(mean="mean", se="sem", seeds="count").reset_index()
+    rows = []
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        progress_bar(progress, "Comparing", len(seeds) * len(classifiers)) as bar,
+    ):
+        for seed in seeds:
+            training, scoring = _split(data, test, per_class, seed)
+            for name, template in classifiers.items():
+                classifier = _seeded_copy(template, seed)
+                _encode_ahead(classifier, training.inputs, cache)
+                start = time.perf_counter()
+                classifier.fit(*training)
+                seconds = time.perf_counter() - start
+                proba = classifier.predict_proba(scoring.inputs)
+                scores = summary(scoring.labels, proba, classes=classifier.classes_)
+                rows += [(name, *score) for score in {**scores, "fit_seconds": seconds}.items()]
+                bar.update()
+    table = pd.DataFrame(rows, columns=["classifier", "metric", "value"])
+    values = table.groupby(["classifier", "metric"], sort=False)["value"]
+    return values.agg(mean="mean", se="sem", seeds="count").reset_index()
 
 
-def _as_array(X: Any) -> np.ndarray:
-    is_matrix = isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 1
-    if is_matrix or (getattr(X, "ndim", 1) == 2 and X.shape[1] > 1):
-        return as_vectors(X).numpy()
-    return np.array(as_texts(X), dtype=object)
+def _data(X: Any, y: Any) -> _Data:
+    if isinstance(X, pd.Series | pd.DataFrame):
+        X = X.to_numpy()
+    elif torch.is_tensor(X):
+        X = as_vectors(X).numpy()
+    first: Any = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None
+    holds_vectors = np.ndim(first) == 1 and not any(isinstance(value, str) for value in first)
+    inputs = as_vectors(list(X)).numpy() if holds_vectors else np.array(as_texts(X), dtype=object)
+    return _Data(inputs, as_labels(y, len(inputs)))
 
 
-def _with_cache(classifier: Any, cache: str) -> Any:
-    copy = clone(classifier)
-    if isinstance(copy, TextClassifier):
-        copy._recipe().check()
-        if copy.encoder is not None and copy._part("encoder").cache is None:
-            copy.set_params(encoder__cache=cache)
-    return copy
+def _checked_classes(name: str, classifier: Any, data: _Data) -> np.ndarray:
+    """The classes that it will predict, after the checks that its fit would make."""
+    if not hasattr(classifier, "predict_proba"):
+        raise TypeError(f"The classifier {name!r} has no predict_proba.")
+    if isinstance(classifier, TextClassifier):
+        return clone(classifier)._job(*data).knowledge.classes
+    return np.unique(data.labels)
+
+
+def _split(data: _Data, test: _Data | None, per_class: int | None, seed: int) -> tuple[_Data, _Data]:
+    """The rows to train on and to score. Every class keeps a row to train on."""
+    order = np.random.default_rng(seed).permutation(len(data.labels))
+    by_class = pd.Series(order).groupby(data.labels[order])
+    place = by_class.cumcount().to_numpy()  # within its class
+    if test is None:
+        place = place - np.rint(_TEST_SHARE * by_class.transform("size").to_numpy())
+        if (place >= 0).all():
+            raise ValueError("No class has two rows, so none can be held out. Give X_test and y_test.")
+        test = data.subset(order[place < 0])
+    return data.subset(order[(place >= 0) & (place < (per_class or np.inf))]), test
+
+
+def _seeded_copy(classifier: Any, seed: int) -> Any:
+    names = [name for name in classifier.get_params() if name.split("__")[-1] == "random_state"]
+    return clone(classifier).set_params(**dict.fromkeys(names, seed))
+
+
+def _encode_ahead(classifier: Any, texts: np.ndarray, cache: str) -> None:
+    """Fill a shared cache before the clock starts, so that the first classifier does not pay for all."""
+    if not isinstance(classifier, TextClassifier) or classifier.encoder is None:
+        return
+    if classifier._part("encoder").cache is None:
+        classifier.set_params(encoder__cache=cache)
+    if not isinstance(classifier, DropoutClassifier):  # whose passes are never cached
+        classifier._part("encoder")._load().encode(texts.tolist(), classifier.progress)

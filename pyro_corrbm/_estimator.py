@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, Self
@@ -56,9 +56,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _knowledge(self, labels: np.ndarray, dimension: int | None) -> Knowledge:
         return replace(gather(labels, None, None, None, dimension), descriptions=None)
 
-    def _dropout_draws(self) -> int:
-        return 0
-
     def _part(self, name: str) -> Any:
         """The object that an option stands for, such as an Encoder for a name; None if there is none."""
         value = getattr(self, name)
@@ -81,13 +78,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on texts, or on vectors with ``encoder=None``, and their string or integer labels."""
+        job = self._job(X, y)
+        self._fitted_state = job.run()
+        self._report_truncation(self.n_truncated_, len(job.inputs))
+        return self
+
+    def _job(self, X: Any, y: Any) -> Job:
+        """All the checks of a fit, and none of its slow work."""
         encoder, finetune, recipe = self._part("encoder"), self._part("finetune"), self._recipe()
         if not isinstance(encoder, Encoder | None):
             raise TypeError(f"encoder must be a name, a folder, an Encoder or None; got {encoder!r:.80}.")
         if not isinstance(finetune, FineTune | None):
             raise TypeError(f"finetune must be True, False or a FineTune; got {finetune!r}.")
         if finetune is not None:
-            finetune.check()
+            finetune.check(self.random_state)
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         recipe.check()
@@ -95,20 +99,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         labels = as_labels(y, len(inputs))
         knowledge = self._knowledge(labels, inputs.shape[1] if isinstance(inputs, Tensor) else None)
         recipe.prior.check_classes(knowledge.classes.tolist(), knowledge.sources)
-        self._fitted_state = Job(
+        return Job(
             inputs=inputs,
             labels=label_indices(labels, knowledge.classes),
             knowledge=knowledge,
             recipe=recipe,
             encoder=encoder,
             finetune=finetune,
-            dropout_draws=self._dropout_draws(),
+            dropout_draws=0,
             calibrate=self.calibrate,
             seed=as_seed(self.random_state),
             progress=self.progress,
-        ).run()
-        self._report_truncation(self.n_truncated_, len(inputs))
-        return self
+        )
 
     def posterior(self, X: Any, *, class_shares: Any = None) -> Posterior:
         """The posterior over each text's class probabilities.
@@ -127,16 +129,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """Posteriors for chunks of any iterable of texts, in memory that does not grow with their number."""
         require_count("chunk_size", chunk_size)
         fitted, shift = self._fitted, self._fitted.shift(class_shares)
-        if isinstance(X, str | pd.DataFrame):  # iterating would give letters or column names
+        if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
             X = fitted.checked(X)
-        remaining, done, truncated = iter(X), 0, 0
-        with progress_bar(self.progress, "Predicting", len(X) if hasattr(X, "__len__") else None) as bar:
-            while chunk := list(islice(remaining, chunk_size)):
-                posterior = fitted.posterior(fitted.checked(chunk, done), shift, self.progress)
-                done, truncated = done + len(chunk), truncated + posterior.n_truncated
-                bar.update(len(chunk))
-                yield posterior
-        self._report_truncation(truncated, done)
+        remaining, total = iter(X), len(X) if isinstance(X, Sized) else None
+
+        def posteriors() -> Iterator[Posterior]:  # apart, so that the checks above run at the call
+            done, truncated = 0, 0
+            with progress_bar(self.progress, "Predicting", total) as bar:
+                while chunk := list(islice(remaining, chunk_size)):
+                    posterior = fitted.posterior(fitted.checked(chunk, done), shift, self.progress)
+                    done, truncated = done + len(chunk), truncated + posterior.n_truncated
+                    bar.update(len(chunk))
+                    yield posterior
+            self._report_truncation(truncated, done)
+
+        return posteriors()
 
     def predict_proba(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
         """The posterior mean, ``[text, class]`` in the order of ``classes_``."""
@@ -187,7 +194,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self._fitted.held_out.abstention_threshold(error_rate)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a folder, atomically. A folder that holds anything else is refused."""
+        """Write the model to a folder, atomically. The folder must be new, empty or an earlier model."""
         write_model(path, type(self).__name__, self.get_params(deep=False), self._fitted)
 
     def _report_truncation(self, truncated: int, texts: int) -> None:

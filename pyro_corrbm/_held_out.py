@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from ._messages import listing, require_level
+from ._messages import listing, require_level, warn
 from .metrics import risk_coverage
 
 
@@ -38,10 +37,9 @@ class HeldOut:
         limits = np.array([_conformal_quantile(group, level) for group in groups])
         if np.isinf(limits).any():
             which = f"the classes {listing(classes[np.isinf(limits)])}" if per_class else "all classes"
-            warnings.warn(
+            warn(
                 f"Too few calibration rows: level {level} needs {_rows_needed(level)}"
-                f"{' of each class' if per_class else ''}, so every set holds {which}.",
-                stacklevel=3,
+                f"{' of each class' if per_class else ''}, so every set holds {which}."
             )
         return 1 - proba <= limits
 
@@ -49,10 +47,9 @@ class HeldOut:
         require_level("false_alarm_rate", false_alarm_rate)
         threshold = _conformal_quantile(self.novelty, 1 - false_alarm_rate)
         if math.isinf(threshold):
-            warnings.warn(
+            warn(
                 f"Too few calibration rows: a false-alarm rate of {false_alarm_rate} needs "
-                f"{_rows_needed(1 - false_alarm_rate)}, so no text will be flagged.",
-                stacklevel=3,
+                f"{_rows_needed(1 - false_alarm_rate)}, so no text will be flagged."
             )
         return threshold
 
@@ -64,9 +61,8 @@ class HeldOut:
             safe = curve[(curve["risk"] * curve["count"] + 1) / (curve["count"] + 1) <= error_rate]
             if len(safe):
                 return float(safe["threshold"].min())
-        warnings.warn(
+        warn(
             f"No threshold keeps the error rate within {error_rate} on the {len(self.labels)} calibration "
-            "rows, so every text is left to a person.",
-            stacklevel=3,
+            "rows, so every text is left to a person."
         )
         return math.inf

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from ._inputs import as_labels, as_vectors
-from ._labels import ancestor_paths
-from ._messages import listing
+from ._labels import ancestor_paths, by_label
+from ._messages import listing, warn
 
 # Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
 MAX_CLASSES = 2000
@@ -37,7 +36,7 @@ def gather(
 ) -> Knowledge:
     """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
     present = np.unique(labels)
-    classes = present if declared is None else np.unique(as_labels(declared))
+    classes = present if declared is None else np.unique(as_labels(declared, what="classes"))
     if undeclared := sorted(set(present.tolist()) - set(classes.tolist())):
         raise ValueError(f"Labels missing from classes=: {listing(undeclared)}.")
     if len(present) < 2:
@@ -48,12 +47,11 @@ def gather(
         )
 
     names = classes.tolist()
-    given = {} if descriptions is None else dict(descriptions.items())
+    given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")
     if unused := [label for label in given if label not in names]:
-        warnings.warn(
+        warn(
             f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
-            "To predict them, declare all classes with classes=.",
-            stacklevel=3,
+            "To predict them, declare all classes with classes=."
         )
     rowless = sorted(set(names) - set(present.tolist()))
     if undescribed := [label for label in rowless if label not in given]:
@@ -85,4 +83,10 @@ def _vectors(classes: list[Any], given: dict[Any, Any], dimension: int) -> Tenso
         raise ValueError("With encoder=None, give each description as a vector from the same encoder as X.")
     if missing := [label for label in classes if label not in given]:
         raise ValueError(f"Classes missing from the descriptions: {listing(missing)}.")
-    return as_vectors(np.stack([given[label] for label in classes]), dimension)
+    vectors = [np.asarray(given[label], dtype=float) for label in classes]
+    valid = [vector.shape == (dimension,) and np.isfinite(vector).all() for vector in vectors]
+    if bad := [label for label, ok in zip(classes, valid, strict=True) if not ok]:
+        raise ValueError(
+            f"The descriptions of these classes are not {dimension} finite numbers: {listing(bad)}."
+        )
+    return as_vectors(vectors)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from sklearn.base import clone
@@ -22,7 +25,7 @@ from ._options import UsersOwn, from_json
 from ._pair import Pair, Recipe
 from ._random import seeded
 from ._spec import Context
-from ._storage import SCALARS, data_file, read_model
+from ._storage import SCALARS, EncoderRecord, data_file, read_model
 from .guides import Guide
 from .priors import Prior
 
@@ -36,7 +39,7 @@ def load(
     guide: Guide | None = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
-    precision: str | None = None,
+    precision: Literal["auto", "float32", "bfloat16"] | None = None,
     cache: str | os.PathLike[str] | None = None,
 ) -> Any:
     """The classifier that ``save`` wrote. Nothing is unpickled, and no name in the files is imported.
@@ -46,39 +49,60 @@ def load(
     :param device, precision, cache: as for :class:`Encoder`; ``precision`` defaults to the fit's option.
     """
     folder = Path(path).expanduser()
-    try:
-        manifest, tensors = read_model(folder)
+    manifest, tensors = read_model(folder)
+    with _reporting_damage(folder):
         options, recipe = (
-            {k: from_json(v) for k, v in manifest[part].items()} for part in ("options", "recipe")
+            {name: from_json(value) for name, value in manifest[part].items()}
+            for part in ("options", "recipe")
         )
         for name, given in (("prior", prior), ("guide", guide)):
             recipe[name] = _own_part(name, recipe[name], given)
             if isinstance(options.get(name), UsersOwn):
                 options[name] = _own_part(name, options[name], given)
         classifier: TextClassifier = _CLASSIFIERS[manifest["classifier"]](**options)
-        classes = as_labels(manifest["classes"])
-        context = Context(classes=tuple(classes.tolist()), **tensors["context"])
-        with seeded(0):  # a user's module may draw its starting values
-            pair = Pair(Recipe(**recipe), context, FeatureMap(context.n_features - 1))
-        pair.load_state_dict(tensors["pair"])
-        loaded = None
-        if manifest["encoder"] is not None:
-            precision = precision or classifier._part("encoder").precision
-            loaded = _encoder(
-                folder, manifest["encoder"], encoder, device=device, precision=precision, cache=cache
-            )
-        classifier._fitted_state = Fitted(
-            classes=classes,
-            pair=pair.eval(),
-            encoder=loaded,
-            history=pd.DataFrame(manifest["history"]),
-            out_of_fold=_held_out(tensors["out_of_fold"]),
-            conformal=_held_out(tensors["conformal"]) if "conformal" in tensors else None,
-            **{name: manifest[name] for name in SCALARS},
-        )
+        fitted = _without_encoder(manifest, tensors, Recipe(**recipe))
+        record = None if manifest["encoder"] is None else EncoderRecord(**manifest["encoder"])
+
+    if record is not None:
+        if options["encoder"] is not None:  # so that a refit finds and runs the encoder in the same way
+            changes = {"name": encoder, "device": device, "precision": precision, "cache": cache}
+            classifier.set_params(**{f"encoder__{k}": v for k, v in changes.items() if v is not None})
+            precision = classifier._part("encoder").precision
+        settings = Encoder(device=device, precision=precision or "auto", cache=cache)
+        fitted = replace(fitted, encoder=_encoder(folder, record, encoder, settings))
+    classifier._fitted_state = fitted
+    return classifier
+
+
+@contextmanager
+def _reporting_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise ValueError(f"The model in {folder} is damaged: {error} is missing or unknown.") from error
-    return classifier
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"The model in {folder} is damaged, or a prior or guide of your own has changed: {error}"
+        ) from error
+
+
+def _without_encoder(
+    manifest: dict[str, Any], tensors: dict[str, dict[str, Tensor]], recipe: Recipe
+) -> Fitted:
+    classes = as_labels(manifest["classes"], what="classes")
+    context = Context(classes=tuple(classes.tolist()), **tensors["context"])
+    with seeded(0):  # a user's module may draw its starting values
+        pair = Pair(recipe, context, FeatureMap(context.n_features - 1))
+    pair.load_state_dict(tensors["pair"])
+    return Fitted(
+        classes=classes,
+        pair=pair.eval(),
+        encoder=None,
+        history=pd.DataFrame(manifest["history"]),
+        out_of_fold=_held_out(tensors["out_of_fold"]),
+        conformal=_held_out(tensors["conformal"]) if "conformal" in tensors else None,
+        **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
+    )
 
 
 def _own_part(name: str, saved: Any, given: Any) -> Any:
@@ -93,13 +117,14 @@ def _own_part(name: str, saved: Any, given: Any) -> Any:
     return clone(given).set_params(**saved.options)
 
 
-def _encoder(folder: Path, saved: dict[str, Any], moved_to: Any, **settings: Any) -> LoadedEncoder:
-    fine_tuned = "folder" in saved
-    name = data_file(folder, saved["folder"]) if fine_tuned else moved_to or saved["name"]
-    loaded = Encoder(
-        name, saved["revision"], prompt=saved["prompt"], max_length=saved["max_length"], **settings
-    )._load()
-    return LoadedEncoder(loaded.network, None, loaded.cache) if fine_tuned else loaded
+def _encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
+    settings = replace(settings, revision=record.revision, prompt=record.prompt, max_length=record.max_length)
+    if record.folder is not None:
+        return replace(replace(settings, name=data_file(folder, record.folder))._load(), name=None)
+    try:
+        return replace(settings, name=moved_to or str(record.name))._load()
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
 
 
 def _held_out(tensors: dict[str, Tensor]) -> HeldOut:

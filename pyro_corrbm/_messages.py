@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Iterable
 
@@ -26,6 +27,14 @@ def progress_bar(show: bool, task: str, total: int | None = None) -> tqdm:
     return tqdm(desc=task, total=total, disable=not show, delay=2, leave=False)
 
 
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in this package or scikit-learn the call was made."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in (__package__, "sklearn", "joblib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
 def warn_of_truncation(truncated: int, texts: int, limit: int) -> None:
     if truncated:
-        warnings.warn(f"{truncated} of {texts} texts were truncated to {limit} tokens.", stacklevel=3)
+        warn(f"{truncated} of {texts} texts were truncated to {limit} tokens.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -39,6 +40,8 @@ class UsersOwn(NamedTuple):
 
 
 def to_json(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None  # a blank cell of a table; JSON has no NaN
     if value is None or isinstance(value, str | bool | int | float):
         return value
     if isinstance(value, os.PathLike):
@@ -63,9 +66,12 @@ def to_json(value: Any) -> Any:
 
 
 def _is_plain(value: Any) -> bool:
+    """Whether the value comes back from JSON as it went in."""
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
-    return value is None or np.isscalar(value)
+    return value is None or isinstance(value, pd.DataFrame) or np.isscalar(value)
 
 
 def from_json(value: Any) -> Any:

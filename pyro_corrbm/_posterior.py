@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from ._beliefs import MEAN_DRAWS, Beliefs
 from ._held_out import HeldOut
-from ._messages import require_level
+from ._messages import require_level, warn
 from ._random import RandomState, as_seed, seeded
 from ._sets import credible_sets
 from ._spec import require_count
@@ -23,16 +22,17 @@ from ._spec import require_count
 _INTERVAL_DRAWS = 2048
 
 
+@dataclass(frozen=True)
 class Caveat:
-    """A warning that is given once, however many posteriors share it."""
+    """A warning that is given once, however many posteriors share the set ``given``."""
 
-    def __init__(self, message: str | None) -> None:
-        self.message, self._given = message, False
+    message: str | None
+    given: set[str] = field(default_factory=set)
 
     def warn(self) -> None:
-        if self.message and not self._given:
-            self._given = True
-            warnings.warn(self.message, stacklevel=3)
+        if self.message and self.message not in self.given:
+            self.given.add(self.message)
+            warn(self.message)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,6 +55,7 @@ class Posterior:
     _draw_prior: Callable[[Tensor, int], Tensor]
     _held_out: HeldOut
     _caveat: Caveat
+    _unshifted: Beliefs | None = None  # the beliefs before class_shares, if those were given
 
     def __len__(self) -> int:
         return len(self.novelty)
@@ -63,13 +64,14 @@ class Posterior:
         return f"Posterior({len(self)} texts, {len(self.classes)} classes)"
 
     def __getitem__(self, rows: Any) -> Posterior:
-        index = np.atleast_1d(np.arange(len(self))[rows])
+        index = np.array(np.arange(len(self))[rows], ndmin=1)  # a copy, as torch refuses reversed views
         return replace(
             self,
             texts=None if self.texts is None else self.texts[index],
             novelty=self.novelty[index],
             _beliefs=self._beliefs[index],
             _vectors=self._vectors[index],
+            _unshifted=None if self._unshifted is None else self._unshifted[index],
         )
 
     @cached_property
@@ -114,8 +116,10 @@ class Posterior:
         return credible_sets(self.mean, level)
 
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
-        """See :meth:`BeliefClassifier.conformal_sets`."""
-        return self._held_out.conformal_sets(self.mean, self.classes, level, per_class)
+        """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
+        # The guarantee needs these texts to be scored just as the calibration rows were.
+        proba = self.mean if self._unshifted is None else self._unshifted.mean().numpy()
+        return self._held_out.conformal_sets(proba, self.classes, level, per_class)
 
     def uncertainty(self) -> pd.DataFrame:
         """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference."""

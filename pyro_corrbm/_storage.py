@@ -12,7 +12,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock
@@ -27,14 +27,25 @@ from ._options import to_json
 
 FORMAT, FORMAT_VERSION = "pyro-corrbm", 1
 MANIFEST = "model.json"
-SCALARS = ("temperature", "widening", "dropout_draws", "seed", "n_truncated")
+SCALARS = {"temperature": float, "widening": float, "dropout_draws": int, "seed": int, "n_truncated": int}
+_SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
+
+
+class EncoderRecord(NamedTuple):
+    """What decides the embeddings. A fine-tuned encoder has a ``folder`` in the model, and no ``name``."""
+
+    revision: str | None
+    prompt: str
+    max_length: int
+    name: str | None = None
+    folder: str | None = None
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
     """Refuse a path that holds anything but a saved model."""
     folder = Path(path).expanduser()
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(map(_is_left_by_a_save, folder.iterdir()))):
         return
     try:
         _read_manifest(folder)
@@ -42,11 +53,17 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
 
 
+def _is_left_by_a_save(file: Path) -> bool:
+    return file.name.startswith(_SCRATCH) or bool(_DATA_FILE.fullmatch(file.name))
+
+
 def write_model(path: str | os.PathLike[str], kind: str, options: dict[str, Any], fitted: Fitted) -> None:
     folder = Path(path).expanduser().resolve()
     check_destination(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+    # An existing folder may be a mounted volume, or the only place that the user can write to.
+    beside = folder if folder.exists() else folder.parent
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=beside) as scratch:
         staged = Path(scratch) / "model"
         staged.mkdir()
         recipe = fitted.pair.recipe
@@ -58,7 +75,7 @@ def write_model(path: str | os.PathLike[str], kind: str, options: dict[str, Any]
             "classes": fitted.classes.tolist(),
             "encoder": _stage_encoder(fitted, staged),
             "tensors": _stage_tensors(fitted, staged),
-            **{name: getattr(fitted, name) for name in SCALARS},
+            **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
             "recipe": {name: to_json(value) for name, value in vars(recipe).items()},
             "options": {name: to_json(value) for name, value in options.items()},
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
@@ -98,13 +115,13 @@ def _stage_encoder(fitted: Fitted, staged: Path) -> dict[str, Any] | None:
     if fitted.encoder is None:
         return None
     network = fitted.encoder.network
-    record = {"revision": network.revision, "prompt": network.prompt, "max_length": network.max_length}
-    if fitted.encoder.name is not None:
-        return {"name": fitted.encoder.name, **record}
-    network.model.save(str(staged / "encoder"), create_model_card=False)
-    revision = folder_revision(staged / "encoder")
-    folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
-    return {"folder": folder.name, **record, "revision": revision}
+    record = EncoderRecord(network.revision, network.prompt, network.max_length, fitted.encoder.name)
+    if record.name is None:
+        network.model.save(str(staged / "encoder"), create_model_card=False)
+        revision = folder_revision(staged / "encoder")
+        folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
+        record = record._replace(revision=revision, folder=folder.name)
+    return record._asdict()
 
 
 def _commit(staged: Path, folder: Path) -> None:
@@ -113,8 +130,11 @@ def _commit(staged: Path, folder: Path) -> None:
         return
     data = {file.name for file in staged.iterdir()} - {MANIFEST}
     for name in data:
-        if (staged / name).is_file() or not (folder / name).exists():
-            (staged / name).replace(folder / name)
+        if (folder / name).is_dir():
+            if folder_revision(folder / name) == folder_revision(staged / name):
+                continue
+            shutil.rmtree(folder / name)  # damaged, since its name is its hash
+        (staged / name).replace(folder / name)
     (staged / MANIFEST).replace(folder / MANIFEST)
     for file in folder.iterdir():
         if _DATA_FILE.fullmatch(file.name) and file.name not in data:
@@ -124,12 +144,14 @@ def _commit(staged: Path, folder: Path) -> None:
 def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
     """The manifest, and the tensors by group and name."""
     manifest = _read_manifest(folder)
+    if not isinstance(manifest.get("format_version"), int):
+        raise ValueError(f"{folder / MANIFEST} is damaged: it has no format version.")
     if manifest["format_version"] > FORMAT_VERSION:
         raise ValueError(
             f"The model in {folder} has format version {manifest['format_version']}, which is newer than "
             f"this release reads ({FORMAT_VERSION}). Upgrade pyro-corrbm."
         )
-    file = data_file(folder, manifest["tensors"])
+    file = data_file(folder, str(manifest.get("tensors")))
     data = file.read_bytes()
     if _digest(data) not in file.name:
         raise ValueError(f"{file} is truncated or damaged: its checksum is wrong.")

@@ -1,0 +1,122 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+import quick
+import torch
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from torch.nn.modules.module import register_module_forward_hook
+
+from pyro_corrbm import compare
+
+
+@pytest.fixture
+def spy():
+    """A classifier whose copies all note the rows that they are given."""
+
+    class Spy(LogisticRegression):
+        trained, scored = [], []
+
+        def fit(self, X, y):
+            self.trained.append((set(X[:, 0]), Counter(y)))
+            return super().fit(X, y)
+
+        def predict_proba(self, X):
+            self.scored.append(set(X[:, 0]))
+            return super().predict_proba(X)
+
+    return Spy()
+
+
+def test_the_table_is_tidy_and_the_classifiers_are_left_as_they_were(blobs):
+    classifiers = {"ours": quick.dirichlet(), "logistic": LogisticRegression()}
+    taxonomy = {"ant": "insect", "bee": "insect", "cat": "mammal", "dog": "mammal"}
+    table = compare(classifiers, *blobs(5, noise=0.3), seeds=2, taxonomy=taxonomy)
+    assert table.columns.tolist() == ["classifier", "metric", "mean", "se", "seeds"]
+    assert table["classifier"].unique().tolist() == ["ours", "logistic"]
+    assert (table["seeds"] == 2).all()
+    means = table.pivot(index="classifier", columns="metric", values="mean")
+    assert {"nll", "ece", "coverage", "width", "ranking_accuracy", "fit_seconds"} < set(means)
+    assert means.notna().all(axis=None) and (means["accuracy"] == 1).all()
+    assert not any(hasattr(classifier, "classes_") for classifier in classifiers.values())
+
+
+def test_means_and_standard_errors_equal_a_loop_over_seeds(blobs):
+    (X, y), (new_X, new_y), seeds = blobs(5), blobs(20, seed=1), [4, 9, 11]
+
+    def forest(seed=None):  # its fit depends on the seed, and not on the order of the rows
+        return make_pipeline(ExtraTreesClassifier(5, max_depth=1, random_state=seed))
+
+    losses = [log_loss(new_y, forest(seed).fit(X, y).predict_proba(new_X)) for seed in seeds]
+    row = compare({"forest": forest()}, X, y, new_X, new_y, seeds=seeds).set_index("metric").loc["nll"]
+    assert row["mean"] == pytest.approx(np.mean(losses))
+    assert row["se"] == pytest.approx(np.std(losses, ddof=1) / np.sqrt(3))
+    assert row["se"] > 0
+
+
+def test_classifiers_share_a_seeds_rows_and_are_scored_on_others(blobs, spy):
+    compare({"first": spy, "second": spy}, *blobs(10), seeds=2, per_class=4)
+    assert spy.trained[0] == spy.trained[1] != spy.trained[2] == spy.trained[3]
+    assert spy.scored[0] == spy.scored[1] != spy.scored[2]
+    for (rows, counts), scored in zip(spy.trained, spy.scored, strict=True):
+        assert set(counts.values()) == {4} and len(scored) == 12 and not rows & scored
+
+
+def test_a_class_with_one_row_stays_in_training(spy):
+    compare({"spy": spy}, np.arange(8.0)[:, None], list("aaaaabbc"), seeds=1)
+    assert spy.trained[0][1] == {"a": 3, "b": 1, "c": 1}
+
+
+def test_containers_of_vectors_are_alike(blobs):
+    X, y = blobs(4)
+    forms = [X, X.tolist(), pd.DataFrame(X), pd.Series(list(X)), torch.tensor(X)]
+    tables = [compare({"logistic": LogisticRegression()}, form, y, seeds=1) for form in forms]
+    assert len({table.set_index("metric").loc["nll", "mean"] for table in tables}) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*truncated")
+def test_texts_are_encoded_once(tiny_encoder, corpus):
+    rows, encoded = corpus.few_shot(3), []
+
+    def count(module, inputs, output):
+        if type(module).__name__ == "BertEmbeddings":
+            encoded.append(len(output))
+
+    classifiers = {
+        "belief matching": quick.dirichlet(encoder=tiny_encoder),
+        "correlated": quick.brief(encoder=tiny_encoder),
+        "words": make_pipeline(TfidfVectorizer(), LogisticRegression()),
+    }
+    with register_module_forward_hook(count):
+        table = compare(classifiers, rows["text"], rows["label"], seeds=2)
+    assert sum(encoded) == len(rows) + rows["label"].nunique()  # and each class's name
+    assert table["classifier"].nunique() == 3
+    assert classifiers["correlated"].encoder == tiny_encoder
+
+
+@pytest.mark.parametrize(
+    ("last", "options", "message"),
+    [
+        (quick.structured(psi=-1), {}, "psi must be"),
+        (quick.structured(encoder="some/name"), {}, "For vectors, use encoder=None"),
+        (quick.structured(taxonomy={"ant": "insect"}), {}, "missing from the taxonomy"),
+        (LinearSVC(), {}, "'last' has no predict_proba"),
+        (LogisticRegression(), {"taxonomy": {"ant": "insect"}}, "missing from the taxonomy"),
+        (LogisticRegression(), {"X_test": np.ones((1, 8))}, "both X_test and y_test"),
+        (LogisticRegression(), {"X_test": np.ones((1, 8)), "y_test": ["eel"]}, "Unknown labels 'eel'"),
+        (LogisticRegression(), {"X_test": np.ones((1, 7)), "y_test": ["ant"]}, "same length"),
+        (LogisticRegression(), {"seeds": 0}, "seeds must be"),
+        (LogisticRegression(), {"seeds": []}, "nothing to compare"),
+        (LogisticRegression(), {"per_class": 0}, "per_class must be"),
+    ],
+)
+def test_mistakes_are_refused_before_the_first_fit(blobs, spy, last, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        compare({"first": spy, "last": last}, *blobs(4), **options)
+    assert not spy.trained
