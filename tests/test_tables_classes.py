@@ -84,3 +84,16 @@ def test_similarity_as_pandas_saves_it(tmp_path, name, method):
 def test_a_broken_file_is_refused_with_its_cause(save, read, content, message):
     with pytest.raises(ValueError, match=message):
         read(save(content))
+
+
+def test_parents_differing_in_case_are_reported_and_kept(save):
+    with pytest.warns(UserWarning, match=r"'Pets' \(row 2\) and 'pets' \(row 3\)"):
+        assert read_taxonomy(save("label,parent\ncat,Pets\ndog,pets\n")) == {
+            "cat": ("Pets",),
+            "dog": ("pets",),
+        }
+
+
+def test_a_file_with_no_description_at_all_is_refused(save):
+    with pytest.raises(ValueError, match="nothing in its column 'description'"):
+        read_descriptions(save("label,description\ncat,\ndog, \n"))

@@ -9,7 +9,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from .evaluation import Evaluation
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
-_PAIRS, _TEXTS = 10, 15
+_PAIRS, _TEXTS = 10, 12
 _NO_CORRELATION = 0.005  # rounds to 0.00
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from ._grid import Table, name_rows
 from ._header import columns_named, find_column, header_with, matrix_header
 from ._reading import PathLike, filled_rows, open_table, require_filled, strings
+from ._texts import warn_of_look_alikes
 
 Value = TypeVar("Value", bound=Hashable)
 
@@ -27,6 +28,8 @@ def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
     label = find_column(path, table.columns, "label")
     levels = _level_columns(path, table.columns, label)
     frame = _stripped(path, table, [label, *levels])
+    for level in levels:
+        warn_of_look_alikes(path, "ancestors", frame[level])
     for upper, lower in pairwise(levels):
         both = frame[(frame[upper] != "") & (frame[lower] != "")]
         if both[upper].nunique() > both[lower].nunique():
@@ -46,6 +49,8 @@ def read_descriptions(path: PathLike) -> dict[str, str]:
     label, description = (find_column(path, table.columns, name) for name in ("label", "description"))
     frame = _stripped(path, table, [label, description])
     frame = frame[frame[description] != ""]
+    if frame.empty:
+        raise ValueError(f"{path} has nothing in its column {description!r}.")
     return _by_label(path, frame[label], frame[description], "descriptions")
 
 

@@ -55,14 +55,18 @@ def read_table(
     if label is not None:
         frame["label"] = frame["label"].str.strip()
         require_filled(path, text=frame["text"], label=frame["label"])
-        spelling = frame["label"].map(lambda name: unicodedata.normalize("NFC", name).casefold())
-        _warn_of_mixed_labels(
-            f"{path} has labels that differ only in letter case or Unicode form", frame["label"], spelling
-        )
+        warn_of_look_alikes(path, "labels", frame["label"])
         _warn_of_mixed_labels(
             f"{path} repeats texts with conflicting labels", frame["label"], frame["text"].str.strip()
         )
     return frame
+
+
+def warn_of_look_alikes(path: Path, what: str, names: pd.Series) -> None:
+    spelling = names.map(lambda name: unicodedata.normalize("NFC", name).casefold())
+    _warn_of_mixed_labels(
+        f"{path} has {what} that differ only in letter case or Unicode form", names, spelling
+    )
 
 
 def _other_column(column: pd.Series, taken: list[str]) -> pd.Series:

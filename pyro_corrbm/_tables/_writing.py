@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,8 @@ def check_output(
         raise ValueError(f"Cannot tell how to write {path}. End its name in one of {', '.join(suffixes)}.")
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(path.parent, os.W_OK):
+        raise ValueError(f"Cannot write {path}: you may not write to {path.parent}.")
     if path.is_dir():
         raise ValueError(f"Cannot write {path}: it is a folder.")
     sources = (Path(source).expanduser() for source in inputs if source is not None)

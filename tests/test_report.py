@@ -1,0 +1,139 @@
+import html
+import re
+from base64 import b64decode
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import quick
+from cli_support import SUBJECTS, subjects
+
+from pyro_corrbm import DropoutClassifier, SoftmaxClassifier
+from pyro_corrbm._report import tables
+from pyro_corrbm._report.evaluation import Evaluation
+from pyro_corrbm._report.page import write_report
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
+
+NAMES = dict(zip(SUBJECTS, ["<u>a & b</u>", "$x^$ {{ 1 }}", "核燃料", "bell\x07"], strict=True))
+SECTIONS = ["reliability", "coverage", "risk", "correlations", "classes", "mistakes", "doubtful"]
+
+
+def evaluation_of(classifier, corpus, rows=slice(None)):
+    train, test = subjects(corpus.train), subjects(corpus.test)[rows]
+    classifier.fit(train["text"], train["label"].map(NAMES))
+    return Evaluation.of(classifier, '<script>"x"</script> ' + test["text"], test["label"].map(NAMES), 0.8)
+
+
+def page_of(evaluation, folder):
+    write_report(evaluation, folder / "report.html", "<i>title</i>", caution="<i>caution</i>")
+    assert [file.name for file in folder.iterdir()] == ["report.html"]
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def figures(page):
+    sources = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]+)"', page)
+    return [ElementTree.fromstring(b64decode(source)) for source in sources]
+
+
+def rows_in(page, section):
+    [part] = re.findall(rf'<section id="{section}">(.*?)</section>', page, re.DOTALL)
+    rows = (re.findall(r"<td.*?>(.*?)</td>", row, re.DOTALL) for row in part.split("<tr>"))
+    return [[html.unescape(re.sub(r"<.*?>", "", cell)) for cell in row] for row in rows if row]
+
+
+@pytest.fixture(scope="module")
+def evaluation(corpus, tiny_encoder):
+    return evaluation_of(quick.structured(encoder=tiny_encoder), corpus)
+
+
+@pytest.fixture(scope="module")
+def page(evaluation, tmp_path_factory):
+    return page_of(evaluation, tmp_path_factory.mktemp("report"))
+
+
+@pytest.fixture
+def by_hand():
+    """Five texts. Class c is predicted but never the label, and d is neither."""
+    proba = [[0.9, 0.1, 0, 0], [0.2, 0.8, 0, 0], [0.4, 0.6, 0, 0], [0.3, 0.7, 0, 0], [0.2, 0.3, 0.4, 0.1]]
+    return Evaluation(
+        classifier=SimpleNamespace(classes_=np.array(list("abcd"), dtype=object)),
+        texts=pd.Series(list("vwxyz"), index=[2, 3, 5, 6, 9]),
+        truth=np.array([0, 0, 0, 1, 1]),
+        proba=np.array(proba),
+        covered=np.array([True, False, True, True, False]),
+        scores={},
+    )
+
+
+def test_the_page_has_every_part_and_needs_no_other_file(page):
+    assert re.findall(r'<section id="(\w+)">', page) == SECTIONS
+    assert len(figures(page)) == 4
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert "url(" not in page and "@import" not in page
+
+
+def test_users_text_stays_text_in_the_page_and_its_figures(page):
+    assert not re.search(r"<(script|u|i)>", page)
+    assert {row[0] for row in rows_in(page, "classes")} == set(NAMES.values())
+    assert all(row[1].startswith('<script>"x"</script> ') for row in rows_in(page, "doubtful"))
+    assert {"<u>a & b</u>", "$x^$ {{ 1 }}", "核燃料", "bell"} <= set(figures(page)[-1].itertext())
+
+
+def test_the_page_shows_the_evaluations_own_figures(page, evaluation):
+    wrong = evaluation.proba.argmax(1) != evaluation.truth
+    assert f"<strong>{1 - wrong.mean():.1%} right</strong>" in page
+    assert f"<strong>{evaluation.covered.mean():.1%} covered</strong>" in page and "It aims at 80%." in page
+    assert rows_in(page, "mistakes")[0][0] == str((evaluation.proba.max(1) * wrong).argmax())
+    first, second, prior, learned = rows_in(page, "correlations")[0]
+    matrix = evaluation.classifier.correlation_
+    assert learned == f"{matrix.loc[first, second]:z.2f}" == f"{(matrix - 2 * np.eye(4)).max(axis=None):z.2f}"
+    assert prior == f"{evaluation.classifier.prior_correlation_.loc[first, second]:z.2f}"
+
+
+def test_per_class_results_match_a_count_by_hand(by_hand):
+    table = tables.per_class(by_hand).set_index("label")
+    assert table.index.tolist() == ["c", "b", "a", "d"]
+    expected = [[0, np.nan, 0, 0, np.nan], [2, 1 / 2, 1 / 3, 0.4, 1 / 2], [3, 1 / 3, 1, 0.5, 2 / 3]]
+    np.testing.assert_allclose(table[["texts", "recall", "precision", "f1", "covered"]][:3], expected)
+    assert table.loc[["a", "b"], ["mistaken_for", "times"]].to_numpy().tolist() == [["b", 2], ["c", 1]]
+
+
+def test_texts_and_thresholds_match_a_count_by_hand(by_hand):
+    mistakes = tables.confident_mistakes(by_hand)
+    assert mistakes["row"].tolist() == [3, 5, 9]
+    assert mistakes.iloc[2].tolist() == [9, "z", "b", 0.3, "c", 0.4, "b", 0.3]
+    assert tables.doubtful_texts(by_hand)["row"].tolist() == [9, 5, 6, 3, 2]
+    expected = [[0, 5, 1, 3 / 5], [0.5, 4, 0.8, 1 / 2], [0.7, 3, 0.6, 1 / 3], [0.9, 1, 0.2, 0]]
+    np.testing.assert_allclose(tables.answered_above_thresholds(by_hand), expected)
+
+
+@pytest.mark.parametrize("kind", ["softmax", "dropout", "dirichlet"])
+def test_a_model_without_class_correlations_says_so(kind, corpus, tiny_encoder, tmp_path):
+    classifier = {
+        "softmax": SoftmaxClassifier(encoder=tiny_encoder),
+        "dropout": DropoutClassifier(encoder=tiny_encoder, draws=3),
+        "dirichlet": quick.dirichlet(encoder=tiny_encoder),
+    }[kind]
+    page = page_of(evaluation_of(classifier, corpus, slice(1)), tmp_path)  # one text is enough for a report
+    assert "treats the classes as unrelated" in page and len(figures(page)) == 3
+    assert len(rows_in(page, "classes")) == 4
+
+
+def test_every_one_of_150_classes_is_listed_and_overconfidence_is_named(evaluation, tmp_path):
+    truth = np.arange(150).repeat(2)
+    predicted = np.where(np.arange(300) % 2, truth, 0)
+    many = Evaluation(
+        classifier=SimpleNamespace(classes_=np.arange(150)),
+        texts=pd.Series(["word " * 10_000] * 300),
+        truth=truth,
+        proba=np.eye(150)[predicted] * 0.985 + 0.0001,
+        covered=truth == predicted,
+        scores=evaluation.scores,
+    )
+    page = page_of(many, tmp_path)
+    assert sorted(int(row[0]) for row in rows_in(page, "classes")) == list(range(150))
+    assert "the model is too sure" in page
+    assert all(len(row[1]) <= 300 for row in rows_in(page, "mistakes"))
