@@ -76,7 +76,6 @@ class Job:
         from ._training.finetune import FineTuner
         from ._training.processes import from_first, join, require_same
 
-        assert isinstance(self.inputs, list)
         if np.bincount(self.labels).max() < 2:
             raise ValueError("Fine-tuning needs rows to hold out, but no class has two rows.")
         frozen = settings._load()
@@ -91,6 +90,7 @@ class Job:
         checkpoint = None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint)
         # A fifth of few rows, a tenth of many.
         held_out = deal(self.labels, int(np.clip(len(self.labels) // 500, 5, 10)), self.seed)[0]
+        assert isinstance(self.inputs, list)
         held_texts = [self.inputs[row] for row in held_out]
         texts = [self.inputs[row] for row in np.setdiff1d(np.arange(len(self.labels)), held_out)]
 

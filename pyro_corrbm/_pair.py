@@ -23,8 +23,10 @@ from ._features import FeatureMap
 from ._model import AmortisedGuide, Head, LogitModel, Model, ProbabilityModel, WeightGuide, WeightModel
 from ._novelty import Novelty
 from ._spec import Context, GuideContext, Ladder, is_auto, require_positive
-from .guides import Dirichlet, Guide, Structured
+from .guides import Dirichlet, Guide, Structured, WeightSpace
+from .guides._point import Point
 from .guides._weight_space import MODE_SCALES
+from .priors import Dirichlet as DirichletPrior
 from .priors import Prior
 from .priors._base import WeightPrior
 from .priors._normal import NormalPrior
@@ -66,6 +68,10 @@ class Recipe:
         require_positive("psi", self.psi, auto=True)
         self.prior.check()
         self.guide.check()
+        if isinstance(self.prior, DirichletPrior):
+            self.prior.check_psi(self.psi)
+        if self.on_weights and not isinstance(self.guide, WeightSpace | Point):
+            raise ValueError(f"A guide of your own must be over 'logits' or 'probs'. {_VALID_PAIRS}")
         if not (
             _extends_to_weights(self.prior) if self.on_weights else self.prior.latent == self.guide.latent
         ):
@@ -137,7 +143,7 @@ class Pair(nn.Module):
 
     @torch.no_grad()
     def beliefs(self, vectors: Tensor, widening: float = 1.0) -> Beliefs:
-        """The guide's distribution of each text's logits; ``[pass, text, dimension]`` gives one draw a pass."""
+        """The distribution of each text's logits; ``[pass, text, dimension]`` gives one draw a pass."""
         if vectors.dim() == 3:
             logits = self.location(vectors).transpose(0, 1)
             return StoredBeliefs(logits.mean(1), logits - logits.mean(1, keepdim=True))
@@ -165,5 +171,8 @@ class Pair(nn.Module):
         features = self.feature_map(vectors)
         if self.recipe.on_weights and self.model.weight_prior is not None:
             return torch.stack([features @ self.model.weight_prior().sample() for _ in range(count)])
-        draws = self.model.prior(features).expand((len(features),)).sample((count,))
+        prior = self.model.prior(features).expand((len(features),))
+        if isinstance(prior, torch.distributions.Dirichlet):  # its own draws underflow at small β
+            return DirichletBeliefs(prior.concentration.log())._draw(count)
+        draws = prior.sample((count,))
         return draws.log() if self.recipe.prior.latent == "probs" else draws

@@ -50,7 +50,9 @@ def match_by_label(similarity: pd.DataFrame, classes: Sequence[Hashable]) -> np.
         if missing := [label for label in classes if label not in labels]:
             raise ValueError(f"Classes missing from the similarity matrix's {axis}: {listing(missing)}.")
     order = list(classes)
-    matrix = similarity.loc[order, order].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    matrix = (
+        similarity.reindex(index=order, columns=order).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    )
     for problem, cells in (
         ("has no finite number", ~np.isfinite(matrix)),
         ("is not symmetric", ~np.isclose(matrix, matrix.T, atol=1e-6)),
@@ -72,8 +74,10 @@ def as_correlation(matrix: np.ndarray) -> tuple[Tensor, list[str]]:
         repairs.append("its diagonal was rescaled to 1")
     result = _unit_diagonal(matrix)
     values, vectors = np.linalg.eigh(result)
-    if values[0] < SMALLEST_EIGENVALUE:
-        repaired = _unit_diagonal((vectors * values.clip(min=SMALLEST_EIGENVALUE)) @ vectors.T)
+    if values[0] < 0.99 * SMALLEST_EIGENVALUE:  # a repaired matrix passes, despite rounding
+        # The floor comes last, since rescaling the diagonal would lower it again.
+        semidefinite = _unit_diagonal((vectors * values.clip(min=0)) @ vectors.T)
+        repaired = (1 - SMALLEST_EIGENVALUE) * semidefinite + SMALLEST_EIGENVALUE * np.eye(len(matrix))
         repairs.append(
             f"its smallest eigenvalue, {values[0]:.3g}, was raised to about {SMALLEST_EIGENVALUE}, "
             f"which moved no entry by more than {np.abs(repaired - result).max():.2g}"

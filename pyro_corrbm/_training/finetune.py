@@ -38,12 +38,12 @@ class Objective(nn.Module):
 
     def __init__(self, network: Network, pair: Pair, total: int, bfloat16: bool) -> None:
         super().__init__()
-        self.network, self.pair, self.total, self.bfloat16 = network, pair, total, bfloat16
+        self.network, self.pair, self.total, self.in_bfloat16 = network, pair, total, bfloat16
         self.elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
 
     def forward(self, inputs: dict[str, Any], labels: Tensor) -> Tensor:
         device = labels.device.type
-        if self.bfloat16:
+        if self.in_bfloat16:
             with torch.autocast(device, torch.bfloat16):
                 vectors = self.network(inputs)
         else:  # a launcher's own mixed precision, if any, applies

@@ -14,7 +14,7 @@ class Guide(Spec):
     returns each text's distribution around it.
     """
 
-    #: What the distribution is over: ``"logits"``, ``"probs"`` or ``"weights"``.
+    #: What the distribution is over: ``"logits"`` or ``"probs"``. ``"weights"`` is for built-in guides.
     latent: ClassVar[str] = "logits"
     #: Whether the loss has no sampling noise and the head is all there is to learn.
     exact: ClassVar[bool] = False

@@ -9,7 +9,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
-from .._spec import Context, require_positive
+from .._spec import Context, is_auto, require_positive
 from ._base import Prior
 
 
@@ -28,7 +28,7 @@ class SymmetricDirichlet(nn.Module):
 class Dirichlet(Prior):
     """π(x) ~ Dirichlet(β). With ``guides.Dirichlet`` and β = 1 this is belief matching, and ψ is its λ.
 
-    :param beta: the concentration of every class.
+    :param beta: the concentration of every class. Below 1 it needs a ψ above 1 − β.
     :param weight_scale: see :class:`Prior`; P0 is the identity.
     """
 
@@ -42,3 +42,11 @@ class Dirichlet(Prior):
     def check(self) -> None:
         super().check()
         require_positive("beta", self.beta)
+
+    def check_psi(self, psi: float | str) -> None:
+        """The loss holds ψ·KL to Dirichlet(1 + (β − 1)/ψ), and has no minimum unless that exists."""
+        if self.beta < 1 and (is_auto(psi) or float(psi) + self.beta <= 1):
+            raise ValueError(
+                f"With beta={self.beta}, the loss has a minimum only if psi is a number above "
+                f"{1 - self.beta:g}; got {psi!r}. Use psi=1, or a beta of at least 1."
+            )
