@@ -31,7 +31,7 @@ class BeliefClassifier(TextClassifier):
     :param classes: all labels, if some have no rows. Those need a description.
     :param prior: by default ``priors.Correlated()``.
     :param guide: by default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
-        ``guides.WeightSpace()`` gives intervals that cover.
+        ``guides.WeightSpace()`` gives intervals whose width follows the evidence.
     :param psi: the weight of the entropy term, or ``"auto"`` for the guide's own rule.
     :param calibrate: fit a temperature to out-of-fold predictions.
     :param finetune: True or a :class:`FineTune` to train the encoder too.

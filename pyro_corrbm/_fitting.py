@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from ._encoder.encoder import Encoder, LoadedEncoder
 from ._fitted import Fitted
 from ._held_out import HeldOut
 from ._knowledge import Knowledge
-from ._messages import progress_bar
+from ._messages import progress_bar, warn
 from ._options import to_json
 from ._pair import Pair, Recipe
 from ._random import seeded
@@ -56,10 +55,9 @@ class Job:
             rows, truncated = self._rows(encoder, dropout=self.dropout_draws > 0)
             folds = held_out_folds(self.labels, self.seed)
             if not folds:
-                warnings.warn(
+                warn(
                     "No class has two rows, so nothing can be validated: the options keep their starting "
-                    "values and the probabilities are not calibrated.",
-                    stacklevel=3,
+                    "values and the probabilities are not calibrated."
                 )
             with progress_bar(self.progress, "Validating") as bar:
                 recipe = validate(self.recipe, rows, folds, bar.update)

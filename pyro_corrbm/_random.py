@@ -22,8 +22,13 @@ def as_seed(random_state: RandomState) -> int:
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch for the block. Pyro's sample statements and dropout take no generator of their own."""
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+    dtype = torch.get_default_dtype()
     with torch.random.fork_rng(devices=gpus, device_type="cuda"):
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed_all(seed)
-        yield
+        torch.set_default_dtype(torch.float32)  # Pyro's users often default to float64
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)

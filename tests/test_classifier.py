@@ -214,3 +214,16 @@ def test_truncation_is_counted_and_reported_at_the_users_line(tiny_encoder):
     assert classifier.n_truncated_ == 1
     reports = [(str(warning.message), warning.filename) for warning in caught]
     assert reports == 4 * [("1 of 4 texts were truncated to 10 tokens.", __file__)]
+
+
+def test_it_works_where_torch_defaults_to_float64(blobs):
+    X, y = blobs()
+    expected = quick.brief().fit(X, y).posterior(X)
+    torch.set_default_dtype(torch.float64)
+    try:
+        posterior = quick.brief().fit(X, y).posterior(X)
+        np.testing.assert_allclose(posterior.mean, expected.mean, atol=1e-6)
+        np.testing.assert_allclose(posterior.sample(5, 0), expected.sample(5, 0), atol=1e-6)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -6,13 +6,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
 
-from pyro_corrbm import BeliefClassifier, Encoder, load
+from pyro_corrbm import BeliefClassifier, Encoder, SoftmaxClassifier, load
 from pyro_corrbm._encoder import DEFAULT_ENCODER, cache
 from pyro_corrbm._encoder.network import Network
 
@@ -45,6 +46,18 @@ def test_default_encoder_matches_sentence_transformers(texts):
     some = [*texts[:12], "  padded  ", "Ünïcödé 你好", "word " * 400]
     expected = SentenceTransformer(DEFAULT_ENCODER, device="cpu").encode(some)
     np.testing.assert_allclose(float32(DEFAULT_ENCODER).encode(some), expected, atol=1e-5)
+
+
+def test_a_hub_encoders_commit_is_saved_and_loaded(corpus, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    rows = corpus.few_shot(2)
+    classifier = SoftmaxClassifier().fit(rows["text"], rows["label"])
+    classifier.save(tmp_path)
+    saved = json.loads((tmp_path / "model.json").read_text())["encoder"]
+    commit = Path(hf_hub_download(DEFAULT_ENCODER, "config.json")).parent.name
+    assert (saved["name"], saved["revision"]) == (DEFAULT_ENCODER, commit)
+    np.testing.assert_array_equal(load(tmp_path).predict_proba(["cell"]), classifier.predict_proba(["cell"]))
 
 
 def test_a_plain_encoder_is_mean_pooled(tiny_encoder, texts):

@@ -109,3 +109,8 @@ def test_a_separate_weight_penalty_is_refused():
     )
     with pytest.raises(ValueError, match="sigma0 is the scale of the weights"):
         clf.fit(*simulated(20))
+
+
+def test_without_calibration_its_intervals_are_not_said_to_cover():
+    with pytest.warns(UserWarning, match="calibrate=False"):
+        fitted(20).posterior(np.zeros((1, 2))).interval()

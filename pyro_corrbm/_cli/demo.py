@@ -50,7 +50,7 @@ def demo(
         evaluations[name] = Evaluation.of(classifier, test["text"], test["label"], _LEVEL)
     echo(
         f"\nMetrics on {len(test)} held-out sentences. The structured guide is the published one;\n"
-        "the weight-space guide gives intervals that cover.\n"
+        "the weight-space guide gives intervals whose width follows the evidence.\n"
     )
     echo(score_table({name: evaluation.scores for name, evaluation in evaluations.items()}))
 

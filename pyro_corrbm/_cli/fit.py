@@ -57,7 +57,7 @@ def fit(
     calibration_sheet: Annotated[str | None, Option(metavar="NAME", help="That file's sheet.")] = None,
     prior: Annotated[PriorName, Option(help="Dirichlet is belief matching.")] = PriorName.Correlated,
     guide: Annotated[
-        GuideName | None, Option(help="By default the prior's own. weight-space gives intervals that cover.")
+        GuideName | None, Option(help="By default the prior's own. Choose weight-space for intervals.")
     ] = None,
     sigma0: Annotated[float | None, Option(help="The prior's scale; by default validated.")] = None,
     psi: Annotated[float | None, Option(help="The entropy's weight; by default the guide's rule.")] = None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from .._beliefs import Beliefs
 from .._elbo import EntropyScaledELBO, Terms
 from .._encoder.encoder import LoadedEncoder
 from .._encoder.network import Network
-from .._messages import progress_bar
+from .._messages import progress_bar, warn
 from .._pair import Pair
 from .._random import seeded
 from .._spec import is_auto
@@ -102,13 +101,12 @@ class FineTuner:
                 message = (
                     f"Fine-tuning was interrupted; keeping the best state, from epoch {progress.best_epoch}."
                 )
-                warnings.warn(message, stacklevel=2)
+                warn(message)
             else:
                 if progress.best_epoch == 0:
-                    warnings.warn(
+                    warn(
                         "No epoch of fine-tuning lowered the held-out log loss, so the encoder is kept as "
-                        "it was. Try another learning_rate or more rows, or finetune=False.",
-                        stacklevel=2,
+                        "it was. Try another learning_rate or more rows, or finetune=False."
                     )
             self.objective.load_state_dict(progress.best_state)
             self.objective.zero_grad()

@@ -15,8 +15,8 @@ Value = TypeVar("Value")
 
 def join(device: torch.device) -> Accelerator:
     """Meet the other processes. The rest of this module needs that done first."""
-    # A BERT's pooler plays no part in its sentence embedding, and buffers never change in training.
-    sharing = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    # A BERT's pooler plays no part in its sentence embedding.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
     # Only a launcher needs telling; Accelerate refuses cpu=True once this process has used a GPU.
     cpu = device.type == "cpu" and "LOCAL_RANK" in os.environ
     return Accelerator(cpu=cpu, device_placement=False, kwargs_handlers=[sharing])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -12,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._messages import warn
 from .._similarity import as_correlation, cosines, match_by_label
 from .._spec import Context, Ladder, is_auto
 from ._normal import NormalPrior
@@ -91,6 +91,6 @@ class Correlated(NormalPrior):
             if isinstance(source, pd.DataFrame):
                 if repairs := as_correlation(match_by_label(source, classes))[1]:
                     message = f"The similarity matrix was repaired: {'; '.join(repairs)}."
-                    warnings.warn(message, stacklevel=2)
+                    warn(message)
             elif source != "auto" and source not in known:
                 raise ValueError(f"similarity={source!r} needs the classifier's {source}= argument.")

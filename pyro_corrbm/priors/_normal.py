@@ -49,8 +49,8 @@ class NormalPrior(Prior):
         weights: tuple[float, ...] = (0.0, 4.0, 8.0, 13.0, 20.0, 30.0)
         if context.descriptions is None:
             weights = weights[:1]
-        elif (context.counts == 0).any():  # a class without rows has nothing else to go on
-            weights = weights[2:]
+        elif (context.counts == 0).any():  # validation cannot see that a class without rows needs this
+            weights = weights[4:]
         return {
             "description_weight": Ladder(weights, weights[0]),
             **super().ladders(context),
