@@ -76,9 +76,12 @@ def interval_scores(posterior: Posterior, truth: np.ndarray) -> Record:
     for level in LEVELS:
         lower, upper = posterior.interval(level)
         held, width = (lower <= seen) & (seen <= upper), upper - lower
+        near = (lower - 0.01 <= seen) & (seen <= upper + 0.01)
         scores |= {
             f"held_all_{level}": held.sum() / truth.size,
             f"width_all_{level}": width.mean(),
+            f"near_all_{level}": near.sum() / truth.size,
+            f"near_top_{level}": near[predicted].mean(),
             f"held_top_{level}": held[predicted].mean(),
             f"width_top_{level}": width[predicted].mean(),
         }
@@ -101,7 +104,7 @@ def interval_cells(records: list[Record], scope: str) -> Record:
         f"{level:.0%}: held, width": f"{estimate(100 * frame[f'held_{scope}_{level}'], 0)}, "
         f"{frame[f'width_{scope}_{level}'].mean():.3f}"
         for level in LEVELS
-    }
+    } | {"90%: within 0.01": estimate(100 * frame[f"near_{scope}_0.9"], 0)}
 
 
 def _rows(method: str, source: str, sigma: float | None, rows: int, draws: int, scope: str) -> Record:
