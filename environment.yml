@@ -19,6 +19,7 @@ dependencies:
   - h5py
   - matplotlib-base
   - pooch
+  - filelock
   - tqdm
   - typer
   - jinja2
@@ -26,5 +27,9 @@ dependencies:
   - openpyxl
   - pyarrow
   - pytest
+  - pytest-xdist
   - ipykernel
   - nbclient
+  - pip:
+      - graphviz
+      - mapie
