@@ -18,7 +18,7 @@ from ._encoder import Encoder
 from ._fitted import Fitted
 from ._fitting import Job
 from ._held_out import HeldOut
-from ._inputs import as_labels, as_texts, as_vectors
+from ._inputs import as_labels, as_texts, as_vectors, warn_of_repeats
 from ._knowledge import Knowledge, gather
 from ._labels import label_indices
 from ._messages import progress_bar, require_level, warn_of_truncation
@@ -79,6 +79,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on texts, or on vectors with ``encoder=None``, and their string or integer labels."""
         job = self._job(X, y)
+        warn_of_repeats(job.inputs)
         self._fitted_state = job.run()
         self._report_truncation(self.n_truncated_, len(job.inputs))
         return self

@@ -1,4 +1,5 @@
 import random
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -133,6 +134,22 @@ def test_a_description_of_an_undeclared_class_is_reported(tiny_encoder):
         classifier = quick.dirichlet(encoder=tiny_encoder, descriptions={"c": "cell"}).fit(TEXTS, LABELS)
     assert caught[0].filename == __file__
     assert classifier.classes_.tolist() == ["a", "b"]
+
+
+def test_many_repeated_texts_are_reported_before_encoding(monkeypatch):
+    monkeypatch.setattr(Encoder, "_load", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="8 of 12 training rows repeat"), pytest.raises(ZeroDivisionError):
+        BeliefClassifier().fit(3 * TEXTS, 3 * LABELS)
+
+
+@pytest.mark.parametrize(("repeats", "warned"), [(1, False), (2, True)])
+def test_a_few_repeated_vectors_pass_in_silence(blobs, repeats, warned):
+    X, y = blobs(5)
+    rows = np.r_[:20, :repeats]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        quick.dirichlet().fit(X[rows], y[rows])
+    assert any("rows repeat" in str(warning.message) for warning in caught) == warned
 
 
 class Infinite(quick.StudentT):
