@@ -93,6 +93,11 @@ def test_intervals_that_are_not_known_to_cover_say_so(caveat):
     assert ("not known to cover" in forest.get_xlabel()) == bool(caveat)
 
 
+def test_boolean_labels_are_not_taken_for_a_mask():
+    prior, learned = plots.correlations(Fitted().fit({False: "x", True: "x"})).axes[:2]
+    assert (cells(prior)[0, 1], cells(learned)[0, 1]) == (0.5, 0.25)
+
+
 def test_reliability_draws_each_bin():
     curve, counts = plots.reliability(LABELS, PROBA, classes=CLASSES, bins=5).axes
     np.testing.assert_allclose(line(curve, "observed").get_xydata(), [[0.525, 0.5], [0.7, 1], [0.9, 1]])

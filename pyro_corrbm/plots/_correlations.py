@@ -17,11 +17,13 @@ def correlations(clf: Any) -> Figure:
     if getattr(clf, "prior_correlation_", None) is None:
         raise ValueError(f"This {type(clf).__name__} has no class correlation to plot.")
     classes = clf.classes_.tolist()
-    prior = clf.prior_correlation_.loc[classes, classes].to_numpy()
+    # Not .loc, which would take boolean labels for a mask.
+    prior = clf.prior_correlation_.reindex(index=classes, columns=classes).to_numpy()
     if clf.correlation_ is None:
         panels = {"Prior P0 (this guide has no P)": prior}
     else:
-        panels = {"Prior P0": prior, "Learned P": clf.correlation_.loc[classes, classes].to_numpy()}
+        learned = clf.correlation_.reindex(index=classes, columns=classes).to_numpy()
+        panels = {"Prior P0": prior, "Learned P": learned}
     # The floor keeps rounding noise around an identity matrix from looking like structure.
     limit = max(0.1, *(np.abs(np.triu(matrix, 1)).max() for matrix in panels.values()))
     axis = class_axis(classes, prior, clf.taxonomy)
