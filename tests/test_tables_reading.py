@@ -238,7 +238,6 @@ def test_long_lists_of_rows_are_cut():
 def test_chunks_keep_the_users_rows_and_columns(save):
     chunks = list(read_chunks(save("ID, Text ,n,n\n007, a ,NA,\n008, ,1,2\n009,c,,\n"), rows=2))
     assert [chunk.texts for chunk in chunks] == [[" a ", ""], ["c"]]
-    assert chunks[0].text_column == " Text "
     assert list(chunks[1].frame.columns) == ["ID", " Text ", "n", "n"]
     assert chunks[0].frame.to_numpy().tolist() == [["007", " a ", "NA", ""], ["008", " ", "1", "2"]]
 

@@ -32,7 +32,7 @@ def predict(
         float | None, Option(help="Add the column novel, true for about this share of ordinary texts.")
     ] = None,
     error_rate: Annotated[
-        float | None, Option(help="Add the column abstain, so that the other rows err at most this often.")
+        float | None, Option(help="Add the column abstain, so that the other rows err about this often.")
     ] = None,
     encoder: shared.MovedEncoder = None,
     device: shared.Device = None,

@@ -38,7 +38,7 @@ class Results:
         """Each chunk's own columns, then the results. What concerns the whole file is said at the end."""
         rows, truncated, empty_rows = 0, 0, []
         with progress_bar(self.classifier.progress, "Predicting") as bar:
-            for frame, _, texts in chunks:
+            for frame, texts in chunks:
                 filled = np.array([bool(text) for text in texts], dtype=bool)
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".* texts were truncated")

@@ -23,7 +23,6 @@ class Chunk(NamedTuple):
     """Consecutive rows of a file."""
 
     frame: pd.DataFrame  # The file's own columns, indexed by row number.
-    text_column: str  # As the file spells it.
     texts: list[str]  # One for each row; "" where the cell is missing or only spaces.
 
 
@@ -37,7 +36,7 @@ def read_chunks(
     table = open_table(path, header_with(text), sheet, rows)
     column = find_column(path, table.columns, text)
     return (
-        Chunk(frame, column, ["" if is_blank(cell) else as_text(cell) for cell in frame[column].tolist()])
+        Chunk(frame, ["" if is_blank(cell) else as_text(cell) for cell in frame[column].tolist()])
         for frame in table.frames
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._spec import require_count
 from ._inputs import Labels, probabilities, top_label
 
 _FLOOR_DRAWS = 200
@@ -41,8 +42,7 @@ def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int 
 
 
 def _bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
-    if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or bins < 1:
-        raise ValueError(f"bins must be a whole number of at least 1; got {bins!r}.")
+    require_count("bins", bins)
     return np.minimum((confidence * bins).astype(int), bins - 1)
 
 
