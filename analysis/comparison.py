@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from pyro_corrbm import plots
 
-from .data import ENCODER, MINILM, SETS, dataset, training_rows
+from .data import ENCODER, MINILM, SETS, dataset, training_rows, validation_rows
 from .markdown import METRICS, ROOT, Tables, cells, estimate
 from .methods import BM, DEFAULT, DROPOUT, LOGISTIC, PUBLISHED, TAXONOMY, WEIGHT_SPACE, build, runs, score
 from .speed import sampling_times
@@ -43,9 +43,13 @@ def against_setfit(method: str, seed: int) -> Record:
         classifier = SetFit(MINILM, seed, CACHE / "setfit")
     else:
         classifier = build(method, "banking77", seed, clone(ENCODER).set_params(cache=None))
+    clone(ENCODER).set_params(cache=None).encode(["Loading the model is not counted."])
     start = time.process_time()
     classifier.fit(training["text"], training["label"])
     seconds = time.process_time() - start
+    if method == SETFIT:
+        spare = validation_rows("banking77", training, 500)
+        classifier.calibrate(spare["text"], spare["label"])
     proba = classifier.predict_proba(test["text"])
     return {**score("banking77", test["label"], proba, classifier.classes_), "core_seconds": seconds}
 
@@ -64,15 +68,12 @@ def _table(name: str) -> list[Record]:
 
 
 def _draw_figure() -> None:
-    tidy = [
-        (method, METRICS[metric][0], values.mean(), values.sem())
-        for method in (*METHODS, DROPOUT)
-        for scores in [
-            runs(method, ["clinc150"], ROWS, DROPOUT_ROWS["clinc150"] if method == DROPOUT else None)
-        ]
-        for metric in ("accuracy", "nll", "ece", "ranking_accuracy")
-        for values in [METRICS[metric][1] * scores[metric]]
-    ]
+    tidy = []
+    for method in (*METHODS, DROPOUT):
+        scores = runs(method, ["clinc150"], ROWS, DROPOUT_ROWS["clinc150"] if method == DROPOUT else None)
+        for metric in ("accuracy", "nll", "ranking_accuracy"):  # ECE would depend on the number of rows
+            heading, factor, _ = METRICS[metric]
+            tidy.append((method, heading, factor * scores[metric].mean(), factor * scores[metric].sem()))
     figure = plots.comparison(pd.DataFrame(tidy, columns=["classifier", "metric", "mean", "se"]))
     figure.savefig(ROOT / "docs" / "comparison.png", dpi=110)
 

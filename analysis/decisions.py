@@ -48,7 +48,7 @@ def tables() -> Tables:
             novelty.append(
                 setting
                 | {
-                    "AUROC": estimate(runs["auroc"], 3),
+                    "AUROC": estimate(runs["auroc"], 4),
                     "AUROC of the top probability": estimate(runs["auroc_top_probability"], 3),
                     "False alarms, %": estimate(100 * runs["false_alarms"], 1),
                     "Novel texts caught, %": estimate(100 * runs["caught"], 1),

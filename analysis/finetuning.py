@@ -41,7 +41,11 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
         finetune=finetune,
         progress=False,
     ).fit(texts[:800], draw_labels(truth[:800], rng))
-    return interval_scores(classifier.posterior(texts[800:]), truth[800:])
+    posterior = classifier.posterior(texts[800:])
+    # Early stopping may keep the encoder as it was, and then its features are affine in the frozen vectors.
+    affine, features = np.c_[vectors, np.ones(len(texts))], classifier.features(texts).numpy()
+    changed = np.abs(affine @ np.linalg.lstsq(affine, features)[0] - features).max() > 1e-3
+    return {**interval_scores(posterior, truth[800:]), "encoder_changed": changed}
 
 
 def tables() -> Tables:

@@ -11,14 +11,13 @@ from setfit import SetFitModel, Trainer, TrainingArguments
 
 from pyro_corrbm import Encoder
 
-from .logistic import TunedLogistic
+from .logistic import TunedLogistic, best_temperature
 
 
 class SetFit:
     """The paper's settings for the encoder: one epoch on 20 like and 20 unlike pairs for each row.
 
-    Its own head is an untuned logistic regression, far too unsure of unit-length vectors, so it gets
-    the tuned and calibrated one that the other baselines have.
+    Its own head is an untuned logistic regression, so it gets the tuned one that the other baselines have.
     """
 
     def __init__(self, encoder: str, seed: int, folder: Path) -> None:
@@ -40,6 +39,11 @@ class SetFit:
         self.head_ = TunedLogistic(Encoder(self.folder / "encoder"), self.seed).fit(texts, labels)
         self.classes_ = self.head_.classes_
         return self
+
+    def calibrate(self, texts: Any, labels: Any) -> None:
+        """On further rows: the encoder has learned the training rows, so they cannot set a temperature."""
+        logits = self.head_.model_.decision_function(self.head_.encoder.encode(texts))
+        self.head_.temperature_ = best_temperature(logits, np.searchsorted(self.classes_, labels))[1]
 
     def predict_proba(self, texts: Any) -> np.ndarray:
         return self.head_.predict_proba(texts)

@@ -54,6 +54,7 @@ def prediction_speed(name: str, precision: str) -> Record:
         "texts": len(texts),
         "peer_seconds": median(peer[0] for peer, _ in turns),
         "seconds": median(own[0] for _, own in turns),
+        "agreement": np.mean(proba.argmax(1) == reference.predict(vectors)),
         "accuracy": np.mean(classes[proba.argmax(1)] == test["label"]),
         "peer_accuracy": np.mean(classes[reference.predict(vectors)] == test["label"]),
     }
@@ -104,6 +105,7 @@ def tables() -> Tables:
                 "`encode`, s": f"{record['peer_seconds']:.1f}",
                 "`predict_proba`, s": f"{record['seconds']:.1f}",
                 "Ratio": f"{record['peer_seconds'] / record['seconds']:.2f}×",
+                "Same label, %": f"{100 * record['agreement']:.1f}",
                 "Change in accuracy, points": f"{100 * (record['accuracy'] - record['peer_accuracy']):+.2f}",
             }
             for precision in precisions

@@ -21,7 +21,10 @@ Record = dict[str, Any]
 
 
 def stored(measure: Callable[..., Record]) -> Callable[..., Record]:
-    """Keep each result in results/<function>.json, beside the arguments that gave it."""
+    """Keep each result in results/<function>.json, beside the arguments that gave it.
+
+    Nothing notices a change in the code: delete the file to measure again.
+    """
     path = RESULTS / f"{measure.__name__}.json"
 
     def read() -> list[Record]:

@@ -18,7 +18,7 @@ from ._encoder import Encoder
 from ._fitted import Fitted
 from ._fitting import Job
 from ._held_out import HeldOut
-from ._inputs import as_labels, as_texts, as_vectors, warn_of_repeats
+from ._inputs import as_labels, as_texts, as_vectors
 from ._knowledge import Knowledge, gather
 from ._labels import label_indices
 from ._messages import progress_bar, require_level, warn_of_truncation
@@ -79,7 +79,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on texts, or on vectors with ``encoder=None``, and their string or integer labels."""
         job = self._job(X, y)
-        warn_of_repeats(job.inputs)
         self._fitted_state = job.run()
         self._report_truncation(self.n_truncated_, len(job.inputs))
         return self
@@ -92,14 +91,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(finetune, FineTune | None):
             raise TypeError(f"finetune must be True, False or a FineTune; got {finetune!r}.")
         if finetune is not None:
-            finetune.check(self.random_state)
+            finetune._check(self.random_state)
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         recipe.check()
         inputs = as_vectors(X) if encoder is None else as_texts(X)
         labels = as_labels(y, len(inputs))
         knowledge = self._knowledge(labels, inputs.shape[1] if isinstance(inputs, Tensor) else None)
-        recipe.prior.check_classes(knowledge.classes.tolist(), knowledge.sources)
+        recipe.prior._check_classes(knowledge.classes.tolist(), knowledge.sources)
         return Job(
             inputs=inputs,
             labels=label_indices(labels, knowledge.classes),

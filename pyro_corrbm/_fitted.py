@@ -52,7 +52,7 @@ class Fitted:
             cause = "This classifier's spread is set by its options and not by the evidence"
         elif self.pair.psi != 1:
             cause = f"psi={self.pair.psi:.3g} scales the spread that the evidence gives at psi=1"
-        elif self.widening != self.pair.recipe.guide.widening:
+        elif self.widening != self.pair.recipe.guide._widening:
             cause = "calibrate=False leaves the guide's spread too narrow"
         elif self.encoder is not None and self.encoder.name is None:
             cause = "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"

@@ -25,7 +25,7 @@ from ._training.calibration import cautious_temperature, fit_temperature
 from ._training.checkpoint import Checkpoint
 from ._training.fit import fit, validate
 from ._training.optimise import Record
-from ._training.rows import Rows, deal, held_out_folds
+from ._training.rows import Rows, deal, first_occurrences, held_out_folds
 from ._training.settings import FineTune
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
@@ -53,11 +53,11 @@ class Job:
         encoder = None if self.encoder is None else self.encoder._load()
         with seeded(self.seed):
             rows, truncated = self._rows(encoder, dropout=self.dropout_draws > 0)
-            folds = held_out_folds(self.labels, self.seed)
+            folds = held_out_folds(self.labels, first_occurrences(self.inputs), self.seed)
             if not folds:
                 warn(
-                    "No class has two rows, so nothing can be validated: the options keep their starting "
-                    "values and the probabilities are not calibrated."
+                    "No class has two rows with different texts, so nothing can be validated: the options "
+                    "keep their starting values and the probabilities are not calibrated."
                 )
             with progress_bar(self.progress, "Validating") as bar:
                 recipe = validate(self.recipe, rows, folds, bar.update)
@@ -74,8 +74,11 @@ class Job:
         from ._training.finetune import FineTuner
         from ._training.processes import from_first, join, require_same
 
-        if np.bincount(self.labels).max() < 2:
-            raise ValueError("Fine-tuning needs rows to hold out, but no class has two rows.")
+        originals = first_occurrences(self.inputs)
+        if not held_out_folds(self.labels, originals, self.seed):
+            raise ValueError(
+                "Fine-tuning needs rows to hold out, but no class has two rows with different texts."
+            )
         frozen = settings._load()
         # Under a launcher every process gets here, and with random_state=None each has its own seed.
         accelerator = join(frozen.network.model.device)
@@ -87,7 +90,7 @@ class Job:
         )
         checkpoint = None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint)
         # A fifth of few rows, a tenth of many.
-        held_out = deal(self.labels, int(np.clip(len(self.labels) // 500, 5, 10)), self.seed)[0]
+        held_out = deal(self.labels, int(np.clip(len(self.labels) // 500, 5, 10)), self.seed, originals)[0]
         assert isinstance(self.inputs, list)
         held_texts = [self.inputs[row] for row in held_out]
         texts = [self.inputs[row] for row in np.setdiff1d(np.arange(len(self.labels)), held_out)]
@@ -138,7 +141,7 @@ class Job:
         truncated: int,
     ) -> Fitted:
         guide, classes = pair.recipe.guide, self.knowledge.classes
-        widening, temperature = guide.widening if self.calibrate else 1.0, 1.0
+        widening, temperature = guide._widening if self.calibrate else 1.0, 1.0
         out_of_fold = HeldOut(np.empty(0, int), np.empty(0, int), np.empty((0, len(classes))), np.empty(0))
         if unseen:
             rows = np.concatenate([rows for _, rows, _ in unseen])

@@ -12,10 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ._labels import is_missing, label_list
-from ._messages import listing, warn
-
-# Fewer repeated rows than this share flatter validation too little to matter.
-_HARMLESS_REPEATS = 0.05
+from ._messages import listing
 
 
 def _as_column(values: Any, what: str) -> list[Any]:
@@ -63,17 +60,6 @@ def as_vectors(vectors: Any, dimension: int | None = None, first_row: int = 0) -
         )
     _refuse("Vectors with NaN or infinite values", ~np.isfinite(array).all(1), "", first_row)
     return torch.from_numpy(array)
-
-
-def warn_of_repeats(inputs: list[str] | Tensor) -> None:
-    keys = (hash(row.tobytes()) for row in inputs.numpy()) if isinstance(inputs, Tensor) else inputs
-    if (repeats := len(inputs) - len(set(keys))) > _HARMLESS_REPEATS * len(inputs):
-        warn(
-            f"{repeats:,} of {len(inputs):,} training rows repeat an earlier one, so validation scores rows "
-            "that it has trained on. Unless new texts repeat them as often, the probabilities will be "
-            "overconfident, the out-of-fold metrics too good and the conformal sets too small. Drop the "
-            "repeats; to weight the classes, predict with class_shares."
-        )
 
 
 def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.ndarray:

@@ -69,7 +69,7 @@ class Recipe:
         self.prior.check()
         self.guide.check()
         if isinstance(self.prior, DirichletPrior):
-            self.prior.check_psi(self.psi)
+            self.prior._check_psi(self.psi)
         if self.on_weights and not isinstance(self.guide, WeightSpace | Point):
             raise ValueError(f"A guide of your own must be over 'logits' or 'probs'. {_VALID_PAIRS}")
         if not (

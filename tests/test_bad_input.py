@@ -1,5 +1,4 @@
 import random
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, Encoder, guides, load, priors
 from pyro_corrbm._encoder.encoder import LoadedEncoder
+from pyro_corrbm._training.rows import first_occurrences, held_out_folds
 
 TEXTS, LABELS = ["the cell", "the fuel", "a cell", "a fuel"], ["a", "b", "a", "b"]
 
@@ -136,20 +136,26 @@ def test_a_description_of_an_undeclared_class_is_reported(tiny_encoder):
     assert classifier.classes_.tolist() == ["a", "b"]
 
 
-def test_many_repeated_texts_are_reported_before_encoding(monkeypatch):
-    monkeypatch.setattr(Encoder, "_load", lambda *_: 1 / 0)
-    with pytest.warns(UserWarning, match="8 of 12 training rows repeat"), pytest.raises(ZeroDivisionError):
-        BeliefClassifier().fit(3 * TEXTS, 3 * LABELS)
+def test_repeated_rows_do_not_flatter_validation():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 60)), np.arange(40) % 2  # noise, which a head can learn by heart
+    clf = quick.brief().fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    rows, labels, proba = clf.out_of_fold_
+    assert len(rows) == 120
+    assert np.mean(proba.argmax(1) == labels) < 0.7
 
 
-@pytest.mark.parametrize(("repeats", "warned"), [(1, False), (2, True)])
-def test_a_few_repeated_vectors_pass_in_silence(blobs, repeats, warned):
-    X, y = blobs(5)
-    rows = np.r_[:20, :repeats]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        quick.dirichlet().fit(X[rows], y[rows])
-    assert any("rows repeat" in str(warning.message) for warning in caught) == warned
+@pytest.mark.parametrize("seed", range(20))
+def test_folds_keep_repeats_together_and_each_classes_only_text_in_training(seed):
+    rng = np.random.default_rng(seed)
+    texts = rng.integers(25, size=30).astype(str)
+    labels = np.unique(rng.integers(9, size=30), return_inverse=True)[1]
+    folds = held_out_folds(labels, first_occurrences(texts.tolist()), seed)
+    held_out = np.concatenate(folds)
+    assert len(set(held_out)) == len(held_out)
+    for fold in folds:
+        assert set(texts[fold]).isdisjoint(np.delete(texts, fold))
+    assert all(len(set(texts[labels == label])) > 1 for label in labels[held_out])
 
 
 class Infinite(quick.StudentT):

@@ -95,8 +95,9 @@ def test_a_described_class_without_rows_can_be_predicted(fit):
 
 def test_fine_tuning_options_reach_the_trainer(fit, folder):
     options = "--prior dirichlet --psi 0.001 --epochs 2 --learning-rate 0.002 --batch-size 8 --checkpoint run"
-    fit(*options.split())
+    fit(*options.split(), "--prompt", "the cell ")
     model = load("model")
+    assert model.encoder.prompt == "the cell "
     assert isinstance(model.prior_, priors.Dirichlet)
     assert (model.finetune.learning_rate, model.finetune.batch_size) == (0.002, 8)
     assert model.history_["held_out_nll"].count() == 2

@@ -64,6 +64,7 @@ def fit(
     seed: Annotated[int, Option(min=0, help="Seeds the folds and the training.")] = 0,
     encoder: shared.EncoderName = None,
     revision: Annotated[str | None, Option(metavar="NAME", help="Its branch, tag or commit.")] = None,
+    prompt: Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if it asks.")] = None,
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
@@ -102,7 +103,14 @@ def fit(
     tuning = given(epochs=epochs, learning_rate=learning_rate, batch_size=batch_size, checkpoint=checkpoint)
     classifier = BeliefClassifier(
         encoder=Encoder(
-            **given(name=encoder, revision=revision, device=device, precision=precision, cache=cache)
+            **given(
+                name=encoder,
+                revision=revision,
+                prompt=prompt,
+                device=device,
+                precision=precision,
+                cache=cache,
+            )
         ),
         taxonomy=ancestors,
         descriptions=described,

@@ -68,7 +68,7 @@ def fit(recipe: Recipe, rows: Rows) -> tuple[Pair, list[Record]]:
     """Find the head's mode, and from there the optimum of the full loss."""
     pair = Pair(recipe, rows.context, rows.feature_map)
     history = find_mode(pair, rows)
-    if not recipe.guide.exact:
+    if not recipe.guide._exact:
         history += fit_guide(pair, rows)
     pair.fit_novelty(rows.vectors, rows.labels)
     return pair.eval(), history

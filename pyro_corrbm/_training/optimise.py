@@ -79,7 +79,7 @@ def record(elbo: EntropyScaledELBO, rows: int, stage: str, step: int) -> Record:
 
 def find_mode(pair: Pair, rows: Rows) -> list[Record]:
     """Fit the head on all rows at once, with the guide's spread removed unless its loss is exact."""
-    guide = pair.guide if pair.recipe.guide.exact else pair.guide.collapsed()
+    guide = pair.guide if pair.recipe.guide._exact else pair.guide.collapsed()
     features = rows.features
     labels = rows.labels.repeat(len(features) // len(rows))
     pieces = math.ceil(len(features) * len(rows.classes) / _CHUNK)

@@ -66,17 +66,34 @@ class Rows:
         )
 
 
-def deal(labels: np.ndarray, piles: int, seed: int) -> list[np.ndarray]:
-    """Deal the rows into piles, class by class. A class's only row is never dealt."""
+def deal(labels: np.ndarray, piles: int, seed: int, originals: np.ndarray | None = None) -> list[np.ndarray]:
+    """Deal the rows into piles, class by class. A class's only text is never dealt.
+
+    ``originals`` gives each row's first occurrence. Repeats follow it into its pile, or else a model
+    would be scored on texts that it has trained on.
+    """
+    originals = np.arange(len(labels)) if originals is None else originals
+    only_texts = originals[_distinct_texts(labels, originals)[labels] == 1]
     rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(np.flatnonzero(np.bincount(labels)[labels] > 1))
+    shuffled = rng.permutation(np.setdiff1d(originals, only_texts))
     class_order = rng.permutation(labels.max() + 1)
     by_class = shuffled[np.argsort(class_order[labels[shuffled]], kind="stable")]
-    return [np.sort(by_class[pile::piles]) for pile in range(min(piles, len(by_class)))]
+    hands = (by_class[pile::piles] for pile in range(min(piles, len(by_class))))
+    return [np.flatnonzero(np.isin(originals, hand)) for hand in hands]
 
 
-def held_out_folds(labels: np.ndarray, seed: int) -> list[np.ndarray]:
-    """The rows that each fold holds out; none if no class has two rows."""
+def _distinct_texts(labels: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    return np.bincount(np.unique([labels, originals], axis=1)[0])
+
+
+def held_out_folds(labels: np.ndarray, originals: np.ndarray, seed: int) -> list[np.ndarray]:
+    """The rows that each fold holds out; none if no class has two different texts."""
     # With fewer rows a class than folds, a held-out row's class would be rarer than all its rivals.
-    folds = deal(labels, min(FOLDS, int(np.bincount(labels).max())), seed)
+    folds = deal(labels, min(FOLDS, int(_distinct_texts(labels, originals).max())), seed, originals)
     return folds[: int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), ENOUGH_HELD_OUT)) + 1]
+
+
+def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
+    keys = (hash(row.tobytes()) for row in inputs.numpy()) if isinstance(inputs, Tensor) else inputs
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])

@@ -30,7 +30,7 @@ class FineTune(BaseEstimator):
     patience: int = 2
     checkpoint: str | os.PathLike[str] | None = None
 
-    def check(self, random_state: RandomState) -> None:
+    def _check(self, random_state: RandomState) -> None:
         for name in ("epochs", "batch_size", "patience"):
             require_count(name, getattr(self, name))
         require_positive("learning_rate", self.learning_rate, auto=True)

@@ -17,11 +17,11 @@ class Guide(Spec):
     #: What the distribution is over: ``"logits"`` or ``"probs"``. ``"weights"`` is for built-in guides.
     latent: ClassVar[str] = "logits"
     #: Whether the loss has no sampling noise and the head is all there is to learn.
-    exact: ClassVar[bool] = False
+    _exact: ClassVar[bool] = False
     #: Whether simulation has shown that its intervals for π(x) hold the truth as often as they claim.
     intervals_cover: ClassVar[bool] = False
     #: What calibration multiplies the spread of normal logits by.
-    widening: ClassVar[float] = 1.0
+    _widening: ClassVar[float] = 1.0
     #: The fewest Adam steps after the head's mode is found, and their starting size.
     steps: ClassVar[int] = 80
     learning_rate: ClassVar[float] = 0.02

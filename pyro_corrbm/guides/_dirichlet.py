@@ -20,7 +20,7 @@ class Dirichlet(Guide):
     """The guide of belief matching (Joo, Chung and Seo, 2020), for ``priors.Dirichlet``."""
 
     latent: ClassVar[str] = "probs"
-    exact: ClassVar[bool] = True
+    _exact: ClassVar[bool] = True
 
     def build(self, context: GuideContext) -> nn.Module:
         return AmortisedDirichlet()

@@ -20,7 +20,7 @@ class Point(Guide):
     """The weights' posterior mode. With an independent prior, this is logistic regression."""
 
     latent: ClassVar[str] = "weights"
-    exact: ClassVar[bool] = True
+    _exact: ClassVar[bool] = True
 
     def build(self, context: GuideContext) -> nn.Module:
         return PointWeights()

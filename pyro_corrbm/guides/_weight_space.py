@@ -63,7 +63,7 @@ class WeightSpace(Guide):
     latent: ClassVar[str] = "weights"
     intervals_cover: ClassVar[bool] = True
     # A matrix normal fitted by the ELBO understates the spread; this was set in simulation.
-    widening: ClassVar[float] = 1.2
+    _widening: ClassVar[float] = 1.2
     steps: ClassVar[int] = 200
     learning_rate: ClassVar[float] = 0.1
 

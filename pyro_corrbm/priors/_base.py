@@ -30,7 +30,7 @@ class Prior(Spec):
         if self.weight_scale is not None:
             require_positive("weight_scale", self.weight_scale, auto=True)
 
-    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
         """Refuse classes that the prior cannot cover, given the ``known`` sources of similarity."""
 
     def ladders(self, context: Context) -> dict[str, Ladder]:

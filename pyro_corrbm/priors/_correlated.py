@@ -85,8 +85,8 @@ class Correlated(NormalPrior):
                 f"labels on both axes, or a list of sources; got {self.similarity!r:.80}."
             )
 
-    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
-        super().check_classes(classes, known)
+    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+        super()._check_classes(classes, known)
         for source in _sources(self.similarity):
             if isinstance(source, pd.DataFrame):
                 if repairs := as_correlation(match_by_label(source, classes))[1]:

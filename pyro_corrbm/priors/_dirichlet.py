@@ -43,7 +43,7 @@ class Dirichlet(Prior):
         super().check()
         require_positive("beta", self.beta)
 
-    def check_psi(self, psi: float | str) -> None:
+    def _check_psi(self, psi: float | str) -> None:
         """The loss holds ψ·KL to Dirichlet(1 + (β − 1)/ψ), and has no minimum unless that exists."""
         if self.beta < 1 and (is_auto(psi) or float(psi) + self.beta <= 1):
             raise ValueError(

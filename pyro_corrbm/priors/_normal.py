@@ -65,6 +65,6 @@ class NormalPrior(Prior):
         if not is_auto(weight) and not (isinstance(weight, Real) and 0 <= float(weight) < torch.inf):
             raise ValueError(f"description_weight must be 'auto' or a number of at least 0; got {weight!r}.")
 
-    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
         if self.description_weight not in ("auto", 0) and "descriptions" not in known:
             raise ValueError("description_weight needs the classifier's descriptions= argument.")
