@@ -9,7 +9,7 @@ from pyro_corrbm import BeliefClassifier
 
 from .data import ENCODER, SEEDS, SETS, dataset, training_rows
 from .markdown import Tables, cells
-from .methods import DEFAULT, DESCRIBED, LABELS_ONLY, LOGISTIC, runs, score
+from .methods import DEFAULT, DESCRIBED, LABELS_ONLY, LOGISTIC, TAXONOMY, runs, score
 from .store import Record, stored
 
 _SHOWN = ("accuracy", "macro_f1", "nll", "ece", "ece_floor")
@@ -78,7 +78,7 @@ def tables() -> Tables:
                 **cells(runs(method, [name], "all"), (*_SHOWN, "ranking_accuracy")),
             }
             for name in SETS
-            for method in methods
+            for method in (methods if name != "clinc150" else (DEFAULT, TAXONOMY, *_RIVALS))
         ],
         "gains": _gains(),
         "names": _names(),
