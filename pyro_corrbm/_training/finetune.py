@@ -117,7 +117,7 @@ class FineTuner:
     def _prepare(self) -> None:
         rate = self.settings.learning_rate
         width = self.pair.context.n_features - 1
-        self.peak_rates = (1e-4 * min(1, 384 / width) if is_auto(rate) else float(rate)), _HEAD_RATE
+        self.peak_rates = (2e-4 * min(1, 384 / width) ** 2 if is_auto(rate) else float(rate)), _HEAD_RATE
         # Each process fitted its own head, and rounding alone can turn the axes that it is written in.
         copy_from_first(self.pair.to(self.device))
         # The prior is the head's penalty, so only the encoder's weights decay.

@@ -17,14 +17,14 @@ class FineTune(BaseEstimator):
     """How to train the encoder with the heads. ``finetune=True`` means ``FineTune()``.
 
     :param epochs: the most passes over the training rows.
-    :param learning_rate: the encoder's peak rate; ``"auto"`` is 1e-4 at 384 dimensions, and falls in
-        proportion for wider encoders.
+    :param learning_rate: the encoder's peak rate; ``"auto"`` is 2e-4 up to 384 dimensions, and falls
+        with the square of the width: 5e-5 at 768.
     :param batch_size: texts in a step, over all processes; rounded up to a multiple of their number.
     :param patience: stop after this many epochs in which the held-out log loss did not fall.
     :param checkpoint: a folder for the state after each epoch. The same fit resumes from it.
     """
 
-    epochs: int = 3
+    epochs: int = 4
     learning_rate: float | Literal["auto"] = "auto"
     batch_size: int = 64
     patience: int = 2
