@@ -15,7 +15,7 @@ from .logistic import TunedLogistic, best_temperature
 
 
 class SetFit:
-    """The paper's settings for the encoder: one epoch on 20 like and 20 unlike pairs for each row.
+    """One epoch on 10 like and 10 unlike pairs for each row; the library's default takes all pairs.
 
     Its own head is an untuned logistic regression, so it gets the tuned one that the other baselines have.
     """
@@ -27,7 +27,7 @@ class SetFit:
         model = SetFitModel.from_pretrained(self.encoder)
         arguments = TrainingArguments(
             output_dir=str(self.folder),
-            num_iterations=20,
+            num_iterations=10,
             seed=self.seed,
             save_strategy="no",
             report_to="none",
