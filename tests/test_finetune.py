@@ -125,8 +125,14 @@ def test_it_stops_early_and_returns_to_the_best_epoch(tiny_encoder, held_out_los
     np.testing.assert_array_equal(stopped.predict_proba(NEW), sooner.predict_proba(NEW))
 
 
+def test_it_goes_on_while_it_gains_though_still_behind_the_frozen_start(tiny_encoder, held_out_losses):
+    held_out_losses(1.0, 1.4, 1.1, 0.7)
+    clf = classifier(tiny_encoder, epochs=3, patience=1).fit(TEXTS, LABELS)
+    assert tuning(clf)["held_out_nll"].dropna().tolist() == [1.4, 1.1, 0.7]
+
+
 def test_the_frozen_encoder_is_kept_if_no_epoch_helps(tiny_encoder, held_out_losses):
-    held_out_losses(1.0, 1.1, 1.2)
+    held_out_losses(1.0, 1.1, 1.2, 1.3)
     with pytest.warns(UserWarning, match="No epoch of fine-tuning"):
         clf = classifier(tiny_encoder).fit(TEXTS, LABELS)
     np.testing.assert_allclose(vectors(clf), Encoder(tiny_encoder).encode(NEW), atol=1e-6)

@@ -129,7 +129,10 @@ class FineTuner:
         self.shared, self.optimiser = self.accelerator.prepare(self.objective, optimiser)
 
     def _goes_on(self, progress: Progress) -> bool:
-        return progress.epoch < min(self.settings.epochs, progress.best_epoch + self.settings.patience)
+        # The frozen start is no rival here: at the peak rate, a run that will end well is often behind it.
+        losses = [step["held_out_nll"] for step in progress.history if "held_out_nll" in step]
+        since_best = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
+        return progress.epoch < self.settings.epochs and since_best < self.settings.patience
 
     def _close_epoch(self, progress: Progress, records: list[Record], loss: float) -> None:
         records[-1]["held_out_nll"] = loss
