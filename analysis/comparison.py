@@ -56,11 +56,11 @@ def against_setfit(method: str, seed: int) -> Record:
 
 def _table(name: str) -> list[Record]:
     def row(method: str, test_rows: int | None = None) -> Record:
-        times = [] if method == LOGISTIC else sampling_times(method, name)
+        times = np.empty(0) if method == LOGISTIC else sampling_times(method, name)
         return {
             "Method": method + (f" ({test_rows} test rows)" if test_rows else ""),
             **cells(runs(method, [name], ROWS, test_rows), _SHOWN),
-            "200 draws, ms a text": estimate(1000 * np.array(times), 1),
+            "200 draws, ms a text": estimate(1000 * times, 1),
         }
 
     methods = (*METHODS[:2], TAXONOMY, *METHODS[2:]) if name == "clinc150" else METHODS

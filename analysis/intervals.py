@@ -71,7 +71,7 @@ def make_world(source: str, sigma: float | None, rows: int, rng: np.random.Gener
 
 def interval_scores(posterior: Posterior, truth: np.ndarray) -> Record:
     """``truth`` has a column for every class; one that training never saw counts as missed."""
-    seen, scores = truth[:, posterior.classes], {}
+    seen, scores = truth[:, posterior.classes], Record()
     predicted = np.arange(len(seen)), posterior.mean.argmax(1)
     for level in LEVELS:
         lower, upper = posterior.interval(level)

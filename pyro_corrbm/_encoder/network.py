@@ -75,7 +75,7 @@ class Network(nn.Module):
         alone = self.training or len(batches) < 2 * worker_count(self.model.device)
         with parallel_map(1 if alone else worker_count(self.model.device)) as run:
             inputs = (self.tokenize([texts[row] for row in rows]) for rows in batches)
-            for vectors in run(torch.no_grad(self.forward), inputs):
+            for vectors in run(torch.no_grad()(self.forward), inputs):
                 parts.append(vectors.cpu())
                 tick(len(vectors))
         return torch.cat(parts)[np.argsort(np.concatenate(batches))]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from .._elbo import EntropyScaledELBO
+from .._elbo import EntropyScaledELBO, Terms
 from .._pair import Pair
 from ..guides._weight_space import likelihood_precision
 from .rows import Rows
@@ -93,7 +93,7 @@ def find_mode(pair: Pair, rows: Rows) -> list[Record]:
             share = len(y) / len(labels)
             (share * elbo.differentiable_loss(pair.model, guide, x, y, len(rows))).backward()
             terms += share * torch.tensor(elbo.terms, dtype=torch.double)
-        elbo.terms = elbo.terms._make(terms.tolist())
+        elbo.terms = Terms(*terms.tolist())
         history.append(record(elbo, len(rows), "mode", len(history)))
         return float(history[-1]["loss"]) * len(rows)
 

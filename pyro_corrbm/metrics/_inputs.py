@@ -60,6 +60,6 @@ def _columns_by_label(proba: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     raise ValueError(f"Classes missing from the columns of proba: {listing(missing)}.")
 
 
-def _refuse(rows: np.ndarray, problem: str) -> None:
-    if rows.any():
+def _refuse(rows: ArrayLike, problem: str) -> None:
+    if np.any(rows):
         raise ValueError(f"proba {problem} in rows {listing(np.flatnonzero(rows))}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pandas as pd
 import torch
@@ -17,7 +17,7 @@ from .._spec import Context, Ladder, is_auto
 from ._normal import NormalPrior
 
 _NAMED_SOURCES = ("taxonomy", "descriptions", "centroids")
-Source = str | pd.DataFrame | Sequence["Source"]
+Source: TypeAlias = str | pd.DataFrame | Sequence["Source"]
 
 
 def _sources(similarity: Source) -> list[Source]:
