@@ -11,26 +11,20 @@ from .markdown import Tables
 from .methods import DEFAULT, build, score
 from .store import Record, stored
 
-# Each encoder with the prompt that its model card asks for.
-ENCODERS = {
-    MINILM: None,
-    "sentence-transformers/all-MiniLM-L12-v2": None,
-    "intfloat/e5-small-v2": "query: ",
-    "sentence-transformers/all-mpnet-base-v2": None,
-}
+ENCODERS = (MINILM, "sentence-transformers/all-MiniLM-L12-v2", "sentence-transformers/all-mpnet-base-v2")
 _SETS = ("clinc150", "banking77")
 
 
 @stored
 def encoders(model: str, name: str) -> Record:
-    encoder = clone(ENCODER).set_params(name=model, prompt=ENCODERS[model])
+    encoder = clone(ENCODER).set_params(name=model)
     training = training_rows(name, "5 per class", 0)
     held_out = validation_rows(name, training, 1000)
     classifier = build(DEFAULT, name, 0, encoder).fit(training["text"], training["label"])
     proba = classifier.predict_proba(held_out["text"])
     start = time.process_time()
-    clone(encoder).set_params(cache=None).encode(held_out["text"][:200], progress=False)
-    cost = (time.process_time() - start) / 200
+    clone(encoder).set_params(cache=None).encode(held_out["text"][:100], progress=False)
+    cost = (time.process_time() - start) / 100
     return {**score(name, held_out["label"], proba, classifier.classes_), "core_seconds_a_text": cost}
 
 

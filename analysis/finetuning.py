@@ -56,7 +56,7 @@ def tables() -> Tables:
         ],
         "fine-tuned-intervals": [
             {"Encoder": "fine-tuned" if finetune else "frozen", "Classes": heading}
-            | interval_cells([fine_tuned_intervals(finetune, seed) for seed in (1000, 1001, 1002)], scope)
+            | interval_cells([fine_tuned_intervals(finetune, 1000)], scope)
             for scope, heading in (("all", "all"), ("top", "predicted"))
             for finetune in (False, True)
         ],

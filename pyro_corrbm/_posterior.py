@@ -98,9 +98,10 @@ class Posterior:
         """Marginal, equal-tailed intervals for π(x): ``(lower, upper)``, each ``[text, class]``.
 
         Only ``guides.WeightSpace`` on a frozen encoder gives intervals that hold the true π(x) about
-        as often as they claim, and only as far as a linear head can express it. The width of the
-        amortised guides is set by σ0√ψ, belief matching's by λ, and dropout's by its rate. Theirs
-        show the model's own spread, not the evidence, and the first call warns of that.
+        as often as they claim: as far as a linear head can express it, and with bounds near 0 or 1
+        good to about 0.01. The width of the amortised guides is set by σ0√ψ, belief matching's by λ,
+        and dropout's by its rate. Theirs show the model's own spread, not the evidence, and the first
+        call warns of that.
         """
         require_level("level", level)
         self._caveat.warn()
