@@ -39,7 +39,7 @@ def _stream(count: int) -> float:
         f"{text} {i}"
         for i, text in enumerate(cycle(dataset("clinc150").train["text"].sample(frac=1, random_state=0)))
     )
-    chunks = _small_classifier().stream(islice(texts, count), chunk_size=1024)
+    chunks = _small_classifier().stream(islice(texts, count), chunk_size=500)
     return timed(sum, (chunk.mean.sum() for chunk in chunks))[0]
 
 
@@ -51,7 +51,7 @@ def _long_text(characters: int) -> float:
 
 CASES: dict[str, tuple[Callable[[int], float], tuple[int, ...]]] = {
     "fit {:,} classes with 20 vectors each": (_many_classes, (1000,)),
-    "stream {:,} distinct texts": (_stream, (3000, 30_000)),
+    "stream {:,} distinct texts": (_stream, (1500, 15_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }
 
