@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from sklearn.feature_extraction.text import CountVectorizer
 
 from pyro_corrbm import BeliefClassifier, FineTune, guides
 
@@ -29,11 +30,15 @@ def fine_tuned(method: str, seed: int) -> Record:
 
 @stored
 def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
-    """800 clinc150 texts, relabelled with 8 classes by known weights on the frozen encoder's vectors."""
+    """800 clinc150 texts, relabelled with 8 classes by known weights on the 16 commonest words.
+
+    A truth that is linear in the frozen vectors would leave fine-tuning nothing to learn.
+    """
     rng = np.random.default_rng(seed)
     texts = dataset("clinc150").train["text"].sample(1100, random_state=seed).to_numpy()
     vectors, parents = ENCODER.encode(texts).astype(float), np.repeat(["a", "b"], 4)
-    truth = softmax(vectors @ drawn_weights(vectors.shape[1], parents, 8, rng), axis=1)
+    words = CountVectorizer(max_features=16, binary=True).fit_transform(texts).toarray()
+    truth = softmax(words @ drawn_weights(16, parents, 3, rng), axis=1)
     classifier = BeliefClassifier(
         encoder=ENCODER,
         taxonomy=dict(enumerate(parents)),
