@@ -12,7 +12,7 @@ from .methods import DEFAULT, build, score
 from .store import Record, stored
 
 ENCODERS = (MINILM, "sentence-transformers/all-MiniLM-L12-v2", "sentence-transformers/all-mpnet-base-v2")
-_SETS = ("clinc150", "banking77")
+_SETS = ("banking77",)
 
 
 @stored

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_corrbm import BeliefClassifier
+from pyro_corrbm import BeliefClassifier, priors
 
 from .data import dataset
 from .markdown import Tables
@@ -26,11 +26,14 @@ def _many_classes(classes: int) -> float:
     labels = np.arange(20 * classes) % classes
     vectors = rng.standard_normal((classes, 384), np.float32)[labels]
     vectors += 4 * rng.standard_normal(vectors.shape, np.float32)
-    return timed(BeliefClassifier(encoder=None, progress=False).fit, vectors, labels)[0]
+    # Searching these options takes many times as long as the fit.
+    prior = priors.Correlated(strength=0.5, sigma0=30.0, weight_scale=6.0)
+    return timed(BeliefClassifier(encoder=None, prior=prior, progress=False).fit, vectors, labels)[0]
 
 
 def _small_classifier() -> BeliefClassifier:
-    training = dataset("clinc150").few_shot(2)
+    warnings.filterwarnings("ignore", "No class has two rows")
+    training = dataset("clinc150").few_shot(1)
     return BeliefClassifier(progress=False).fit(training["text"], training["label"])
 
 
@@ -50,7 +53,7 @@ def _long_text(characters: int) -> float:
 
 
 CASES: dict[str, tuple[Callable[[int], float], tuple[int, ...]]] = {
-    "fit {:,} classes with 20 vectors each": (_many_classes, (1000,)),
+    "fit {:,} classes with 20 vectors each, options fixed": (_many_classes, (1000,)),
     "stream {:,} distinct texts": (_stream, (1500, 15_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }
