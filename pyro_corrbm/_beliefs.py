@@ -54,12 +54,12 @@ class Beliefs:
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
         """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects."""
-        texts, classes = self.location.shape
-        draw = self._fixed_sampler(count)
-        step = max(1, _BLOCK // (count * classes))
-        for start in range(0, texts, step):
-            rows = slice(start, start + step)
-            yield rows, draw(rows)
+        draw, rows = self._fixed_sampler(count), slice(0, 1)
+        while rows.start < len(self.location):
+            logits = draw(rows)
+            yield rows, logits
+            # Sized by what came back, since beliefs without a spread give one draw for any count.
+            rows = slice(rows.stop, rows.stop + max(1, _BLOCK // logits[0].numel()))
 
     def random_draws(self, count: int, seed: int) -> Iterator[Tensor]:
         """Blocks of joint draws of all texts' logits, ``[draw, text, class]``."""

@@ -38,10 +38,6 @@ _VALID_PAIRS = (
 )
 
 
-def _extends_to_weights(prior: Prior) -> bool:
-    return type(prior).build is NormalPrior.build
-
-
 def default_guide(prior: Prior) -> Guide:
     return Dirichlet() if getattr(prior, "latent", None) == "probs" else Structured()
 
@@ -61,6 +57,11 @@ class Recipe:
         return self.guide.latent == "weights"
 
     @property
+    def normal_prior(self) -> bool:
+        """Whether the logits' prior is N(M0ᵀφ, σ0²P0), which a prior on the weights can stand for."""
+        return type(self.prior).build is NormalPrior.build
+
+    @property
     def sigma0(self) -> float:
         return float(getattr(self.prior, "sigma0", 1.0))
 
@@ -72,9 +73,7 @@ class Recipe:
             self.prior._check_psi(self.psi)
         if self.on_weights and not isinstance(self.guide, WeightSpace | Point):
             raise ValueError(f"A guide of your own must be over 'logits' or 'probs'. {_VALID_PAIRS}")
-        if not (
-            _extends_to_weights(self.prior) if self.on_weights else self.prior.latent == self.guide.latent
-        ):
+        if not (self.normal_prior if self.on_weights else self.prior.latent == self.guide.latent):
             prior, guide = type(self.prior).__name__, type(self.guide).__name__
             raise ValueError(f"The {prior} prior does not go with the {guide} guide. {_VALID_PAIRS}")
         if self.on_weights and not is_auto(self.prior.weight_scale):

@@ -152,23 +152,23 @@ class FineTuner:
                 share = min((step + 1) / (_WARM_UP * total), (total - step) / ((1 - _WARM_UP) * total), 1)
                 for group, peak in zip(self.optimiser.param_groups, self.peak_rates, strict=True):
                     group["lr"] = share * peak
-                self._backward(batch)
-                records.append(record(self.objective.elbo, len(self.texts), "fine-tune", step))
+                records.append(
+                    record(self._backward(batch), self.pair.psi, len(self.texts), "fine-tune", step)
+                )
                 self.accelerator.clip_grad_norm_(self.network.parameters(), 1.0)
                 self.optimiser.step()
                 bar.update()
         return records
 
-    def _backward(self, batch: np.ndarray) -> None:
+    def _backward(self, batch: np.ndarray) -> Terms:
         # Each process scales its equal share up to all rows, so their mean gradient is the batch's.
         rows = batch[self.accelerator.process_index :: self.accelerator.num_processes]
         inputs = self.network.tokenize([self.texts[row] for row in rows])
         self.optimiser.zero_grad()
         self.accelerator.backward(self.shared(inputs, self.labels[rows].to(self.device)))
         # The whole batch's terms, so that all processes keep one history and see a divergence together.
-        elbo = self.objective.elbo
-        terms = self.accelerator.reduce(torch.tensor(elbo.terms, device=self.device), "mean")
-        elbo.terms = Terms(*terms.tolist())
+        terms = torch.tensor(self.objective.elbo.terms, device=self.device)
+        return Terms(*self.accelerator.reduce(terms, "mean").tolist())
 
     def _batches(self, epoch: int) -> np.ndarray:
         """``[step, text]``, the same in every process. The last batch is filled with repeats."""

@@ -13,7 +13,8 @@ from .._beliefs import Beliefs
 from .._pair import Pair, Recipe
 from ..guides._weight_space import sigma0_from_mode
 from .calibration import fit_temperature, log_losses
-from .optimise import Record, find_mode, fit_guide
+from .mode import find_mode
+from .optimise import Record, fit_guide
 from .rows import Rows, deal
 from .search import climb
 

@@ -1,4 +1,4 @@
-"""Minimising the entropy-scaled ELBO of a pair: L-BFGS where it is exact, Adam where it is sampled."""
+"""Minimising the entropy-scaled ELBO of a pair by Adam, and what all stages of training share."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ from .rows import Rows
 Record = dict[str, float | str]
 
 _BATCH = 512
-_MODE_TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
-_CHUNK = 2**21  # logits in one piece of a full-batch gradient
 
 
 class _Whitened(nn.Module):
@@ -61,10 +59,10 @@ def whitened(pair: Pair) -> Iterator[None]:
         parametrize.remove_parametrizations(head, "weights")
 
 
-def record(elbo: EntropyScaledELBO, rows: int, stage: str, step: int) -> Record:
-    """The last evaluation's terms, per training row; an error if they are not finite."""
-    likelihood, prior, entropy = (term / rows for term in elbo.terms)
-    loss = -(likelihood + prior + elbo.psi * entropy)
+def record(terms: Terms, psi: float, rows: int, stage: str, step: int) -> Record:
+    """A step's terms, per training row; an error if they are not finite."""
+    likelihood, prior, entropy = (term / rows for term in terms)
+    loss = -(likelihood + prior + psi * entropy)
     if not math.isfinite(loss):
         remedy = (
             "Lower FineTune's learning_rate" if stage == "fine-tune" else "Try sigma0='auto' and psi='auto'"
@@ -75,42 +73,6 @@ def record(elbo: EntropyScaledELBO, rows: int, stage: str, step: int) -> Record:
             "has a finite density."
         )
     return {"stage": stage, "loss": loss, "likelihood": likelihood, "prior": prior, "entropy": entropy}
-
-
-def find_mode(pair: Pair, rows: Rows) -> list[Record]:
-    """Fit the head on all rows at once, with the guide's spread removed unless its loss is exact."""
-    guide = pair.guide if pair.recipe.guide._exact else pair.guide.collapsed()
-    features = rows.features
-    labels = rows.labels.repeat(len(features) // len(rows))
-    pieces = math.ceil(len(features) * len(rows.classes) / _CHUNK)
-    elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
-    history: list[Record] = []
-
-    def closure() -> float:
-        pair.zero_grad()
-        terms = torch.zeros(3, dtype=torch.double)
-        for x, y in zip(features.chunk(pieces), labels.chunk(pieces), strict=True):
-            share = len(y) / len(labels)
-            (share * elbo.differentiable_loss(pair.model, guide, x, y, len(rows))).backward()
-            terms += share * torch.tensor(elbo.terms, dtype=torch.double)
-        elbo.terms = Terms(*terms.tolist())
-        history.append(record(elbo, len(rows), "mode", len(history)))
-        return float(history[-1]["loss"]) * len(rows)
-
-    with whitened(pair):
-        # Its own tolerance also bounds the step, which would stop it early, so check the loss here.
-        optimiser = torch.optim.LBFGS(
-            pair.guide.head.parameters(),
-            max_iter=6,
-            max_eval=25,
-            history_size=10,
-            line_search_fn="strong_wolfe",
-        )
-        for _ in range(pair.recipe.rounds):
-            before = optimiser.step(closure) / len(rows)
-            if before - float(history[-1]["loss"]) < _MODE_TOLERANCE:
-                break
-    return history
 
 
 def fit_guide(pair: Pair, rows: Rows) -> list[Record]:
@@ -128,7 +90,7 @@ def fit_guide(pair: Pair, rows: Rows) -> list[Record]:
             loss = elbo.differentiable_loss(
                 pair.model, pair.guide, rows.features[batch], rows.labels[batch], len(rows)
             )
-            history.append(record(elbo, len(rows), "guide", step))
+            history.append(record(elbo.terms, pair.psi, len(rows), "guide", step))
             loss.backward()
             optimiser.step()
             schedule.step()
