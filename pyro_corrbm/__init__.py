@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from ._distributions import ScaledCorrelatedNormal
     from ._elbo import EntropyScaledELBO
     from ._encoder import Encoder
+    from ._finetuning.settings import FineTune
     from ._loading import load
     from ._posterior import Posterior
     from ._tables import read_table
-    from ._training.settings import FineTune
 
 __version__ = "0.1.0"
 
@@ -44,7 +44,7 @@ _HOMES = {
     "DropoutClassifier": "._baselines",
     "Encoder": "._encoder",
     "EntropyScaledELBO": "._elbo",
-    "FineTune": "._training.settings",
+    "FineTune": "._finetuning.settings",
     "Posterior": "._posterior",
     "ScaledCorrelatedNormal": "._distributions",
     "SoftmaxClassifier": "._baselines",

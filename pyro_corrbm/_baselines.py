@@ -9,11 +9,11 @@ import torch
 
 from ._encoder import DEFAULT_ENCODER
 from ._estimator import EncoderOption, TextClassifier
+from ._finetuning.settings import FineTune
 from ._fitting import Job
 from ._pair import Recipe
 from ._random import RandomState, seeded
 from ._spec import require_count
-from ._training.settings import FineTune
 from .guides._point import Point
 from .priors import Independent
 

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ._encoder import DEFAULT_ENCODER
 from ._estimator import EncoderOption, TextClassifier
+from ._finetuning.settings import FineTune
 from ._knowledge import Knowledge, gather
 from ._pair import Recipe, default_guide
 from ._random import RandomState
 from ._spec import Spec
-from ._training.settings import FineTune
 from .guides import Guide
 from .priors import Correlated, Prior
 

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from ._encoder import Encoder
+from ._finetuning.settings import FineTune
 from ._fitted import Fitted
 from ._fitting import Job
 from ._held_out import HeldOut
@@ -27,7 +28,6 @@ from ._posterior import Posterior
 from ._random import RandomState, as_seed
 from ._spec import require_count
 from ._storage import write_model
-from ._training.settings import FineTune
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
 _CHUNK = 4096

@@ -13,6 +13,8 @@ from sklearn.base import clone
 from torch import Tensor
 
 from ._encoder.encoder import Encoder, LoadedEncoder
+from ._finetuning.checkpoint import Checkpoint
+from ._finetuning.settings import FineTune
 from ._fitted import Fitted
 from ._held_out import HeldOut
 from ._knowledge import Knowledge
@@ -22,11 +24,9 @@ from ._pair import Pair, Recipe
 from ._random import seeded
 from ._similarity import shared_ancestors
 from ._training.calibration import cautious_temperature, fit_temperature
-from ._training.checkpoint import Checkpoint
 from ._training.fit import fit, validate
 from ._training.optimise import Record
 from ._training.rows import Rows, deal, first_occurrences, held_out_folds
-from ._training.settings import FineTune
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
 _TRAINING_PASSES = 4
@@ -71,8 +71,8 @@ class Job:
             return self._calibrated(pair, encoder, history, unseen, truncated)
 
     def _fine_tuned(self, settings: Encoder, finetune: FineTune) -> Fitted:
-        from ._training.finetune import FineTuner
-        from ._training.processes import from_first, join, require_same
+        from ._finetuning.processes import from_first, join, require_same
+        from ._finetuning.trainer import FineTuner
 
         originals = first_occurrences(self.inputs)
         if not held_out_folds(self.labels, originals, self.seed):

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 from . import guides, priors
 from ._encoder import Encoder
-from ._training.settings import FineTune
+from ._finetuning.settings import FineTune
 from .guides._point import Point
 
 _CLASSES: dict[str, type] = {

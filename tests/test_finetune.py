@@ -20,7 +20,7 @@ from pyro_corrbm import (
     priors,
 )
 from pyro_corrbm._encoder.network import Network
-from pyro_corrbm._training.finetune import FineTuner
+from pyro_corrbm._finetuning.trainer import FineTuner
 
 TEXTS, LABELS = rows()
 NEW, NEW_LABELS = rows(seed=1)

@@ -1,1 +1,1 @@
-"""Fitting a model/guide pair: optimisers, validation, calibration and fine-tuning."""
+"""Fitting a model/guide pair to vectors: optimisers, validation and calibration."""

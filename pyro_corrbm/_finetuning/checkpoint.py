@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from .._atomic import replacing
-from .optimise import Record
+from .._training.optimise import Record
 
 
 @dataclass

@@ -20,9 +20,9 @@ from .._messages import progress_bar, warn
 from .._pair import Pair
 from .._random import seeded
 from .._spec import is_auto
-from .calibration import fit_temperature, log_losses
+from .._training.calibration import fit_temperature, log_losses
+from .._training.optimise import Record, record, whitened
 from .checkpoint import Checkpoint, Progress, snapshot
-from .optimise import Record, record, whitened
 from .processes import copy_from_first, require_same
 from .settings import FineTune
 

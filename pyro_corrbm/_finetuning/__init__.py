@@ -1,0 +1,1 @@
+"""Training the encoder with the heads: its options, loop, checkpoints and processes."""
