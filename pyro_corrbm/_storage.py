@@ -85,9 +85,10 @@ def write_model(path: str | os.PathLike[str], kind: str, options: dict[str, Any]
             if file.is_file():
                 with file.open("r+b") as stream:
                     os.fsync(stream.fileno())
-        # Under a launcher, every process saves to the same folder.
-        with FileLock(Path(tempfile.gettempdir()) / f"corrbm-{_digest(os.fsencode(folder))}.lock"):
-            _commit(staged, folder)
+        if not _claim(staged, folder):
+            # Under a launcher every process saves here, and the folder is all that their machines share.
+            with FileLock(folder / f"{_SCRATCH}lock"):
+                _replace_model(staged, folder)
 
 
 def _stage_tensors(fitted: Fitted, staged: Path) -> str:
@@ -125,10 +126,20 @@ def _stage_encoder(fitted: Fitted, staged: Path) -> dict[str, Any] | None:
     return record._asdict()
 
 
-def _commit(staged: Path, folder: Path) -> None:
-    if not folder.exists():
+def _claim(staged: Path, folder: Path) -> bool:
+    """Make ``staged`` the folder, unless there is one or another process gets there first."""
+    if folder.exists():
+        return False
+    try:
         staged.rename(folder)
-        return
+    except OSError:
+        if not folder.exists():
+            raise
+        return False
+    return True
+
+
+def _replace_model(staged: Path, folder: Path) -> None:
     data = {file.name for file in staged.iterdir()} - {MANIFEST}
     for name in data:
         if (folder / name).is_dir():

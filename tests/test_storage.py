@@ -141,8 +141,23 @@ def test_saving_again_replaces_the_model_and_keeps_the_users_files(folder, other
     (folder / "notes.txt").write_text("mine")
     other.save(folder)
     assert_alike(load(folder), other, X)
-    assert sorted(file.suffix for file in folder.iterdir()) == [".json", ".safetensors", ".txt"]
+    assert sorted(file.suffix for file in folder.glob("[!.]*")) == [".json", ".safetensors", ".txt"]
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_save_that_loses_the_race_for_a_new_folder_replaces_the_winner(
+    classifier, other, X, tmp_path, monkeypatch
+):
+    rename = os.rename
+
+    def after_a_rival(*args):
+        monkeypatch.undo()
+        classifier.save(tmp_path / "model")
+        rename(*args)
+
+    monkeypatch.setattr(os, "rename", after_a_rival)
+    other.save(tmp_path / "model")
+    assert_alike(load(tmp_path / "model"), other, X)
 
 
 def fail_at(monkeypatch, step):
