@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ._encoder.encoder import LoadedEncoder
 from ._held_out import HeldOut
-from ._inputs import as_texts, as_vectors
+from ._inputs import as_texts, as_vectors, refuse_rows
 from ._labels import by_label
 from ._messages import listing
 from ._pair import Pair
@@ -66,7 +66,10 @@ class Fitted:
 
     def checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:
         if self.encoder is None:
-            return as_vectors(X, self.pair.context.n_features - 1, first_row)
+            vectors = as_vectors(X, self.pair.context.n_features - 1, first_row)
+            overflowing = ~self.pair.feature_map(vectors).norm(dim=1).isfinite().numpy()
+            refuse_rows("Vectors too far from the training rows for float32", overflowing, "", first_row)
+            return vectors
         return as_texts(X, first_row)
 
     def encode(self, inputs: list[str] | Tensor, progress: bool) -> tuple[Tensor, int]:

@@ -27,7 +27,7 @@ def _as_column(values: Any, what: str) -> list[Any]:
     return column
 
 
-def _refuse(problem: str, bad: ArrayLike, advice: str = "", first_row: int = 0) -> None:
+def refuse_rows(problem: str, bad: ArrayLike, advice: str = "", first_row: int = 0) -> None:
     if np.any(bad):
         raise ValueError(
             f"{problem} in rows {listing(first_row + np.flatnonzero(bad))} (counting from 0).{advice}"
@@ -36,9 +36,9 @@ def _refuse(problem: str, bad: ArrayLike, advice: str = "", first_row: int = 0) 
 
 def as_texts(texts: Any, first_row: int = 0) -> list[str]:
     column = _as_column(texts, "texts")
-    _refuse("Missing or empty texts", [is_missing(text) for text in column], "", first_row)
+    refuse_rows("Missing or empty texts", [is_missing(text) for text in column], "", first_row)
     not_text = [not isinstance(text, str) for text in column]
-    _refuse("Texts that are not strings", not_text, " For vectors, use encoder=None.", first_row)
+    refuse_rows("Texts that are not strings", not_text, " For vectors, use encoder=None.", first_row)
     return column
 
 
@@ -58,7 +58,7 @@ def as_vectors(vectors: Any, dimension: int | None = None, first_row: int = 0) -
         raise ValueError(
             f"The vectors have {array.shape[1]} dimensions, but the training rows have {dimension}."
         )
-    _refuse("Vectors with NaN or infinite values", ~np.isfinite(array).all(1), "", first_row)
+    refuse_rows("Vectors with NaN or infinite values", ~np.isfinite(array).all(1), "", first_row)
     return torch.from_numpy(array)
 
 
@@ -67,11 +67,11 @@ def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.
     column = _as_column(labels, what)
     if rows is not None and len(column) != rows:
         raise ValueError(f"The lengths differ: {rows} texts but {len(column)} labels.")
-    _refuse(f"Missing or empty {what}", [is_missing(label) for label in column])
+    refuse_rows(f"Missing or empty {what}", [is_missing(label) for label in column])
     strings = isinstance(column[0], str)
     alike = [
         isinstance(label, str) if strings else isinstance(label, Real) and float(label).is_integer()
         for label in column
     ]
-    _refuse(f"The {what} must be all strings or all whole numbers; they are not", ~np.array(alike))
+    refuse_rows(f"The {what} must be all strings or all whole numbers; they are not", ~np.array(alike))
     return np.array(column, dtype=object if strings else None)

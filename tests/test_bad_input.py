@@ -105,6 +105,14 @@ def test_bad_vectors(vectors, descriptions, message):
         BeliefClassifier(encoder=None, descriptions=descriptions).fit(vectors, LABELS)
 
 
+def test_a_vector_that_would_overflow_is_refused_by_its_row(blobs):
+    vectors, labels = blobs()
+    clf = quick.dirichlet().fit(vectors, labels)
+    vectors[3] *= 1e25
+    with pytest.raises(ValueError, match="too far from the training rows for float32 in rows 3 "):
+        list(clf.stream(vectors, chunk_size=2))
+
+
 def test_a_mistyped_encoder_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"no encoder folder at .*minlm"):
         BeliefClassifier(encoder=tmp_path / "minlm").fit(TEXTS, LABELS)
