@@ -100,6 +100,13 @@ def test_batches_hold_each_row_once_within_the_budget(tiny_encoder, seed):
     assert sum(padded) < 1.05 * counts.sum()
 
 
+def test_many_chunks_share_a_few_shapes_of_batch(tiny_encoder):
+    network, rng = float32(tiny_encoder)._load().network, np.random.default_rng(0)
+    chunks = rng.integers(5, 15, size=(200, 500))
+    shapes = {(len(rows), counts[rows].max()) for counts in chunks for rows in network.batches(counts)[:-1]}
+    assert len(shapes) <= 4 * 10
+
+
 def test_a_repeated_text_is_encoded_once(tiny_encoder, texts, encoded_rows):
     vectors = float32(tiny_encoder).encode(texts[:5] * 3)
     assert sum(rows for rows, _ in encoded_rows) == 5

@@ -63,7 +63,9 @@ class Network(nn.Module):
         while len(remaining):
             longest = max(1, counts[remaining[0]])
             most = max(1, budget // longest)
-            size = max(1, most // 4, (counts[remaining[:most]] >= _LEAST_FILL * longest).sum())
+            alike, quarter = (counts[remaining[:most]] >= _LEAST_FILL * longest).sum(), max(1, most // 4)
+            # Whole quarters only: oneDNN keeps a kernel for each shape, and new ones fragment the heap.
+            size = quarter * max(1, alike // quarter)
             batches.append(remaining[:size])
             remaining = remaining[size:]
         return batches
