@@ -21,7 +21,7 @@ from safetensors.torch import save as dump_tensors
 from torch import Tensor
 
 from . import __version__
-from ._encoder.loading import folder_revision, without_transformers_bars
+from ._encoder.loading import folder_revision, save_network
 from ._fitted import Fitted
 from ._options import to_json
 
@@ -118,8 +118,7 @@ def _stage_encoder(fitted: Fitted, staged: Path) -> dict[str, Any] | None:
     network = fitted.encoder.network
     record = EncoderRecord(network.revision, network.prompt, network.max_length, fitted.encoder.name)
     if record.name is None:
-        with without_transformers_bars():
-            network.model.save(str(staged / "encoder"), create_model_card=False)
+        save_network(network, staged / "encoder")
         revision = folder_revision(staged / "encoder")
         folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
         record = record._replace(revision=revision, folder=folder.name)

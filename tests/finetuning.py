@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from contextlib import contextmanager, suppress
@@ -126,6 +127,31 @@ def launched(encoder, folder, steady_encoder):
     (folder / f"found-{rank}.json").write_text(json.dumps(found))
 
 
+def on_a_machine(encoder, shared):
+    """Each launcher has a working folder of its own, as on machines that share only ``shared``."""
+    texts, labels = rows()
+
+    def stop(step, optimiser):
+        if step == STEPS_PER_EPOCH + 1:
+            raise Enough
+
+    with before_each_step(stop), suppress(Enough):
+        classifier(encoder, checkpoint="local").fit(texts, labels)
+    with before_each_step(lambda step, optimiser: None) as steps:
+        resumed = classifier(encoder, checkpoint="local").fit(texts, labels)
+    resumed.save("model")
+    resumed.save(shared / "model")
+
+    if os.environ["RANK"] == "1":
+        shutil.rmtree("local")
+    found = {
+        "resumed": resumed.predict_proba(rows(seed=1)[0]).tolist(),
+        "resumed steps": len(steps),
+        "lost checkpoint": failure(classifier(encoder, checkpoint="local"), texts, labels),
+    }
+    Path("found.json").write_text(json.dumps(found))
+
+
 def killed(encoder, folder):
     def kill(step, optimiser):
         if step == STEPS_PER_EPOCH + 1:
@@ -137,4 +163,4 @@ def killed(encoder, folder):
 
 if __name__ == "__main__":
     job, encoder, folder, *others = sys.argv[1:]
-    {"launched": launched, "killed": killed}[job](encoder, Path(folder), *others)
+    {"launched": launched, "machine": on_a_machine, "killed": killed}[job](encoder, Path(folder), *others)

@@ -1,8 +1,11 @@
 import json
+import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import finetuning
 import numpy as np
@@ -12,6 +15,9 @@ from finetuning import STEPS_PER_EPOCH, before_each_step, classifier, first_grad
 from safetensors.torch import load_file
 
 from pyro_corrbm import load
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
+ON_LOOPBACK = {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +34,11 @@ def steady_encoder(tiny_encoder, tmp_path_factory):
 def launched(tiny_encoder, steady_encoder, tmp_path_factory):
     """The folder in which two processes under torchrun left their results."""
     folder = tmp_path_factory.mktemp("launched")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    torchrun = [*TORCHRUN, "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     job = [finetuning.__file__, "launched", tiny_encoder, folder, steady_encoder]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
-        patch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-        run = subprocess.run([*torchrun, *job], capture_output=True, text=True, timeout=600)
+    run = subprocess.run(
+        [*torchrun, *job], env=os.environ | ON_LOOPBACK, capture_output=True, text=True, timeout=300
+    )
     assert run.returncode == 0, run.stderr
     return folder
 
@@ -78,9 +82,36 @@ def test_processes_fail_together(found):
         assert "diverged at step 1 of the fine-tune stage" in process["diverged"]
 
 
+def test_two_nodes_with_folders_of_their_own_end_where_one_node_does(tiny_encoder, found, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        torchrun = [
+            *TORCHRUN,
+            "--nnodes=2",
+            "--master-addr=127.0.0.1",
+            f"--master-port={spare.getsockname()[1]}",
+        ]
+
+    def node(rank):
+        (home := tmp_path / f"node-{rank}").mkdir()
+        command = [*torchrun, f"--node-rank={rank}", finetuning.__file__, "machine", tiny_encoder, tmp_path]
+        environment = os.environ | ON_LOOPBACK | {"TMPDIR": str(home)}
+        run = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=300)
+        assert run.returncode == 0, run.stderr
+        return json.loads((home / "found.json").read_text())
+
+    with ThreadPoolExecutor(2) as pool:
+        for result in pool.map(node, range(2)):
+            assert result["resumed steps"] == 2 * STEPS_PER_EPOCH
+            assert result["resumed"] == found[0]["whole"]
+            assert "checkpoints are from different epochs" in result["lost checkpoint"]
+    for folder in (tmp_path, tmp_path / "node-0", tmp_path / "node-1"):
+        saved = load(folder / "model").predict_proba(rows(seed=1)[0])
+        np.testing.assert_allclose(saved, found[0]["whole"], atol=1e-5)
+
+
 def test_a_killed_run_resumes_and_ends_where_an_uninterrupted_one_does(tiny_encoder, tmp_path):
     job = [sys.executable, finetuning.__file__, "killed", tiny_encoder, tmp_path]
-    run = subprocess.run(job, capture_output=True, text=True, timeout=600)
+    run = subprocess.run(job, capture_output=True, text=True, timeout=300)
     assert run.returncode == -signal.SIGKILL, run.stderr
 
     with before_each_step(lambda step, optimiser: None) as steps:

@@ -318,6 +318,14 @@ def test_dropout_draws_survive(tiny_encoder, tmp_path):
     assert_alike(load(tmp_path), original, TEXTS)
 
 
+def test_an_encoder_without_weights_never_replaces_a_model(tiny_encoder, folder, classifier, X, monkeypatch):
+    tuned = quick.dirichlet(encoder=tiny_encoder, finetune=FineTune(epochs=1)).fit(TEXTS * 3, LABELS * 3)
+    monkeypatch.setattr("transformers.PreTrainedModel.save_pretrained", lambda *args, **kwargs: None)
+    with pytest.raises(OSError, match="wrote no weights"):
+        tuned.save(folder)
+    assert_alike(load(folder), classifier, X)
+
+
 def test_a_fine_tuned_encoder_travels_with_the_model_and_saving_mends_it(tiny_encoder, tmp_path):
     source, folder = shutil.copytree(tiny_encoder, tmp_path / "source"), tmp_path / "model"
     original = quick.dirichlet(encoder=source, finetune=FineTune(epochs=1)).fit(TEXTS * 3, LABELS * 3)

@@ -1,4 +1,4 @@
-"""Finding a model by name or folder, and loading it once for the whole process."""
+"""Finding a model by name or folder, loading it once for the whole process, and saving it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _load(
 
     local = Path(name).is_dir()
     try:
-        with seeded(0), without_transformers_bars():  # layers that a checkpoint lacks are drawn at random
+        with seeded(0), _without_transformers_bars():  # layers that a checkpoint lacks are drawn at random
             model = SentenceTransformer(
                 name,
                 revision=None if local else revision,
@@ -80,8 +80,19 @@ def _load(
     return Network(model, revision, prompt, max_length).frozen(precision)
 
 
+def save_network(network: Network, folder: Path) -> None:
+    """Write the whole encoder, in any process of a launcher."""
+    for module in network.modules():
+        if hasattr(module, "should_save_on_this_rank"):  # by default, all but the first skip the weights
+            setattr(module, "should_save_on_this_rank", bool)  # noqa: B010
+    with _without_transformers_bars():
+        network.model.save(str(folder), create_model_card=False)
+    if not any(folder.rglob("*.safetensors")):
+        raise OSError("transformers wrote no weights for the encoder. Save from the first process alone.")
+
+
 @contextmanager
-def without_transformers_bars() -> Iterator[None]:
+def _without_transformers_bars() -> Iterator[None]:
     """Reading or writing weights is quick, but transformers draws a bar for it. Downloads keep theirs."""
     from transformers.utils import logging
 

@@ -85,12 +85,12 @@ class FineTuner:
         with whitened(self.pair):
             self._prepare()
             progress = checkpoint.restore(self.objective, self.optimiser) if checkpoint else None
-            if progress is None:
-                progress = Progress(best_loss=self._score(*held_out), best_state=snapshot(self.objective))
             require_same(
-                progress.epoch,
+                progress.epoch if progress else 0,
                 "The machines' checkpoints are from different epochs. Copy one of them to all machines.",
             )
+            if progress is None:
+                progress = Progress(best_loss=self._score(*held_out), best_state=snapshot(self.objective))
             try:
                 while self._goes_on(progress):
                     records = self._epoch(progress.epoch, show and self.accelerator.is_main_process)
