@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from ._baselines import DropoutClassifier
 from ._estimator import TextClassifier
 from ._inputs import as_labels, as_texts, as_vectors
 from ._labels import label_indices
-from ._messages import progress_bar
+from ._messages import INTERRUPTED, progress_bar
 from ._spec import require_count
 
 _TEST_SHARE = 0.3
@@ -89,7 +90,7 @@ def compare(
                 classifier = _seeded_copy(template, seed)
                 _encode_ahead(classifier, training.inputs, cache)
                 start = time.perf_counter()
-                classifier.fit(*training)
+                _fit_whole(classifier, training)
                 seconds = time.perf_counter() - start
                 proba = classifier.predict_proba(scoring.inputs)
                 scores = summary(scoring.labels, proba, classes=classifier.classes_)
@@ -98,6 +99,18 @@ def compare(
     table = pd.DataFrame(rows, columns=["classifier", "metric", "value"])
     values = table.groupby(["classifier", "metric"], sort=False)["value"]
     return values.agg(mean="mean", se="sem", seeds="count").reset_index()
+
+
+def _fit_whole(classifier: Any, training: _Data) -> None:
+    """Ctrl-C ends the comparison, where a fit alone would go on with a half-trained encoder."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", INTERRUPTED)
+        try:
+            classifier.fit(*training)
+        except UserWarning as warning:
+            if str(warning).startswith(INTERRUPTED):
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _data(X: Any, y: Any) -> _Data:

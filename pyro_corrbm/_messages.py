@@ -9,6 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 from tqdm import tqdm
 
+#: How the warnings of a fit that Ctrl-C cut short begin.
+INTERRUPTED = "Fine-tuning was interrupted"
+
 
 def listing(items: Iterable[object], most: int = 10) -> str:
     """The first few items, and how many more there are."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import sys
 from contextlib import contextmanager, suppress
@@ -143,11 +142,13 @@ def on_a_machine(encoder, shared):
     resumed.save(shared / "model")
 
     if os.environ["RANK"] == "1":
-        shutil.rmtree("local")
+        Path("local").rename("damaged")
+        Path("damaged/checkpoint.safetensors").write_text("cut")
     found = {
         "resumed": resumed.predict_proba(rows(seed=1)[0]).tolist(),
         "resumed steps": len(steps),
         "lost checkpoint": failure(classifier(encoder, checkpoint="local"), texts, labels),
+        "damaged checkpoint": failure(classifier(encoder, checkpoint="damaged"), texts, labels),
     }
     Path("found.json").write_text(json.dumps(found))
 

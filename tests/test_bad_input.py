@@ -158,7 +158,7 @@ def test_folds_keep_repeats_together_and_each_classes_only_text_in_training(seed
     rng = np.random.default_rng(seed)
     texts = rng.integers(25, size=30).astype(str)
     labels = np.unique(rng.integers(9, size=30), return_inverse=True)[1]
-    folds = held_out_folds(labels, first_occurrences(texts.tolist()), seed)
+    folds = held_out_folds(labels, first_occurrences([text + " " * rng.integers(2) for text in texts]), seed)
     held_out = np.concatenate(folds)
     assert len(set(held_out)) == len(held_out)
     for fold in folds:

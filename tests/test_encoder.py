@@ -199,8 +199,11 @@ def test_the_cache_survives_two_writers_that_are_killed(tmp_path):
         assert database.execute("SELECT count(*) % 200 FROM embeddings").fetchone() == (0,)
 
 
-def test_a_damaged_cache_is_named(tiny_encoder, tmp_path):
-    (tmp_path / "embeddings.sqlite").write_text("not a database, but long enough to have a header")
+@pytest.mark.parametrize("intact_bytes", [0, 4096])
+def test_a_damaged_cache_is_named(tiny_encoder, tmp_path, intact_bytes):
+    float32(tiny_encoder, cache=tmp_path).encode(["cell"])
+    content = (tmp_path / "embeddings.sqlite").read_bytes()
+    (tmp_path / "embeddings.sqlite").write_bytes(content[:intact_bytes].ljust(len(content), b"x"))
     with pytest.raises(OSError, match="safe to delete"):
         float32(tiny_encoder, cache=tmp_path).encode(["cell"])
 

@@ -15,6 +15,7 @@ from pyro_corrbm import (
     Encoder,
     FineTune,
     SoftmaxClassifier,
+    compare,
     guides,
     load,
     priors,
@@ -149,6 +150,29 @@ def test_ctrl_c_keeps_the_best_state(tiny_encoder, held_out_losses):
     held_out_losses(1.0, 0.5, 0.6, 0.7)
     finished = classifier(tiny_encoder).fit(TEXTS, LABELS)
     np.testing.assert_array_equal(interrupted.predict_proba(NEW), finished.predict_proba(NEW))
+
+
+def test_one_ctrl_c_after_the_epochs_loses_nothing(tiny_encoder, monkeypatch):
+    finished, embed = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS), Network.embed
+
+    def interrupt(network, texts, *args):
+        if steps and len(texts) == 240:  # the training rows, as the trained encoder reads them
+            monkeypatch.undo()
+            raise KeyboardInterrupt
+        return embed(network, texts, *args)
+
+    monkeypatch.setattr(Network, "embed", interrupt)
+    with before_each_step(lambda *_: None) as steps, pytest.warns(UserWarning, match="while calibrating"):
+        interrupted = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS)
+    np.testing.assert_array_equal(interrupted.predict_proba(NEW), finished.predict_proba(NEW))
+
+
+def test_ctrl_c_ends_a_comparison_and_scores_no_half_trained_fit(tiny_encoder):
+    def interrupt(step, optimiser):
+        raise KeyboardInterrupt
+
+    with before_each_step(interrupt), pytest.raises(KeyboardInterrupt):
+        compare({"tuned": classifier(tiny_encoder)}, TEXTS, LABELS, seeds=1)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -104,6 +104,7 @@ def test_two_nodes_with_folders_of_their_own_end_where_one_node_does(tiny_encode
             assert result["resumed steps"] == 2 * STEPS_PER_EPOCH
             assert result["resumed"] == found[0]["whole"]
             assert "checkpoints are from different epochs" in result["lost checkpoint"]
+            assert "is damaged" in result["damaged checkpoint"]
     for folder in (tmp_path, tmp_path / "node-0", tmp_path / "node-1"):
         saved = load(folder / "model").predict_proba(rows(seed=1)[0])
         np.testing.assert_allclose(saved, found[0]["whole"], atol=1e-5)

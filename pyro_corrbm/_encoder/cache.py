@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ class EmbeddingCache:
 
     def read(self, texts: Sequence[str]) -> dict[str, Entry]:
         query = "SELECT vector, truncated FROM embeddings WHERE key = ?"
-        with closing(self._connect()) as database:
+        with self._connect() as database:
             found = {text: database.execute(query, (self._key(text),)).fetchone() for text in texts}
         return {text: (np.frombuffer(row[0], "<f4"), bool(row[1])) for text, row in found.items() if row}
 
@@ -30,21 +30,21 @@ class EmbeddingCache:
         rows = [
             (self._key(text), vector.astype("<f4").tobytes(), cut) for text, (vector, cut) in entries.items()
         ]
-        with closing(self._connect()) as database, database:
+        with self._connect() as database:
             database.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?)", rows)
 
     def _key(self, text: str) -> bytes:
         return hashlib.sha256(f"{self._settings}\0{text}".encode()).digest()
 
-    def _connect(self) -> sqlite3.Connection:
-        database = sqlite3.connect(self._path, timeout=120)
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector, truncated)"
-            )
+            with closing(sqlite3.connect(self._path, timeout=120)) as database, database:
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector, truncated)"
+                )
+                yield database
         except sqlite3.DatabaseError as error:
-            database.close()
             raise OSError(
                 f"The embedding cache {self._path} cannot be used ({error}); it is safe to delete."
             ) from error
-        return database

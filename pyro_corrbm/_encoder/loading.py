@@ -60,7 +60,7 @@ def _load(
                 name,
                 revision=None if local else revision,
                 device=device,
-                model_kwargs={"use_safetensors": True},
+                model_kwargs={"use_safetensors": True, "dtype": torch.float32},
             )
     except (OSError, TypeError, ValueError) as error:
         what = (

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -36,3 +38,15 @@ def require_same(value: str | int, message: str) -> None:
     """Fail in every process unless all have this value, so that none is left waiting."""
     if len(set(gather_object([value]))) > 1:
         raise ValueError(message)
+
+
+@contextmanager
+def failing_together() -> Iterator[None]:
+    """If the block fails in one process, as it may over a machine's own files, fail in all."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        gather_object([str(error)])
+        raise
+    if problem := next(filter(None, gather_object([""])), None):
+        raise ValueError(f"In another process: {problem}")

@@ -16,7 +16,7 @@ from .._beliefs import Beliefs
 from .._elbo import EntropyScaledELBO, Terms
 from .._encoder.encoder import LoadedEncoder
 from .._encoder.network import Network
-from .._messages import progress_bar, warn
+from .._messages import INTERRUPTED, progress_bar, warn
 from .._pair import Pair
 from .._random import seeded
 from .._spec import is_auto
@@ -98,10 +98,7 @@ class FineTuner:
                     if checkpoint and self.accelerator.is_local_main_process:
                         checkpoint.write(self.objective, self.optimiser, progress)
             except KeyboardInterrupt:
-                message = (
-                    f"Fine-tuning was interrupted; keeping the best state, from epoch {progress.best_epoch}."
-                )
-                warn(message)
+                warn(f"{INTERRUPTED}; calibrating the best state, from epoch {progress.best_epoch}.")
             else:
                 if progress.best_epoch == 0:
                     warn(

@@ -94,6 +94,11 @@ def held_out_folds(labels: np.ndarray, originals: np.ndarray, seed: int) -> list
 
 
 def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
-    keys = (hash(row.tobytes()) for row in inputs.numpy()) if isinstance(inputs, Tensor) else inputs
+    """Each row's first copy. The encoder strips texts, so white space around one does not make it new."""
+    keys = (
+        (hash(row.tobytes()) for row in inputs.numpy())
+        if isinstance(inputs, Tensor)
+        else map(str.strip, inputs)
+    )
     first: dict[Hashable, int] = {}
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
