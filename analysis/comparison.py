@@ -57,10 +57,9 @@ def against_setfit(method: str, seed: int) -> Record:
 def _table(name: str) -> list[Record]:
     def row(method: str, test_rows: int | None = None) -> Record:
         times = np.empty(0) if method == LOGISTIC else sampling_times(method, name)
-        draws = 1 if test_rows and name == "arxiv" else 3  # dropout on long texts is the slowest run
         return {
             "Method": method + (f" ({test_rows} test rows)" if test_rows else ""),
-            **cells(runs(method, [name], ROWS, test_rows, draws), _SHOWN),
+            **cells(runs(method, [name], ROWS, test_rows), _SHOWN),
             "200 draws, ms a text": estimate(1000 * times, 1),
         }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -9,23 +11,38 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from pyro_corrbm import BeliefClassifier, FineTune, guides
 
-from .data import ENCODER, dataset
+from .data import ENCODER, SEEDS, dataset
 from .intervals import draw_labels, drawn_weights, interval_cells, interval_scores
 from .markdown import Tables, cells
 from .methods import BM, DEFAULT, DROPOUT, SOFTMAX, build, score
 from .store import CACHE, Record, stored
 
 _SHOWN = ("accuracy", "nll", "ece", "ece_floor", "coverage", "width", "ranking_accuracy")
+SETTINGS: dict[str, dict[str, Any]] = {"default": {}, "gentle": {"epochs": 3, "learning_rate": 1e-4}}
 
 
 @stored
-def fine_tuned(method: str, seed: int) -> Record:
+def fine_tuned(method: str, setting: str, seed: int) -> Record:
     data = dataset("clinc150")
-    # Fine-tuning for MC dropout is fine-tuning with cross-entropy, so the two share a checkpoint.
-    folder = CACHE / "checkpoints" / f"{SOFTMAX if method == DROPOUT else method} {seed}"
-    classifier = build(method, "clinc150", seed).set_params(finetune=FineTune(checkpoint=folder))
-    proba = classifier.fit(data.train["text"], data.train["label"]).predict_proba(data.test["text"])
-    return score("clinc150", data.test["label"], proba, classifier.classes_)
+    folder = CACHE / "checkpoints" / f"{_trained_as(method)} {setting} {seed}"
+    finetune = FineTune(checkpoint=folder, **SETTINGS[setting])
+    classifier = build(method, "clinc150", seed).set_params(finetune=finetune)
+    classifier.fit(data.train["text"], data.train["label"])
+
+    def scores(rows: pd.DataFrame) -> Record:
+        return score("clinc150", rows["label"], classifier.predict_proba(rows["text"]), classifier.classes_)
+
+    chooses = seed == SEEDS[0] and method != DROPOUT
+    return scores(data.test) | ({"validation_nll": scores(data.validation)["nll"]} if chooses else {})
+
+
+def _trained_as(method: str) -> str:
+    """Fine-tuning for MC dropout is fine-tuning with cross-entropy, so the two share their checkpoints."""
+    return SOFTMAX if method == DROPOUT else method
+
+
+def best_setting(method: str) -> str:
+    return min(SETTINGS, key=lambda name: fine_tuned(_trained_as(method), name, SEEDS[0])["validation_nll"])
 
 
 @stored
@@ -56,12 +73,14 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
 def tables() -> Tables:
     return {
         "fine-tuned": [
-            {"Method": method, **cells(pd.DataFrame([fine_tuned(method, 0)]), _SHOWN)}
+            {"Method": method, "Setting": setting}
+            | cells(pd.DataFrame([fine_tuned(method, setting, seed) for seed in SEEDS[:2]]), _SHOWN)
             for method in (DEFAULT, SOFTMAX, DROPOUT, BM)
+            for setting in [best_setting(method)]
         ],
         "fine-tuned-intervals": [
             {"Encoder": "fine-tuned" if finetune else "frozen", "Classes": heading}
-            | interval_cells([fine_tuned_intervals(finetune, 1000)], scope)
+            | interval_cells([fine_tuned_intervals(finetune, 1000 + seed) for seed in range(5)], scope)
             for scope, heading in (("all", "all"), ("top", "predicted"))
             for finetune in (False, True)
         ],

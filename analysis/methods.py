@@ -82,10 +82,8 @@ def frozen(method: str, name: str, rows: str, seed: int, test_rows: int | None) 
     return score(name, test["label"], classifier.predict_proba(test["text"]), classifier.classes_)
 
 
-def runs(
-    method: str, names: Iterable[str], rows: str, test_rows: int | None = None, draws: int = len(SEEDS)
-) -> pd.DataFrame:
+def runs(method: str, names: Iterable[str], rows: str, test_rows: int | None = None) -> pd.DataFrame:
     """One row a seed, averaged over the named data sets. With all rows there is one seed."""
-    seeds = SEEDS[: 1 if rows == "all" else draws]
+    seeds = SEEDS[:1] if rows == "all" else SEEDS
     records = [frozen(method, name, rows, seed, test_rows) for name in names for seed in seeds]
     return pd.DataFrame(records).groupby("seed").mean(numeric_only=True)
