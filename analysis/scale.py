@@ -58,7 +58,7 @@ def _long_text(characters: int) -> Record:
 
 
 CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
-    "fit {:,} classes on 20,000 vectors": (_many_classes, (1000,)),
+    "fit {:,} classes on 20,000 vectors": (_many_classes, (1000, 2000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }
