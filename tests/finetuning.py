@@ -92,6 +92,20 @@ def failure(case, texts, labels):
     return ""
 
 
+def stopped_and_resumed(encoder, checkpoint):
+    """A fit that was stopped in its second epoch and run again, and the steps of that second run."""
+
+    def stop(step, optimiser):
+        if step == STEPS_PER_EPOCH + 1:
+            raise Enough
+
+    with before_each_step(stop), suppress(Enough):
+        classifier(encoder, checkpoint=checkpoint).fit(*rows())
+    with before_each_step(lambda step, optimiser: None) as steps:
+        resumed = classifier(encoder, checkpoint=checkpoint).fit(*rows())
+    return resumed, steps
+
+
 def launched(encoder, folder, steady_encoder):
     rank, (texts, labels), new = int(os.environ["RANK"]), rows(), rows(seed=1)[0]
     save_file(first_gradients(steady_encoder), folder / f"gradients-{rank}.safetensors")
@@ -99,14 +113,7 @@ def launched(encoder, folder, steady_encoder):
     unseeded = classifier(encoder, random_state=None).fit(texts, labels)
     unseeded.save(folder / "model")
 
-    def stop(step, optimiser):
-        if step == STEPS_PER_EPOCH + 1:
-            raise Enough
-
-    with before_each_step(stop), suppress(Enough):
-        classifier(encoder, checkpoint=folder / "checkpoint").fit(texts, labels)
-    with before_each_step(lambda step, optimiser: None) as steps:
-        resumed = classifier(encoder, checkpoint=folder / "checkpoint").fit(texts, labels)
+    resumed, steps = stopped_and_resumed(encoder, folder / "checkpoint")
 
     # As if the second machine's eigensolver had chosen the other sign for each axis.
     eigh = torch.linalg.eigh
@@ -129,15 +136,7 @@ def launched(encoder, folder, steady_encoder):
 def on_a_machine(encoder, shared):
     """Each launcher has a working folder of its own, as on machines that share only ``shared``."""
     texts, labels = rows()
-
-    def stop(step, optimiser):
-        if step == STEPS_PER_EPOCH + 1:
-            raise Enough
-
-    with before_each_step(stop), suppress(Enough):
-        classifier(encoder, checkpoint="local").fit(texts, labels)
-    with before_each_step(lambda step, optimiser: None) as steps:
-        resumed = classifier(encoder, checkpoint="local").fit(texts, labels)
+    resumed, steps = stopped_and_resumed(encoder, "local")
     resumed.save("model")
     resumed.save(shared / "model")
 

@@ -141,7 +141,8 @@ def test_saving_again_replaces_the_model_and_keeps_the_users_files(folder, other
     (folder / "notes.txt").write_text("mine")
     other.save(folder)
     assert_alike(load(folder), other, X)
-    assert sorted(file.suffix for file in folder.glob("[!.]*")) == [".json", ".safetensors", ".txt"]
+    files_left = set(folder.iterdir()) - {folder / ".corrbm-saving-lock"}
+    assert sorted(file.suffix for file in files_left) == [".json", ".safetensors", ".txt"]
     assert list(folder.parent.iterdir()) == [folder]
 
 
