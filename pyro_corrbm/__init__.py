@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from . import datasets, diagnostics, guides, metrics, plots, priors
-    from ._baselines import DropoutClassifier, SoftmaxClassifier
-    from ._classifier import BeliefClassifier
-    from ._comparison import compare
-    from ._distributions import ScaledCorrelatedNormal
-    from ._elbo import EntropyScaledELBO
-    from ._encoder import Encoder
-    from ._finetuning.settings import FineTune
-    from ._loading import load
-    from ._posterior import Posterior
+    from ._core.distributions import ScaledCorrelatedNormal
+    from ._core.elbo import EntropyScaledELBO
+    from ._estimators.baselines import DropoutClassifier, SoftmaxClassifier
+    from ._estimators.belief import BeliefClassifier
+    from ._estimators.comparison import compare
+    from ._estimators.loading import load
+    from ._features.encoder import Encoder
+    from ._posterior.posterior import Posterior
     from ._tables import read_table
-
-__version__ = "0.1.0"
+    from ._training.finetuning.settings import FineTune
 
 __all__ = [
     "BeliefClassifier",
@@ -40,16 +40,16 @@ __all__ = [
 
 # Names are imported on first use, so that `corrbm --help` need not wait for torch.
 _HOMES = {
-    "BeliefClassifier": "._classifier",
-    "DropoutClassifier": "._baselines",
-    "Encoder": "._encoder",
-    "EntropyScaledELBO": "._elbo",
-    "FineTune": "._finetuning.settings",
-    "Posterior": "._posterior",
-    "ScaledCorrelatedNormal": "._distributions",
-    "SoftmaxClassifier": "._baselines",
-    "compare": "._comparison",
-    "load": "._loading",
+    "BeliefClassifier": "._estimators.belief",
+    "DropoutClassifier": "._estimators.baselines",
+    "Encoder": "._features.encoder",
+    "EntropyScaledELBO": "._core.elbo",
+    "FineTune": "._training.finetuning.settings",
+    "Posterior": "._posterior.posterior",
+    "ScaledCorrelatedNormal": "._core.distributions",
+    "SoftmaxClassifier": "._estimators.baselines",
+    "compare": "._estimators.comparison",
+    "load": "._estimators.loading",
     "read_table": "._tables",
 }
 

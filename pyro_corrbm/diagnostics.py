@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.signal import fftconvolve
 from scipy.stats import binom
 
-from ._arviz import variable
-from ._messages import require_level
-from ._sets import credible_sets
-from .metrics._inputs import probabilities
+from ._core.credible_sets import credible_sets
+from ._posterior.arviz import variable
+from ._utils.checks import require_level
+from .metrics._arguments import probabilities
 
 __all__ = ["coverage", "predictive_check"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pyro_corrbm import _fitting
+from pyro_corrbm._training import plan as _fitting
 
 
 @pytest.fixture(scope="module", autouse=True)

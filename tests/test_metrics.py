@@ -11,8 +11,8 @@ import sklearn.metrics
 import torch
 
 from pyro_corrbm import metrics
-from pyro_corrbm._labels import ancestor_paths, label_indices
-from pyro_corrbm._sets import credible_sets
+from pyro_corrbm._core.credible_sets import credible_sets
+from pyro_corrbm._data.labels import ancestor_paths, label_indices
 
 CLASSES = ["cat", "dog", "oak", "elm"]
 TAXONOMY = {"cat": "animal", "dog": "animal", "oak": "tree", "elm": "tree"}

@@ -8,7 +8,7 @@ NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 # As in one_fold.py, for the kernel's process.
 ONE_FOLD = """
-from pyro_corrbm import _fitting
+from pyro_corrbm._training import plan as _fitting
 _fitting.held_out_folds = lambda *args, folds=_fitting.held_out_folds: folds(*args)[:1]
 """
 

@@ -144,7 +144,11 @@ def test_a_guide_without_a_correlation_shows_the_prior_alone():
 
 def test_many_classes_are_named_by_the_deepest_branches_that_fit():
     paths = {f"class {k}": (f"root {k % 3}", f"parent {k % 75}") for k in range(150)}
-    assert rows_of(plots.correlations(Fitted(paths).fit(paths)).axes[0]) == ["root 0", "root 1", "root 2"]
+    assert rows_of(plots.correlations(Fitted(paths).fit(paths)).axes[0]) == [
+        "root 0",
+        "root 1",
+        "root 2",
+    ]
 
 
 def test_ranking_sets_similarity_beside_probability():

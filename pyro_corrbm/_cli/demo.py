@@ -11,7 +11,7 @@ from typer import Option, echo
 from . import options as shared
 
 if TYPE_CHECKING:
-    from .._posterior import Posterior
+    from .._posterior.posterior import Posterior
 
 _LEVEL = 0.9
 _CAUTION = (

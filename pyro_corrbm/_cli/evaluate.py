@@ -37,9 +37,10 @@ def evaluate(
     quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
-    from .._messages import listing, require_level
     from .._tables import check_output, read_similarity
-    from .inputs import class_finder, describe_labels, load_model, read_labelled
+    from .._utils.checks import require_level
+    from .._utils.messages import listing
+    from .reading import class_finder, describe_labels, load_model, read_labelled
 
     require_level("--level", level)
     table = read_labelled(file, text_column, label_column, sheet)

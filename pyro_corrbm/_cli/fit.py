@@ -16,7 +16,7 @@ from .options import given
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .._classifier import BeliefClassifier
+    from .._estimators.belief import BeliefClassifier
     from ..priors import Prior
 
 
@@ -81,7 +81,7 @@ def fit(
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
     from .._tables import read_descriptions, read_similarity, read_taxonomy
-    from .inputs import read_labelled
+    from .reading import read_labelled
 
     table = read_labelled(file, text_column, label_column, sheet)
     ancestors = None if taxonomy is None else read_taxonomy(taxonomy)
@@ -131,7 +131,7 @@ def fit(
 
 
 def _classes(table: pd.DataFrame, descriptions: dict[str, str]) -> list[str]:
-    from .._messages import listing
+    from .._utils.messages import listing
 
     if rowless := sorted(set(descriptions) - set(table["label"])):
         message = f"These classes have no rows, so their descriptions alone define them: {listing(rowless)}."
@@ -143,7 +143,7 @@ def _check_calibration(
     path: Path, held_out: pd.DataFrame, training: pd.DataFrame, classes: list[str]
 ) -> None:
     from .._tables import name_rows
-    from .inputs import describe_labels
+    from .reading import describe_labels
 
     if len(unknown := held_out["label"][~held_out["label"].isin(classes)]):
         raise ValueError(f"{path} has labels that are not in the training file: {describe_labels(unknown)}.")
@@ -156,7 +156,7 @@ def _check_calibration(
 
 
 def _check_out(out: Path, **other_folders: str | Path | None) -> None:
-    from .._storage import check_destination
+    from .._saving.folder import check_destination
 
     folder = out.expanduser().resolve()
     for name, other in given(**other_folders).items():

@@ -41,10 +41,10 @@ def predict(
     quiet: shared.Quiet = False,
 ) -> None:
     """Add a model's predictions to each row of a file."""
-    from .._messages import require_level
     from .._tables import check_output, read_chunks, write_chunks
-    from .inputs import load_model
-    from .results import Results
+    from .._utils.checks import require_level
+    from .reading import load_model
+    from .result_columns import Results
 
     rates = shared.given(level=level, false_alarm_rate=false_alarm_rate, error_rate=error_rate)
     for name, rate in rates.items():

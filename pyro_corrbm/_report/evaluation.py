@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .. import metrics
-from .._estimator import TextClassifier
-from .._labels import label_indices
-from .._similarity import match_by_label
+from .._core.similarity import match_by_label
+from .._data.labels import label_indices
+from .._estimators.base import TextClassifier
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
-from .. import __version__, plots
-from .._atomic import replacing
+from .. import plots
+from .._utils.atomic import replacing
+from .._version import __version__
 from ..diagnostics import _coverage_table
 from ..plots._coverage import CURVE_LEVELS, coverage_figure
 from . import tables

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._atomic import replacing
+from .._utils.atomic import replacing
 from . import _delimited, _excel, _jsonl, _parquet
 from ._reading import PathLike
 

@@ -1,1 +1,1 @@
-"""Fitting a model/guide pair to vectors: optimisers, validation and calibration."""
+"""From labelled rows to a fitted model: folds, search, optimisers, calibration and fine-tuning."""

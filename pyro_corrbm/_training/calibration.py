@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from .._beliefs import Beliefs
+from .._core.logits import LogitPosterior
 from .search import beats
 
 # A normal prior on log T: a few rows, all of them right, must not drive the temperature to zero.
@@ -26,7 +26,7 @@ def brier_losses(probabilities: Tensor, labels: Tensor) -> Tensor:
 
 
 def fit_temperature(
-    beliefs: Sequence[Beliefs], labels: Tensor, score: Callable[[Tensor, Tensor], Tensor] = log_losses
+    beliefs: Sequence[LogitPosterior], labels: Tensor, score: Callable[[Tensor, Tensor], Tensor] = log_losses
 ) -> float:
     """The temperature at which the posterior mean predicts ``labels`` best."""
 
@@ -37,7 +37,7 @@ def fit_temperature(
     return math.exp(minimize_scalar(objective, bounds=(-4, 3), method="bounded", options={"xatol": 0.03}).x)
 
 
-def cautious_temperature(beliefs: Sequence[Beliefs], labels: Tensor) -> float:
+def cautious_temperature(beliefs: Sequence[LogitPosterior], labels: Tensor) -> float:
     """For a posterior whose intervals matter: 1, unless the held-out rows reject it.
 
     A temperature fitted to noise would move narrow intervals off the truth. The score is Brier's,
@@ -49,5 +49,5 @@ def cautious_temperature(beliefs: Sequence[Beliefs], labels: Tensor) -> float:
     return temperature if beats(tempered, plain, errors=1.5) else 1.0
 
 
-def _mean(beliefs: Sequence[Beliefs], temperature: float) -> Tensor:
+def _mean(beliefs: Sequence[LogitPosterior], temperature: float) -> Tensor:
     return torch.cat([part.adjusted(temperature).mean(_DRAWS) for part in beliefs])

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from .._elbo import EntropyScaledELBO, Terms
-from .._pair import Pair
-from .optimise import Record, record, whitened
+from .._core.elbo import EntropyScaledELBO, Terms
+from .._model.pair import ModelGuidePair
+from .adam import Record, record, whitened
 from .rows import Rows
 
 # Adds the gradient of the loss to the head's, and returns the loss's terms.
@@ -21,7 +21,7 @@ _TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
 _PIECE = 2**21  # logits in one piece of the gradient
 
 
-def find_mode(pair: Pair, rows: Rows) -> list[Record]:
+def find_mode(pair: ModelGuidePair, rows: Rows) -> list[Record]:
     """Fit the head with the guide's spread removed, unless its loss is exact."""
     evaluate = (in_closed_form if pair.recipe.normal_prior else through_programs)(pair, rows)
     history: list[Record] = []
@@ -47,7 +47,7 @@ def find_mode(pair: Pair, rows: Rows) -> list[Record]:
     return history
 
 
-def through_programs(pair: Pair, rows: Rows) -> Evaluation:
+def through_programs(pair: ModelGuidePair, rows: Rows) -> Evaluation:
     """The ELBO of the pair's own model and guide, whatever the prior."""
     guide = pair.guide if pair.recipe.guide._exact else pair.guide.collapsed()
     elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
@@ -63,7 +63,7 @@ def through_programs(pair: Pair, rows: Rows) -> Evaluation:
     return evaluate
 
 
-def in_closed_form(pair: Pair, rows: Rows) -> Evaluation:
+def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
     """The same terms for a normal prior, with no K×K product for each row.
 
     On principal axes ΦᵀΦ is diagonal, so the prior on all the rows' logits is a normal penalty on the

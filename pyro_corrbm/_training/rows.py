@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._features import FeatureMap
-from .._similarity import directions
-from .._spec import Context
+from .._core.parts import Context
+from .._core.similarity import directions
+from .._features.feature_map import FeatureMap
 
 FOLDS = 5
 # Further folds are left out once this many rows have been held out.

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from .._spec import Ladder
+from .._core.parts import Ladder
 
 Trial = TypeVar("Trial")
 _SWEEPS = 2

@@ -1,6 +1,6 @@
 """Guides: families of approximate posteriors, and the base class for your own."""
 
-from .._spec import GuideContext
+from .._core.parts import GuideContext
 from ._base import Guide
 from ._diagonal import Diagonal
 from ._dirichlet import Dirichlet

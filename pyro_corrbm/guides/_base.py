@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from .._spec import Ladder, Spec
+from .._core.parts import Ladder, Spec
 
 
 class Guide(Spec):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import nn
 
-from .._spec import GuideContext
+from .._core.parts import GuideContext
 from ._base import Guide
 from ._structured import Structured
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from .._distributions import LogDirichlet
-from .._spec import GuideContext, Ladder
+from .._core.distributions import LogDirichlet
+from .._core.parts import GuideContext, Ladder
 from ._base import Guide
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from .._spec import GuideContext, require_count
+from .._core.parts import GuideContext
+from .._utils.checks import require_count
 from ._base import Guide
 from ._correlation import LowRankCorrelation
 from ._structured import AmortisedNormal

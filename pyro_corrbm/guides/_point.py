@@ -7,7 +7,7 @@ from typing import ClassVar
 import pyro.distributions as dist
 from torch import Tensor, nn
 
-from .._spec import GuideContext
+from .._core.parts import GuideContext
 from ._base import Guide
 
 

@@ -8,8 +8,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .._distributions import ScaledCorrelatedNormal
-from .._spec import GuideContext
+from .._core.distributions import ScaledCorrelatedNormal
+from .._core.parts import GuideContext
 from ._base import Guide
 from ._correlation import FixedCorrelation, LearnedCorrelation
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from .._distributions import MatrixNormal
-from .._spec import Context, GuideContext, Ladder
+from .._core.distributions import MatrixNormal
+from .._core.parts import Context, GuideContext, Ladder
 from ._base import Guide
 from ._correlation import LearnedCorrelation
 

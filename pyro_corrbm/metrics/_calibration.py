@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._spec import require_count
-from ._inputs import Labels, probabilities, top_label
+from .._utils.checks import require_count
+from ._arguments import Labels, probabilities, top_label
 
 _FLOOR_DRAWS = 200
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._sets import credible_sets
-from ._inputs import Labels, checked, top_label
+from .._core.credible_sets import credible_sets
+from ._arguments import Labels, checked, top_label
 
 
 class Coverage(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._labels import Taxonomy, ancestor_paths, label_list
-from .._similarity import match_by_label, shared_ancestors
-from ._inputs import Labels, checked
+from .._core.similarity import match_by_label, shared_ancestors
+from .._data.labels import Taxonomy, ancestor_paths, label_list
+from ._arguments import Labels, checked
 
 _CELLS_PER_BLOCK = 2**16
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import f1_score
 
-from ._inputs import Labels, checked, top_label
+from ._arguments import Labels, checked, top_label
 
 
 def accuracy(labels: Labels, proba: ArrayLike, *, classes: Labels) -> float:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._labels import Taxonomy
+from .._data.labels import Taxonomy
+from ._arguments import Labels, checked
 from ._calibration import calibration_floor, expected_calibration_error
 from ._coverage import coverage
-from ._inputs import Labels, checked
 from ._ranking import outside_parent_rate, ranking_accuracy
 from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
 

@@ -14,7 +14,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from .._labels import Taxonomy, ancestor_paths
+from .._data.labels import Taxonomy, ancestor_paths
 from ._figure import new_figure, readable
 
 _MOST_TICKS = 30

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .._messages import listing
+from .._utils.messages import listing
 from ._figure import MODEL, new_figure, readable
 
 _MOST_COLUMNS = 4

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from .._arviz import is_arviz_1
+from .._posterior.arviz import is_arviz_1
 from ._figure import MODEL
 
 

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from .. import metrics
-from .._labels import Taxonomy, label_list
-from .._messages import listing
-from .._spec import require_count
-from ..metrics._inputs import Labels, checked
+from .._data.labels import Taxonomy, label_list
+from .._utils.checks import require_count
+from .._utils.messages import listing
+from ..metrics._arguments import Labels, checked
 from ..metrics._ranking import _similarity_matrix
 from ._class_matrix import class_axis, class_matrices
 from ._figure import new_figure, readable

@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from .. import metrics
-from ..metrics._inputs import Labels
+from ..metrics._arguments import Labels
 from ._figure import MODEL, REFERENCE, new_figure
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from .._arviz import storable, variable
-from .._messages import require_level
-from .._spec import require_count
+from .._posterior.arviz import storable, variable
+from .._utils.checks import require_count, require_level
 from ._figure import ALERT, MODEL, new_figure, readable
 from ._forest import forest
 

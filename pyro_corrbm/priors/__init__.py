@@ -1,6 +1,6 @@
 """Priors on a text's class logits or probabilities, and the base class for your own."""
 
-from .._spec import Context, Ladder
+from .._core.parts import Context, Ladder
 from ._base import Prior
 from ._correlated import Correlated
 from ._dirichlet import Dirichlet

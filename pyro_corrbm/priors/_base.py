@@ -9,8 +9,9 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from .._distributions import MatrixNormal
-from .._spec import Context, Ladder, Spec, require_positive
+from .._core.distributions import MatrixNormal
+from .._core.parts import Context, Ladder, Spec
+from .._utils.checks import require_positive
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -11,9 +11,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._messages import warn
-from .._similarity import as_correlation, cosines, match_by_label
-from .._spec import Context, Ladder, is_auto
+from .._core.parts import Context, Ladder
+from .._core.similarity import as_correlation, cosines, match_by_label
+from .._utils.checks import is_auto
+from .._utils.messages import warn
 from ._normal import NormalPrior
 
 _NAMED_SOURCES = ("taxonomy", "descriptions", "centroids")

@@ -9,7 +9,8 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
-from .._spec import Context, is_auto, require_positive
+from .._core.parts import Context
+from .._utils.checks import is_auto, require_positive
 from ._base import Prior
 
 

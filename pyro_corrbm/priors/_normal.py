@@ -10,12 +10,13 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .._distributions import ScaledCorrelatedNormal
-from .._spec import Context, Ladder, is_auto, require_positive
+from .._core.distributions import ScaledCorrelatedNormal
+from .._core.parts import Context, Ladder
+from .._utils.checks import is_auto, require_positive
 from ._base import Prior
 
 
-class NormalLogits(nn.Module):
+class NormalDensity(nn.Module):
     mean_weights: Tensor
     sigma0: Tensor
     correlation_tril: Tensor
@@ -38,7 +39,7 @@ class NormalPrior(Prior):
     description_weight: float | Literal["auto"] = "auto"
 
     def build(self, context: Context) -> nn.Module:
-        return NormalLogits(self.mean_weights(context), float(self.sigma0), self.correlation_tril(context))
+        return NormalDensity(self.mean_weights(context), float(self.sigma0), self.correlation_tril(context))
 
     def mean_weights(self, context: Context) -> Tensor:
         if context.descriptions is None:

@@ -1,0 +1,26 @@
+"""The most probable classes that together reach a level."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils.checks import require_level
+
+# 0.6 + 0.3 must reach 0.9, in float32 too.
+_ROUNDING = 1e-7
+
+
+def credible_sets(proba: ArrayLike, level: float) -> np.ndarray:
+    """bool ``[text, class]``: the shortest prefix, by falling probability, whose mass reaches ``level``.
+
+    No set is empty. Of two equally probable classes, the earlier column enters first.
+    """
+    require_level("level", level)
+    values = np.asarray(proba, dtype=float)
+    order = np.argsort(-values, axis=-1, kind="stable")
+    mass = np.take_along_axis(values, order, axis=-1).cumsum(-1)
+    size = 1 + (mass < level * mass[..., -1:] - _ROUNDING).sum(-1, keepdims=True)
+    sets = np.empty(values.shape, dtype=bool)
+    np.put_along_axis(sets, order, np.arange(values.shape[-1]) < size, axis=-1)
+    return sets

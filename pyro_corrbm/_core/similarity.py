@@ -1,0 +1,91 @@
+"""From what is known about the classes to a correlation matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._utils.messages import listing
+
+# Below this, P0⁻¹ is too large for float32 training.
+SMALLEST_EIGENVALUE = 1e-3
+
+
+def shared_ancestors(paths: Sequence[tuple[Hashable, ...]]) -> Tensor:
+    """Cosine between the classes' sets of ancestors: 1 for siblings, 0 under different roots."""
+    # A node is its whole path, so that two branches may each have a child called "other".
+    lineages = [[path[: depth + 1] for depth in range(len(path))] for path in paths]
+    columns = {node: i for i, node in enumerate(dict.fromkeys(n for line in lineages for n in line))}
+    membership = torch.zeros(len(paths), len(columns))
+    for row, lineage in enumerate(lineages):
+        membership[row, [columns[node] for node in lineage]] = 1
+    return cosines(membership)
+
+
+def directions(vectors: Tensor, known: Tensor | None = None) -> Tensor:
+    """Unit vectors from the mean of the known rows to each; zero where there is no direction."""
+    known = torch.ones(len(vectors), dtype=torch.bool) if known is None else known
+    centred = vectors - vectors[known].mean(0)
+    lengths = centred.norm(dim=1, keepdim=True)
+    distinct = known[:, None] & (lengths > 1e-4 * vectors.norm(dim=1).max())
+    return torch.where(distinct, centred / lengths, 0.0)
+
+
+def cosines(vectors: Tensor) -> Tensor:
+    unit = torch.nn.functional.normalize(vectors, dim=1)
+    return (unit @ unit.T).fill_diagonal_(1)
+
+
+def match_by_label(similarity: pd.DataFrame, classes: Sequence[Hashable]) -> np.ndarray:
+    """The matrix in the order of ``classes``, checked to be finite and symmetric."""
+    if not isinstance(similarity, pd.DataFrame):
+        raise TypeError("The similarity matrix must be a DataFrame with the labels on both axes.")
+    for axis, labels in (("rows", similarity.index), ("columns", similarity.columns)):
+        if labels.has_duplicates:
+            raise ValueError(f"The similarity matrix repeats {axis}: {listing(labels[labels.duplicated()])}.")
+        if missing := [label for label in classes if label not in labels]:
+            raise ValueError(f"Classes missing from the similarity matrix's {axis}: {listing(missing)}.")
+    order = list(classes)
+    matrix = (
+        similarity.reindex(index=order, columns=order).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    )
+    for problem, cells in (
+        ("has no finite number", ~np.isfinite(matrix)),
+        ("is not symmetric", ~np.isclose(matrix, matrix.T, atol=1e-6)),
+    ):
+        if cells.any():
+            row, column = np.argwhere(cells)[0]
+            raise ValueError(f"The similarity matrix {problem} at ({order[row]!r}, {order[column]!r}).")
+    return (matrix + matrix.T) / 2
+
+
+def as_correlation(matrix: np.ndarray) -> tuple[Tensor, list[str]]:
+    """A valid correlation matrix close to a symmetric one, and the repairs that this took."""
+    if (matrix.diagonal() <= 0).any():
+        raise ValueError(
+            "The similarity matrix must have a positive diagonal. If it holds distances, convert them first."
+        )
+    repairs = []
+    if not np.allclose(matrix.diagonal(), 1):
+        repairs.append("its diagonal was rescaled to 1")
+    result = _unit_diagonal(matrix)
+    values, vectors = np.linalg.eigh(result)
+    if values[0] < 0.99 * SMALLEST_EIGENVALUE:  # a repaired matrix passes, despite rounding
+        # The floor comes last, since rescaling the diagonal would lower it again.
+        semidefinite = _unit_diagonal((vectors * values.clip(min=0)) @ vectors.T)
+        repaired = (1 - SMALLEST_EIGENVALUE) * semidefinite + SMALLEST_EIGENVALUE * np.eye(len(matrix))
+        repairs.append(
+            f"its smallest eigenvalue, {values[0]:.3g}, was raised to about {SMALLEST_EIGENVALUE}, "
+            f"which moved no entry by more than {np.abs(repaired - result).max():.2g}"
+        )
+        result = repaired
+    return torch.tensor(result), repairs
+
+
+def _unit_diagonal(matrix: np.ndarray) -> np.ndarray:
+    scale = np.sqrt(matrix.diagonal())
+    return matrix / np.outer(scale, scale)

@@ -1,0 +1,92 @@
+"""The classes of a fit, with their taxonomy and descriptions put in the same order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from .._utils.messages import listing, warn
+from .inputs import as_labels, as_vectors
+from .labels import ancestor_paths, by_label
+
+# Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
+MAX_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class ClassInfo:
+    classes: np.ndarray
+    paths: list[tuple[Hashable, ...]] | None
+    descriptions: list[str] | Tensor | None
+
+    @property
+    def sources(self) -> list[str]:
+        """What a prior can build P0 from."""
+        optional = {"taxonomy": self.paths, "descriptions": self.descriptions}
+        return ["centroids", *(name for name, value in optional.items() if value is not None)]
+
+
+def gather(
+    labels: np.ndarray, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
+) -> ClassInfo:
+    """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
+    present = np.unique(labels)
+    classes = present if declared is None else np.unique(as_labels(declared, what="classes"))
+    if undeclared := sorted(set(present.tolist()) - set(classes.tolist())):
+        raise ValueError(f"Labels missing from classes=: {listing(undeclared)}.")
+    if len(present) < 2:
+        raise ValueError(f"The rows have only one class, {listing(present)}; at least two are needed.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"There are {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is that the label column?"
+        )
+
+    names = classes.tolist()
+    given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")
+    if unused := [label for label in given if label not in names]:
+        warn(
+            f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
+            "To predict them, declare all classes with classes=."
+        )
+    rowless = sorted(set(names) - set(present.tolist()))
+    if undescribed := [label for label in rowless if label not in given]:
+        raise ValueError(f"Classes with no rows need a description: {listing(undescribed)}.")
+    described = _sentences(names, given) if dimension is None else _vectors(names, given, dimension)
+    return ClassInfo(classes, None if taxonomy is None else ancestor_paths(taxonomy, names), described)
+
+
+def _sentences(classes: list[Any], given: dict[Any, Any]) -> list[str] | None:
+    if not given and not isinstance(classes[0], str):
+        return None
+    sentences = [given.get(label, _words(str(label))) for label in classes]
+    if bad := [
+        c for c, text in zip(classes, sentences, strict=True) if not (isinstance(text, str) and text.strip())
+    ]:
+        raise ValueError(f"The descriptions of these classes are empty or not text: {listing(bad)}.")
+    return sentences
+
+
+def _words(label: str) -> str:
+    """card_arrival and cardArrival both give "card arrival", letter case aside."""
+    return re.sub(r"[_./-]+|(?<=[a-z])(?=[A-Z])", " ", label).strip() or label
+
+
+def _vectors(classes: list[Any], given: dict[Any, Any], dimension: int) -> Tensor | None:
+    if not given:
+        return None
+    if any(isinstance(value, str) for value in given.values()):
+        raise ValueError("With encoder=None, give each description as a vector from the same encoder as X.")
+    if missing := [label for label in classes if label not in given]:
+        raise ValueError(f"Classes missing from the descriptions: {listing(missing)}.")
+    vectors = [np.asarray(given[label], dtype=float) for label in classes]
+    valid = [vector.shape == (dimension,) and np.isfinite(vector).all() for vector in vectors]
+    if bad := [label for label, ok in zip(classes, valid, strict=True) if not ok]:
+        raise ValueError(
+            f"The descriptions of these classes are not {dimension} finite numbers: {listing(bad)}."
+        )
+    return as_vectors(vectors)

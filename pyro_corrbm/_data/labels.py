@@ -1,0 +1,82 @@
+"""Matching labels and taxonomies to a list of classes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Set
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .._utils.messages import listing
+
+Taxonomy: TypeAlias = Mapping[Any, Any] | pd.Series
+
+
+def is_missing(value: object) -> bool:
+    return not value.strip() if isinstance(value, str) else pd.isna(value) is True
+
+
+def label_list(name: str, labels: Any) -> list[Any]:
+    """Plain Python values from a list, array, tensor or Series."""
+    if isinstance(labels, str | bytes):
+        raise TypeError(f"{name} must be a list, not a single string. Wrap it in one: [{labels!r:.40}].")
+    if isinstance(labels, Mapping | Set) or not isinstance(labels, Iterable):
+        raise TypeError(f"{name} must be a list, array or Series; got {type(labels).__name__}.")
+    if (dimensions := getattr(labels, "ndim", 1)) != 1:
+        raise ValueError(f"{name} must have one dimension; got {dimensions}.")
+    values = labels.tolist() if hasattr(labels, "tolist") else labels
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
+
+
+def by_label(name: str, values: Any, what: str) -> dict[Any, Any]:
+    """A dictionary from a mapping or Series that gives each label ``what``."""
+    if not isinstance(values, Mapping | pd.Series):
+        raise TypeError(
+            f"{name} must be a mapping or Series from each label to {what}; got {type(values).__name__}."
+        )
+    if isinstance(values, pd.Series) and values.index.has_duplicates:
+        raise ValueError(f"{name} repeats {listing(values.index[values.index.duplicated()].unique())}.")
+    return dict(values.items())
+
+
+def label_indices(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
+    """The position of each label in ``classes``.
+
+    Errors name rows by a Series' own index, and otherwise by position from 0.
+    """
+    values, names = label_list("labels", labels), label_list("classes", classes)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"classes repeats {listing(repeated)}.")
+    position = {name: i for i, name in enumerate(names)}
+    indices = np.array(
+        [position.get(value, -1) if isinstance(value, Hashable) else -1 for value in values], dtype=np.int64
+    )
+    if unmatched := np.flatnonzero(indices < 0).tolist():
+        rows = labels.index if isinstance(labels, pd.Series) else range(len(values))
+        if missing := [rows[i] for i in unmatched if is_missing(values[i])]:
+            raise ValueError(f"Labels are missing in rows {listing(missing)}.")
+        distinct = {repr(values[i]): values[i] for i in unmatched}.values()
+        raise ValueError(
+            f"Unknown labels {listing(distinct)} in rows {listing(rows[i] for i in unmatched)}. "
+            f"The classes are {listing(names)}."
+        )
+    return indices
+
+
+def ancestor_paths(taxonomy: Taxonomy, classes: Iterable[Any]) -> list[tuple[Hashable, ...]]:
+    """Each class's ancestors from the root down; empty for a class that is itself a root."""
+    taxonomy = by_label("taxonomy", taxonomy, "its parent or its tuple of ancestors")
+    names = label_list("classes", classes)
+    if missing := [name for name in names if name not in taxonomy]:
+        raise ValueError(f"Classes missing from the taxonomy: {listing(missing)}.")
+    return [_path(name, taxonomy[name]) for name in names]
+
+
+def _path(label: Hashable, entry: Any) -> tuple[Hashable, ...]:
+    nodes = label_list("ancestors", entry) if isinstance(entry, tuple | list | np.ndarray) else [entry]
+    if not all(isinstance(node, Hashable) for node in nodes):
+        raise TypeError(f"The taxonomy must give {label!r} a parent or a tuple of ancestors; got {entry!r}.")
+    # A table of ancestors leaves blank cells on its shallower branches.
+    return tuple(node for node in nodes if not is_missing(node))

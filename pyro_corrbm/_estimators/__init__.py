@@ -1,0 +1,1 @@
+"""scikit-learn's face of the package: the classifiers, and loading and comparing them."""

@@ -1,0 +1,1 @@
+"""From a text to φ(x): the encoder and the feature map."""

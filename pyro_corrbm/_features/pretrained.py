@@ -1,0 +1,130 @@
+"""Finding a model by name or folder, loading it once for the whole process, and saving it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from .._utils.randomness import seeded
+from .network import Network
+
+
+def choose_device(device: str | None) -> str:
+    if device is None:
+        # Under a launcher, each process has its own card.
+        return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    if str(device).startswith("cuda") and not torch.cuda.is_available():
+        raise ValueError(f"device={device!r} was asked for, but PyTorch sees no CUDA device.")
+    return str(device)
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether the hardware multiplies bfloat16 itself; emulation is slower than float32."""
+    if device.startswith("cuda"):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def load_network(
+    name: str, revision: str | None, device: str, precision: str, prompt: str | None, max_length: int | None
+) -> Network:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not any((folder / file).is_file() for file in ("config.json", "modules.json")):
+            raise ValueError(f"The folder {name!r} holds no encoder: it has no config.json or modules.json.")
+        found = folder_revision(folder)
+        if revision not in (None, found):
+            raise ValueError(f"The encoder in {name!r} has changed: its revision is {found}, not {revision}.")
+        name, revision = str(folder.resolve()), found
+    elif name.startswith((".", "~")) or folder.is_absolute() or len(folder.parts) > 2:
+        raise FileNotFoundError(f"There is no encoder folder at {name!r}.")
+    return _load(name, revision, device, precision, prompt, max_length)
+
+
+@lru_cache(maxsize=2)
+def _load(
+    name: str, revision: str | None, device: str, precision: str, prompt: str | None, max_length: int | None
+) -> Network:
+    from sentence_transformers import SentenceTransformer
+
+    local = Path(name).is_dir()
+    try:
+        with seeded(0), _without_transformers_bars():  # layers that a checkpoint lacks are drawn at random
+            model = SentenceTransformer(
+                name,
+                revision=None if local else revision,
+                device=device,
+                model_kwargs={"use_safetensors": True, "dtype": torch.float32},
+            )
+    except (OSError, TypeError, ValueError) as error:
+        what = (
+            "has missing or damaged files" if local else "is no folder, and could not be fetched from the hub"
+        )
+        raise OSError(f"The encoder {name!r} {what}: {error}") from error
+    tokenizer = model.tokenizer
+    if not hasattr(tokenizer, "all_special_tokens"):
+        raise ValueError(
+            f"{name!r} is not a transformer encoder. Embed the texts yourself and use encoder=None."
+        )
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise OSError(f"The encoder {name!r} lacks its tokenizer's files, so every word would be unknown.")
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    revision = revision if local else _hub_revision(name, revision)
+    return Network(model, revision, prompt, max_length).frozen(precision)
+
+
+def save_network(network: Network, folder: Path) -> None:
+    """Write the whole encoder, in any process of a launcher."""
+    for module in network.modules():
+        if hasattr(module, "should_save_on_this_rank"):  # by default, all but the first skip the weights
+            setattr(module, "should_save_on_this_rank", bool)  # noqa: B010
+    with _without_transformers_bars():
+        network.model.save(str(folder), create_model_card=False)
+    if not any(folder.rglob("*.safetensors")):
+        raise OSError("transformers wrote no weights for the encoder. Save from the first process alone.")
+
+
+@contextmanager
+def _without_transformers_bars() -> Iterator[None]:
+    """Reading or writing weights is quick, but transformers draws a bar for it. Downloads keep theirs."""
+    from transformers.utils import logging
+
+    shown, logging._tqdm_active = logging._tqdm_active, False
+    try:
+        yield
+    finally:
+        logging._tqdm_active = shown
+
+
+def _hub_revision(name: str, revision: str | None) -> str | None:
+    """The commit that was just loaded, which names its folder in the hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for repository in (name, f"sentence-transformers/{name}"):
+        if repository.count("/") <= 1:
+            config = try_to_load_from_cache(repository, "config.json", revision=revision)
+            if isinstance(config, str):
+                return Path(config).parent.name
+    return revision
+
+
+def folder_revision(folder: Path) -> str:
+    """A hash of the files that decide a folder's embeddings."""
+    digest = hashlib.sha256()
+    for file in sorted(folder.rglob("*")):
+        if file.suffix in (".json", ".safetensors", ".txt", ".model") and file.is_file():
+            digest.update(_file_hash(file.resolve(), file.stat().st_mtime_ns, file.stat().st_size))
+    return digest.hexdigest()[:40]
+
+
+@lru_cache(maxsize=256)
+def _file_hash(file: Path, modified: int, size: int) -> bytes:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()

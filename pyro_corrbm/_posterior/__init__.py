@@ -1,0 +1,1 @@
+"""What a fitted model answers: probabilities, intervals, sets, novelty and the ArviZ export."""

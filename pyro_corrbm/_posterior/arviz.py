@@ -1,0 +1,94 @@
+"""A posterior as ArviZ data, and the way back to its arrays."""
+
+from __future__ import annotations
+
+import re
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from torch import Tensor
+
+from .._data.labels import label_indices
+from .._utils.checks import require_count
+from .._utils.randomness import RandomState, as_seed
+from .posterior import Posterior, draw_labels
+
+MAX_BYTES = 2 * 10**9
+_BYTES_PER_CELL = 16  # logits and probabilities, of posterior and prior, in float32
+_LABEL_ATTRS = {"description": "position in the class coordinate"}
+
+
+def is_arviz_1() -> bool:
+    """ArviZ 1.x holds its data in a DataTree and has a new plotting interface."""
+    return not version("arviz").startswith("0.")
+
+
+def to_arviz(posterior: Posterior, labels: Any, draws: int, random_state: RandomState) -> Any:
+    """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
+    require_count("draws", draws)
+    _refuse_if_too_large(int(draws), len(posterior), len(posterior.classes))
+    truth = None if labels is None else label_indices(labels, posterior.classes)
+    if truth is not None and len(truth) != len(posterior):
+        raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(posterior)} texts.")
+
+    # Texts may repeat, so their positions are the index.
+    by_text: dict[str, Any] = {"text": np.arange(len(posterior))}
+    if posterior.texts is not None:
+        by_text["content"] = ("text", np.array([storable(text) for text in posterior.texts], dtype=object))
+    by_draw = {"chain": [0], "draw": np.arange(draws), **by_text}
+    by_class = {"class": posterior.classes}
+
+    beliefs = _draws_group(posterior._sample_logits(draws, random_state), by_draw | by_class)
+    beliefs.attrs["intervals_cover"] = int(posterior.intervals_cover)  # netCDF has no booleans
+    rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
+    replicated = np.stack([draw_labels(probs, rng) for probs in beliefs["probs"].values[0]])
+    groups = {
+        "posterior": beliefs,
+        "posterior_predictive": xr.Dataset(
+            {"label": (("chain", "draw", "text"), replicated[None], _LABEL_ATTRS)}, by_draw
+        ),
+        "prior": _draws_group(posterior._sample_prior_logits(draws, rng), by_draw | by_class),
+        "constant_data": xr.Dataset(
+            {"mean_probs": (("text", "class"), posterior.mean.copy())}, by_text | by_class
+        ),
+    }
+    if truth is not None:
+        groups["observed_data"] = xr.Dataset({"label": ("text", truth, _LABEL_ATTRS)}, by_text)
+    if is_arviz_1():
+        return xr.DataTree.from_dict(groups)
+    import arviz
+
+    inference_data: Any = arviz.InferenceData
+    return inference_data(**groups)
+
+
+def storable(text: str) -> str:
+    """netCDF strings cannot hold NUL or half of a surrogate pair."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def variable(data: Any, group: str, name: str) -> xr.DataArray:
+    """One variable of an export, from either version of ArviZ."""
+    if not (hasattr(data, "posterior") and hasattr(data, "constant_data")):
+        raise TypeError(f"Expected the result of posterior.to_arviz(labels); got {type(data).__name__}.")
+    if group not in data or name not in data[group]:
+        raise ValueError(f"The data has no {group}.{name}. Export it with posterior.to_arviz(labels).")
+    return data[group][name]
+
+
+def _draws_group(logits: Tensor, coords: dict[str, Any]) -> xr.Dataset:
+    dims = ("chain", "draw", "text", "class")
+    values = logits.float()[None]
+    return xr.Dataset({"logits": (dims, values.numpy()), "probs": (dims, values.softmax(-1).numpy())}, coords)
+
+
+def _refuse_if_too_large(draws: int, texts: int, classes: int) -> None:
+    size = _BYTES_PER_CELL * draws * texts * classes
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{draws:,} draws of {texts:,} texts and {classes:,} classes would take {size / 1e9:,.1f} GB; "
+            f"the limit is {MAX_BYTES / 1e9:g} GB. Export some texts with posterior[rows].to_arviz(...), or "
+            f"lower draws=, so that draws × texts is at most {MAX_BYTES // (_BYTES_PER_CELL * classes):,}."
+        )

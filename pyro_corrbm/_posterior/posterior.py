@@ -1,0 +1,214 @@
+"""The posterior over a batch of texts' class probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .._core.credible_sets import credible_sets
+from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._utils.checks import require_count, require_level
+from .._utils.messages import warn
+from .._utils.randomness import RandomState, as_seed, seeded
+from .thresholds import HeldOut
+
+_INTERVAL_DRAWS = 2048
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A warning that is given once, however many posteriors share the set ``given``."""
+
+    message: str | None
+    given: set[str] = field(default_factory=set)
+
+    def warn(self) -> None:
+        if self.message and self.message not in self.given:
+            self.given.add(self.message)
+            warn(self.message)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior:
+    """What a classifier believes about some texts. Nothing here runs the encoder again.
+
+    ``posterior[rows]`` is the posterior of some of the texts, by position, slice or mask.
+    """
+
+    classes: np.ndarray
+    #: The texts, or None for vectors.
+    texts: np.ndarray | None
+    #: ``[text]``; higher means less like anything in training.
+    novelty: np.ndarray
+    #: How many of the encoded texts were longer than the encoder's limit.
+    n_truncated: int
+
+    _beliefs: LogitPosterior
+    _vectors: Tensor
+    _draw_prior: Callable[[Tensor, int], Tensor]
+    _held_out: HeldOut
+    _caveat: Caveat
+    _unshifted: LogitPosterior | None = None  # the beliefs before class_shares, if those were given
+
+    def __len__(self) -> int:
+        return len(self.novelty)
+
+    def __repr__(self) -> str:
+        return f"Posterior({len(self)} texts, {len(self.classes)} classes)"
+
+    def __getitem__(self, rows: Any) -> Posterior:
+        index = np.array(np.arange(len(self))[rows], ndmin=1)  # a copy, as torch refuses reversed views
+        return replace(
+            self,
+            texts=None if self.texts is None else self.texts[index],
+            novelty=self.novelty[index],
+            _beliefs=self._beliefs[index],
+            _vectors=self._vectors[index],
+            _unshifted=None if self._unshifted is None else self._unshifted[index],
+        )
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """E π(x), ``[text, class]``: the posterior predictive, and what ``predict_proba`` returns."""
+        return self._beliefs.mean().numpy()
+
+    @property
+    def intervals_cover(self) -> bool:
+        """Whether simulation has shown that intervals of this kind hold π(x) as often as they claim."""
+        return self._caveat.message is None
+
+    def sample(self, draws: int = 1000, random_state: RandomState = None) -> np.ndarray:
+        """Draws of π, ``[draw, text, class]`` in float32.
+
+        With ``guides.WeightSpace``, one draw uses one set of weights for all texts.
+        """
+        logits = self._sample_logits(draws, random_state)
+        for draw in logits.split(16):  # in place, as the array may fill much of the memory
+            draw.copy_(draw.softmax(-1))
+        return logits.numpy()
+
+    def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Marginal, equal-tailed intervals for π(x): ``(lower, upper)``, each ``[text, class]``.
+
+        Only ``guides.WeightSpace`` on a frozen encoder gives intervals that hold the true π(x) about
+        as often as they claim: as far as a linear head can express it, and with bounds near 0 or 1
+        good to about 0.01. The width of the amortised guides is set by σ0√ψ, belief matching's by λ,
+        and dropout's by its rate. Theirs show the model's own spread, not the evidence, and the first
+        call warns of that.
+        """
+        require_level("level", level)
+        self._caveat.warn()
+        bounds = np.empty((2, len(self), len(self.classes)))
+        for rows, logits in self._beliefs.fixed_draws(_INTERVAL_DRAWS):
+            draws = np.sort(logits.softmax(-1).transpose(1, 2).contiguous().numpy())
+            tail = int((1 - level) / 2 * draws.shape[-1])
+            bounds[:, rows] = draws[..., tail], draws[..., -1 - tail]
+        return bounds[0], bounds[1]
+
+    def credible_sets(self, level: float = 0.95) -> np.ndarray:
+        """The fewest classes whose mean reaches ``level``, bool ``[text, class]``. No guarantee."""
+        return credible_sets(self.mean, level)
+
+    def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
+        """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
+        # The guarantee needs these texts to be scored just as the calibration rows were.
+        proba = self.mean if self._unshifted is None else self._unshifted.mean().numpy()
+        return self._held_out.conformal_sets(proba, self.classes, level, per_class)
+
+    def uncertainty(self) -> pd.DataFrame:
+        """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference."""
+        total = torch.special.entr(torch.from_numpy(self.mean)).sum(-1).numpy()
+        epistemic = np.empty(len(self))
+        for rows, logits in self._beliefs.fixed_draws(MEAN_DRAWS):
+            draws = logits.double().softmax(-1)
+            # Both entropies from the same draws, so that their sampling errors cancel.
+            gap = torch.special.entr(draws.mean(1)).sum(-1) - torch.special.entr(draws).sum(-1).mean(1)
+            epistemic[rows] = gap.numpy()
+        epistemic = epistemic.clip(0, total)
+        return pd.DataFrame({"total": total, "aleatoric": total - epistemic, "epistemic": epistemic})
+
+    def class_counts(
+        self, level: float = 0.9, draws: int = 1000, random_state: RandomState = 0
+    ) -> pd.DataFrame:
+        """How many of these texts are in each class: ``mean``, ``lower`` and ``upper``.
+
+        Only ``guides.WeightSpace`` includes the error that all texts share; for other guides the
+        intervals are too narrow, and the first call warns of that.
+        """
+        require_level("level", level)
+        require_count("draws", draws)
+        self._caveat.warn()
+        rng = np.random.default_rng(as_seed(random_state))
+        counts = [
+            np.bincount(labels, minlength=len(self.classes))
+            for logits in self._beliefs.random_draws(draws, as_seed(rng))
+            for labels in draw_labels(logits.softmax(-1).numpy(), rng)
+        ]
+        lower, upper = np.quantile(counts, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
+        index = pd.Index(self.classes, name="class")
+        return pd.DataFrame({"mean": self.mean.sum(0), "lower": lower, "upper": upper}, index=index)
+
+    def to_frame(self, top: int | None = None, level: float | None = None) -> pd.DataFrame:
+        """One row for each text and class, likeliest class first.
+
+        :param top: keep this many classes a text.
+        :param level: add the columns ``lower`` and ``upper`` from :meth:`interval`.
+        """
+        if top is not None:
+            require_count("top", top)
+        ranked = np.argsort(-self.mean, axis=1, kind="stable")[:, :top]
+        rows, ranks = np.indices(ranked.shape).reshape(2, -1)
+        at = rows, ranked.ravel()
+        frame = self._identify(rows).assign(
+            rank=ranks + 1, label=self.classes[at[1]], probability=self.mean[at]
+        )
+        if level is not None:
+            frame["lower"], frame["upper"] = (bound[at] for bound in self.interval(level))
+        return frame
+
+    def label_next(self, count: int | None = None) -> pd.DataFrame:
+        """The texts most worth labelling first: those with the least between their two top classes."""
+        if count is not None:
+            require_count("count", count)
+        ranked = np.argsort(-self.mean, axis=1, kind="stable")[:, :2]
+        margin = -np.diff(np.take_along_axis(self.mean, ranked, axis=1))[:, 0]
+        rows = np.argsort(margin, kind="stable")[:count]
+        label, runner_up = self.classes[ranked[rows]].T
+        return self._identify(rows).assign(
+            label=label, runner_up=runner_up, margin=margin[rows], novelty=self.novelty[rows]
+        )
+
+    def to_arviz(self, labels: Any = None, *, draws: int = 200, random_state: RandomState = 0) -> Any:
+        """Posterior, posterior predictive, prior and observed labels, as the installed ArviZ wants them."""
+        from .arviz import to_arviz
+
+        return to_arviz(self, labels, draws, random_state)
+
+    def _identify(self, rows: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})
+
+    def _sample_logits(self, draws: int, random_state: RandomState) -> Tensor:
+        require_count("draws", draws)
+        logits, done = torch.empty(draws, len(self), len(self.classes)), 0
+        for block in self._beliefs.random_draws(draws, as_seed(random_state)):
+            logits[done : done + len(block)] = block
+            done += len(block)
+        return logits
+
+    def _sample_prior_logits(self, draws: int, random_state: RandomState) -> Tensor:
+        with seeded(as_seed(random_state)):
+            return self._draw_prior(self._vectors, draws)
+
+
+def draw_labels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One class index for each vector along the last axis."""
+    cumulative = probabilities.cumsum(-1)
+    points = rng.random((*cumulative.shape[:-1], 1)) * cumulative[..., -1:]
+    return (cumulative <= points).sum(-1)

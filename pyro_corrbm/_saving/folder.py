@@ -1,0 +1,199 @@
+"""The saved folder: model.json, which names a safetensors file and perhaps a fine-tuned encoder.
+
+Data files are named by their content and never changed, so replacing model.json commits a save.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from filelock import FileLock
+from safetensors.torch import load as load_tensors
+from safetensors.torch import save as dump_tensors
+from torch import Tensor
+
+from .._features.pretrained import folder_revision, save_network
+from .._posterior.prediction import FittedModel
+from .._version import __version__
+from .options import to_json
+
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 1
+MANIFEST = "model.json"
+SCALARS = {"temperature": float, "widening": float, "dropout_draws": int, "seed": int, "n_truncated": int}
+_SCRATCH = ".corrbm-saving-"
+_DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
+
+
+class EncoderRecord(NamedTuple):
+    """What decides the embeddings. A fine-tuned encoder has a ``folder`` in the model, and no ``name``."""
+
+    revision: str | None
+    prompt: str
+    max_length: int
+    name: str | None = None
+    folder: str | None = None
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that holds anything but a saved model."""
+    folder = Path(path).expanduser()
+    if not folder.exists() or (folder.is_dir() and all(map(_is_left_by_a_save, folder.iterdir()))):
+        return
+    try:
+        _read_manifest(folder)
+    except (OSError, ValueError) as error:
+        raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
+
+
+def _is_left_by_a_save(file: Path) -> bool:
+    return file.name.startswith(_SCRATCH) or bool(_DATA_FILE.fullmatch(file.name))
+
+
+def write_model(
+    path: str | os.PathLike[str], kind: str, options: dict[str, Any], fitted: FittedModel
+) -> None:
+    folder = Path(path).expanduser().resolve()
+    check_destination(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # An existing folder may be a mounted volume, or the only place that the user can write to.
+    beside = folder if folder.exists() else folder.parent
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=beside) as scratch:
+        staged = Path(scratch) / "model"
+        staged.mkdir()
+        recipe = fitted.pair.recipe
+        manifest = {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "written_by": __version__,
+            "classifier": kind,
+            "classes": fitted.classes.tolist(),
+            "encoder": _stage_encoder(fitted, staged),
+            "tensors": _stage_tensors(fitted, staged),
+            **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
+            "recipe": {name: to_json(value) for name, value in vars(recipe).items()},
+            "options": {name: to_json(value) for name, value in options.items()},
+            "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
+        }
+        (staged / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        for file in staged.rglob("*"):
+            if file.is_file():
+                with file.open("r+b") as stream:
+                    os.fsync(stream.fileno())
+        if not _claim(staged, folder):
+            # Under a launcher every process saves here, and the folder is all that their machines share.
+            with FileLock(folder / f"{_SCRATCH}lock"):
+                _replace_model(staged, folder)
+
+
+def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
+    groups = {
+        "pair": fitted.pair.state_dict(),
+        "context": {
+            name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
+        },
+        "out_of_fold": vars(fitted.out_of_fold),
+        "conformal": vars(fitted.conformal) if fitted.conformal else {},
+    }
+    data = dump_tensors(
+        {
+            f"{group}/{name}": torch.asarray(value, copy=True).contiguous()
+            for group, values in groups.items()
+            for name, value in values.items()
+        }
+    )
+    name = f"tensors-{_digest(data)}.safetensors"
+    (staged / name).write_bytes(data)
+    return name
+
+
+def _stage_encoder(fitted: FittedModel, staged: Path) -> dict[str, Any] | None:
+    if fitted.encoder is None:
+        return None
+    network = fitted.encoder.network
+    record = EncoderRecord(network.revision, network.prompt, network.max_length, fitted.encoder.name)
+    if record.name is None:
+        save_network(network, staged / "encoder")
+        revision = folder_revision(staged / "encoder")
+        folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
+        record = record._replace(revision=revision, folder=folder.name)
+    return record._asdict()
+
+
+def _claim(staged: Path, folder: Path) -> bool:
+    """Make ``staged`` the folder, unless there is one or another process gets there first."""
+    if folder.exists():
+        return False
+    try:
+        staged.rename(folder)
+    except OSError:
+        if not folder.exists():
+            raise
+        return False
+    return True
+
+
+def _replace_model(staged: Path, folder: Path) -> None:
+    data = {file.name for file in staged.iterdir()} - {MANIFEST}
+    for name in data:
+        if (folder / name).is_dir():
+            if folder_revision(folder / name) == folder_revision(staged / name):
+                continue
+            shutil.rmtree(folder / name)  # damaged, since its name is its hash
+        (staged / name).replace(folder / name)
+    (staged / MANIFEST).replace(folder / MANIFEST)
+    for file in folder.iterdir():
+        if _DATA_FILE.fullmatch(file.name) and file.name not in data:
+            file.unlink() if file.is_file() else shutil.rmtree(file, ignore_errors=True)
+
+
+def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    """The manifest, and the tensors by group and name."""
+    manifest = _read_manifest(folder)
+    if not isinstance(manifest.get("format_version"), int):
+        raise ValueError(f"{folder / MANIFEST} is damaged: it has no format version.")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"The model in {folder} has format version {manifest['format_version']}, which is newer than "
+            f"this release reads ({FORMAT_VERSION}). Upgrade pyro-corrbm."
+        )
+    file = data_file(folder, str(manifest.get("tensors")))
+    data = file.read_bytes()
+    if _digest(data) not in file.name:
+        raise ValueError(f"{file} is truncated or damaged: its checksum is wrong.")
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in load_tensors(data).items():
+        group, name = key.split("/", 1)
+        groups.setdefault(group, {})[name] = tensor
+    return manifest, groups
+
+
+def data_file(folder: Path, name: str) -> Path:
+    if not _DATA_FILE.fullmatch(name) or not (folder / name).exists():
+        raise ValueError(f"The model in {folder} is incomplete: {name!r} is missing.")
+    return folder / name
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no model folder at {folder}.")
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{folder / MANIFEST} is truncated or damaged: {error}") from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise ValueError(f"{folder} is not a model saved by pyro-corrbm.")
+    return manifest
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,40 @@
+"""The options of fine-tuning."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from sklearn.base import BaseEstimator
+
+from ..._utils.checks import require_count, require_positive
+from ..._utils.randomness import RandomState
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FineTune(BaseEstimator):
+    """How to train the encoder with the heads. ``finetune=True`` means ``FineTune()``.
+
+    :param epochs: the most passes over the training rows.
+    :param learning_rate: the encoder's peak rate; ``"auto"`` is 2e-4 up to 384 dimensions, and falls
+        with the square of the width: 5e-5 at 768.
+    :param batch_size: texts in a step, over all processes; rounded up to a multiple of their number.
+    :param patience: stop after this many epochs in which the held-out log loss did not fall.
+    :param checkpoint: a folder for the state after each epoch. The same fit resumes from it.
+    """
+
+    epochs: int = 4
+    learning_rate: float | Literal["auto"] = "auto"
+    batch_size: int = 64
+    patience: int = 2
+    checkpoint: str | os.PathLike[str] | None = None
+
+    def _check(self, random_state: RandomState) -> None:
+        for name in ("epochs", "batch_size", "patience"):
+            require_count(name, getattr(self, name))
+        require_positive("learning_rate", self.learning_rate, auto=True)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be a folder or None; got {self.checkpoint!r}.")
+        if self.checkpoint is not None and random_state is None:
+            raise ValueError("A fit with random_state=None could never resume its checkpoint; give a seed.")

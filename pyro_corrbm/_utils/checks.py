@@ -1,0 +1,28 @@
+"""Checks of single options."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def require_positive(name: str, value: object, *, auto: bool = False) -> None:
+    if auto and is_auto(value):
+        return
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        alternative = " or 'auto'" if auto else ""
+        raise ValueError(f"{name} must be a positive number{alternative}; got {value!r}.")
+
+
+def require_count(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+
+
+def require_level(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")

@@ -1,0 +1,65 @@
+"""The checks that every metric makes on its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._data.labels import label_indices, label_list
+from .._utils.messages import listing
+
+Labels = Collection[Any]
+
+# Wide enough for probabilities that were rounded on their way through a file.
+_SUM_TOLERANCE = 1e-3
+
+
+def probabilities(proba: ArrayLike) -> np.ndarray:
+    """``proba`` as float64 ``[text, class]``, each row a distribution."""
+    try:
+        values = np.asarray(proba, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"proba must be a [text, class] array of numbers: {error}") from error
+    if values.ndim != 2:
+        raise ValueError(f"proba must have shape [text, class]; got {list(values.shape)}.")
+    if not len(values):
+        raise ValueError("proba has no rows, so there is nothing to score.")
+    _refuse(~np.isfinite(values).all(1), "holds NaN or infinity")
+    _refuse((values < 0).any(1), "is negative")
+    _refuse(np.abs(values.sum(1) - 1) > _SUM_TOLERANCE, "does not sum to 1")
+    return values
+
+
+def checked(labels: Labels, proba: ArrayLike, classes: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The column of each true label, and the probabilities in the order of ``classes``."""
+    truth, names = label_indices(labels, classes), label_list("classes", classes)
+    values = probabilities(_columns_by_label(proba, names) if isinstance(proba, pd.DataFrame) else proba)
+    if values.shape[1] != len(names):
+        raise ValueError(f"proba has {values.shape[1]} columns, but there are {len(names)} classes.")
+    if len(truth) != len(values):
+        raise ValueError(f"There are {len(truth)} labels, but proba has {len(values)} rows.")
+    return truth, values
+
+
+def top_label(labels: Labels, proba: ArrayLike, classes: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's top probability, and whether that class is the true one."""
+    truth, values = checked(labels, proba, classes)
+    return values.max(1), values.argmax(1) == truth
+
+
+def _columns_by_label(proba: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    missing = [name for name in names if name not in proba.columns]
+    if not missing:
+        return proba.loc[:, proba.columns.isin(names)].reindex(columns=names)
+    if isinstance(proba.columns, pd.RangeIndex):  # unnamed columns are as good as an array
+        return proba
+    raise ValueError(f"Classes missing from the columns of proba: {listing(missing)}.")
+
+
+def _refuse(rows: ArrayLike, problem: str) -> None:
+    if np.any(rows):
+        raise ValueError(f"proba {problem} in rows {listing(np.flatnonzero(rows))}.")
