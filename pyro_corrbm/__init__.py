@@ -7,11 +7,11 @@ from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import datasets, diagnostics, guides, metrics, plots, priors
-    from ._core.distributions import ScaledCorrelatedNormal
+    from ._comparison.compare import compare
+    from ._core.distributions import LogDirichlet, MatrixNormal, ScaledCorrelatedNormal
     from ._core.elbo import EntropyScaledELBO
     from ._estimators.baselines import DropoutClassifier, SoftmaxClassifier
     from ._estimators.belief import BeliefClassifier
-    from ._estimators.comparison import compare
     from ._estimators.loading import load
     from ._features.encoder import Encoder
     from ._posterior.posterior import Posterior
@@ -24,6 +24,8 @@ __all__ = [
     "Encoder",
     "EntropyScaledELBO",
     "FineTune",
+    "LogDirichlet",
+    "MatrixNormal",
     "Posterior",
     "ScaledCorrelatedNormal",
     "SoftmaxClassifier",
@@ -45,10 +47,12 @@ _HOMES = {
     "Encoder": "._features.encoder",
     "EntropyScaledELBO": "._core.elbo",
     "FineTune": "._training.finetuning.settings",
+    "LogDirichlet": "._core.distributions",
+    "MatrixNormal": "._core.distributions",
     "Posterior": "._posterior.posterior",
     "ScaledCorrelatedNormal": "._core.distributions",
     "SoftmaxClassifier": "._estimators.baselines",
-    "compare": "._estimators.comparison",
+    "compare": "._comparison.compare",
     "load": "._estimators.loading",
     "read_table": "._tables",
 }

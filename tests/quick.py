@@ -2,9 +2,12 @@
 
 import pyro.distributions as dist
 import torch
+from sklearn.model_selection import StratifiedShuffleSplit
 from torch import nn
 
 from pyro_corrbm import BeliefClassifier, guides, priors
+
+ONE_FOLD = StratifiedShuffleSplit(1, test_size=0.2, random_state=0)
 
 
 def prior(**options):

@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-from one_fold import one_fold  # noqa: F401
 
 import pyro_corrbm
 

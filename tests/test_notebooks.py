@@ -6,11 +6,6 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-# As in one_fold.py, for the kernel's process.
-ONE_FOLD = """
-from pyro_corrbm._training import plan as _fitting
-_fitting.held_out_folds = lambda *args, folds=_fitting.held_out_folds: folds(*args)[:1]
-"""
 
 
 def figures(notebook):
@@ -27,9 +22,8 @@ def test_it_runs_in_small_mode_and_draws_the_same_figures(path, tmp_path, monkey
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(path, as_version=4)
     committed = figures(notebook)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(ONE_FOLD))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert figures(notebook)[1:] == committed
+    assert figures(notebook) == committed
 
 
 @each_notebook

@@ -11,7 +11,7 @@ import pandas as pd
 from .._tables import name_rows, read_table
 
 if TYPE_CHECKING:
-    from .._estimators.base import TextClassifier
+    from .._estimators.text_classifier import TextClassifier
 
 _LABELS_SHOWN = 10
 

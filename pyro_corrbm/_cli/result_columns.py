@@ -15,7 +15,7 @@ from .._tables import Chunk, name_rows
 from .._utils.messages import progress_bar
 
 if TYPE_CHECKING:
-    from .._estimators.base import TextClassifier
+    from .._estimators.text_classifier import TextClassifier
     from .._posterior.posterior import Posterior
 
 _DECIMALS = 6

@@ -41,10 +41,15 @@ class EntropyScaledELBO(Trace_ELBO):
     ``infer={"expected_log_prob": fn}``. ``fn`` takes the guide's distributions by site name and
     returns E_q log p(y | ·) in the site's batch shape, or None to leave it to sampling.
 
-    After each evaluation, ``terms`` holds the likelihood, prior and unscaled entropy terms.
+    After each evaluation, ``terms`` holds the likelihood, prior and unscaled entropy terms. A factor
+    counts in the likelihood, or in the prior if it has ``infer={"is_penalty": True}``.
 
-    :param psi: the entropy's weight; 1 gives the ordinary ELBO.
-    :param kwargs: passed to :class:`~pyro.infer.elbo.ELBO`.
+    Parameters
+    ----------
+    psi : float, default=1
+        The entropy's weight; 1 gives the ordinary ELBO.
+    **kwargs
+        Passed to :class:`~pyro.infer.elbo.ELBO`.
     """
 
     def __init__(self, psi: float = 1.0, **kwargs: Any) -> None:
@@ -109,12 +114,14 @@ def _terms(model_trace: Trace, guide_trace: Trace, closed_forms: bool) -> tuple[
         if site["is_observed"]:
             if "expected_log_prob" in site["infer"] and closed_forms:
                 expected = site["infer"]["expected_log_prob"](exact)
-            likelihood = likelihood + _total(site, _log_prob(site) if expected is None else expected)
+        elif name in entropies and same_order:
+            with suppress(NotImplementedError):
+                expected = -kl_divergence(exact[name], site["fn"]) - entropies[name]
+        term = _total(site, _log_prob(site) if expected is None else expected)
+        if site["is_observed"] and not site["infer"].get("is_penalty"):
+            likelihood = likelihood + term
         else:
-            if name in entropies and same_order:
-                with suppress(NotImplementedError):
-                    expected = -kl_divergence(exact[name], site["fn"]) - entropies[name]
-            prior = prior + _total(site, _log_prob(site) if expected is None else expected)
+            prior = prior + term
     return likelihood, prior, entropy
 
 

@@ -12,51 +12,111 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Context:
-    """What is known when a prior or guide is built. All of it comes from the rows being fitted."""
+    """What is known when a prior or guide is built. All of it comes from the rows being fitted.
+
+    Attributes
+    ----------
+    classes : tuple
+        The labels, in order.
+    counts : Tensor of shape (n_classes,)
+        The training rows in each class.
+    energy : Tensor of shape (n_features,)
+        Each feature's sum of squares over the training rows.
+    centroids : Tensor of shape (n_classes, n_features)
+        The unit directions of the classes' centred mean features.
+    descriptions : Tensor of shape (n_classes, n_features) or None
+        The unit directions of the classes' centred descriptions.
+    taxonomy : Tensor of shape (n_classes, n_classes) or None
+        The share of ancestors that two classes have in common.
+    """
 
     classes: tuple[Hashable, ...]
-    counts: Tensor  #: [class] training rows in each class
-    energy: Tensor  #: [feature] sum of squares of each feature over the training rows
-    centroids: Tensor  #: [class, feature] unit directions of the classes' mean features
-    descriptions: Tensor | None = None  #: [class, feature] unit directions of the descriptions
-    taxonomy: Tensor | None = None  #: [class, class] share of ancestors in common
+    counts: Tensor
+    energy: Tensor
+    centroids: Tensor
+    descriptions: Tensor | None = None
+    taxonomy: Tensor | None = None
 
     @property
     def n_classes(self) -> int:
+        """The number of classes."""
         return len(self.classes)
 
     @property
     def n_features(self) -> int:
+        """The length of φ(x), which is one more than that of the encoder's vectors."""
         return len(self.energy)
+
+    @property
+    def likelihood_precision(self) -> Tensor:
+        """Roughly, the precision that the rows give one weight of each feature, ``[feature]``."""
+        # A row's Hessian has trace 1 − Σp², about 0.2 once fitted, spread over the classes.
+        return 0.2 * self.energy / self.n_classes
 
 
 @dataclass(frozen=True, kw_only=True)
 class GuideContext(Context):
-    """A guide is also told about its prior, so that it can start there."""
+    """A :class:`Context` that also tells a guide about its prior, so that it can start there.
 
-    correlation_tril: Tensor  #: [class, class] the Cholesky factor of P0
-    width: float  #: σ0√ψ, the guide's best width when there is no likelihood
+    Attributes
+    ----------
+    correlation_tril : Tensor of shape (n_classes, n_classes)
+        The Cholesky factor of P0.
+    width : float
+        The result of :meth:`Guide.starting_width`, by default σ0√ψ.
+    """
+
+    correlation_tril: Tensor
+    width: float
 
 
 class Ladder(NamedTuple):
-    """Ordered values for an ``"auto"`` option; validation climbs from ``start`` while it gains."""
+    """Ordered values for an ``"auto"`` option. Validation climbs from ``start`` while it gains.
+
+    Attributes
+    ----------
+    values : tuple
+        The values, with like ones next to each other.
+    start
+        The value to try first, which is kept unless a neighbour is better.
+    margin : float, default=0.005
+        The share of the held-out loss that a step must save.
+    errors : float, default=1
+        How many standard errors that saving must be.
+    """
 
     values: tuple[Any, ...]
     start: Any
-    margin: float = 0.005  #: the share of the held-out loss that a step must save
-    errors: float = 1.0  #: and how many standard errors that must be
+    margin: float = 0.005
+    errors: float = 1.0
 
     @classmethod
     def geometric(cls, start: float, ratio: float, down: int, up: int) -> Ladder:
+        """``start`` times the powers of ``ratio`` from ``-down`` to ``up``."""
         values = tuple(float(f"{start * ratio**power:.3g}") for power in range(-down, up + 1))
         return cls(values, values[down])
 
 
-class Spec(BaseEstimator):
+#: Where validation looks for the standard deviation of an L2 penalty on the head's weights.
+PENALTY_SCALES = Ladder.geometric(6.0, ratio=1.8, down=7, up=6)
+
+
+class Part(BaseEstimator):
     """A stateless description of a prior or guide, with scikit-learn's parameter protocol."""
 
     def build(self, context: Any) -> nn.Module:
+        """Make the module that returns this part's distribution. Called anew for each fold.
+
+        Parameters
+        ----------
+        context : Context
+            What is known from the rows being fitted. A guide gets a :class:`GuideContext`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define build(context).")
 
     def check(self) -> None:
-        """Refuse invalid options. Called before any text is encoded."""
+        """Raise ``ValueError`` for invalid options. Called before any text is encoded."""
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        """The values to try for each option that may be ``"auto"``, in the order of the search."""
+        return {}

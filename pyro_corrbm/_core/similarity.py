@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._data.labels import renumbering_advice
 from .._utils.messages import listing
 
 # Below this, P0⁻¹ is too large for float32 training.
@@ -24,6 +25,16 @@ def shared_ancestors(paths: Sequence[tuple[Hashable, ...]]) -> Tensor:
     for row, lineage in enumerate(lineages):
         membership[row, [columns[node] for node in lineage]] = 1
     return cosines(membership)
+
+
+def class_totals(shares: Tensor) -> Tensor:
+    """``[class]``, from each text's share in each class, which may be sparse."""
+    return (shares.T @ torch.ones(len(shares), 1))[:, 0]
+
+
+def class_means(features: Tensor, shares: Tensor) -> Tensor:
+    """``[class, feature]``, from each text's share in each class; zero for a class with no share."""
+    return shares.T @ features / class_totals(shares).clamp(min=1e-30)[:, None]
 
 
 def directions(vectors: Tensor, known: Tensor | None = None) -> Tensor:
@@ -48,7 +59,10 @@ def match_by_label(similarity: pd.DataFrame, classes: Sequence[Hashable]) -> np.
         if labels.has_duplicates:
             raise ValueError(f"The similarity matrix repeats {axis}: {listing(labels[labels.duplicated()])}.")
         if missing := [label for label in classes if label not in labels]:
-            raise ValueError(f"Classes missing from the similarity matrix's {axis}: {listing(missing)}.")
+            advice = renumbering_advice(classes, labels)
+            raise ValueError(
+                f"Classes missing from the similarity matrix's {axis}: {listing(missing)}.{advice}"
+            )
     order = list(classes)
     matrix = (
         similarity.reindex(index=order, columns=order).apply(pd.to_numeric, errors="coerce").to_numpy(float)

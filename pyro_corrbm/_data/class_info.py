@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._utils.messages import listing, warn
 from .inputs import as_labels, as_vectors
-from .labels import ancestor_paths, by_label
+from .labels import ancestor_paths, by_label, renumbering_advice
 
 # Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
 MAX_CLASSES = 2000
@@ -31,14 +31,16 @@ class ClassInfo:
         return ["centroids", *(name for name, value in optional.items() if value is not None)]
 
 
-def gather(
+def checked_class_info(
     labels: np.ndarray, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
 ) -> ClassInfo:
     """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
     present = np.unique(labels)
     classes = present if declared is None else np.unique(as_labels(declared, what="classes"))
     if undeclared := sorted(set(present.tolist()) - set(classes.tolist())):
-        raise ValueError(f"Labels missing from classes=: {listing(undeclared)}.")
+        raise ValueError(
+            f"Labels missing from classes=: {listing(undeclared)}.{renumbering_advice(present, classes)}"
+        )
     if len(present) < 2:
         raise ValueError(f"The rows have only one class, {listing(present)}; at least two are needed.")
     if len(classes) > MAX_CLASSES:
@@ -51,7 +53,7 @@ def gather(
     if unused := [label for label in given if label not in names]:
         warn(
             f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
-            "To predict them, declare all classes with classes=."
+            f"To predict them, declare all classes with classes=.{renumbering_advice(names, given)}"
         )
     rowless = sorted(set(names) - set(present.tolist()))
     if undescribed := [label for label in rowless if label not in given]:
@@ -82,7 +84,9 @@ def _vectors(classes: list[Any], given: dict[Any, Any], dimension: int) -> Tenso
     if any(isinstance(value, str) for value in given.values()):
         raise ValueError("With encoder=None, give each description as a vector from the same encoder as X.")
     if missing := [label for label in classes if label not in given]:
-        raise ValueError(f"Classes missing from the descriptions: {listing(missing)}.")
+        raise ValueError(
+            f"Classes missing from the descriptions: {listing(missing)}.{renumbering_advice(classes, given)}"
+        )
     vectors = [np.asarray(given[label], dtype=float) for label in classes]
     valid = [vector.shape == (dimension,) and np.isfinite(vector).all() for vector in vectors]
     if bad := [label for label, ok in zip(classes, valid, strict=True) if not ok]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 from torch import Tensor
 
 from .._utils.messages import listing
@@ -16,6 +18,8 @@ from .labels import is_missing, label_list
 
 
 def _as_column(values: Any, what: str) -> list[Any]:
+    if hasattr(values, "__array__") and not isinstance(values, Iterable):
+        values = np.asarray(values)
     if getattr(values, "ndim", 1) == 2:
         if values.shape[1] != 1:
             hint = " For vectors, use encoder=None." if what == "texts" else ""
@@ -42,22 +46,17 @@ def as_texts(texts: Any, first_row: int = 0) -> list[str]:
     return column
 
 
-def as_vectors(vectors: Any, dimension: int | None = None, first_row: int = 0) -> Tensor:
+def as_vectors(vectors: Any, *, first_row: int = 0) -> Tensor:
     if torch.is_tensor(vectors):
         vectors = vectors.detach().cpu().float().numpy()
     elif isinstance(vectors, pd.Series):  # a column with a vector in each cell
         vectors = vectors.tolist()
     try:
         with np.errstate(over="ignore"):  # reported below, with its rows
-            array = np.array(vectors, np.float32, order="C")
+            array = check_array(vectors, dtype=np.float32, order="C", copy=True, ensure_all_finite=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"With encoder=None, X must be a dense array of numbers: {error}") from error
-    if array.ndim != 2 or 0 in array.shape:
-        raise ValueError(f"With encoder=None, X must have shape [row, dimension]; got {array.shape}.")
-    if dimension not in (None, array.shape[1]):
-        raise ValueError(
-            f"The vectors have {array.shape[1]} dimensions, but the training rows have {dimension}."
-        )
+        expected = "a dense array of numbers with shape [row, dimension]"
+        raise ValueError(f"With encoder=None, X must be {expected}: {error!s:.500}") from error
     refuse_rows("Vectors with NaN or infinite values", ~np.isfinite(array).all(1), "", first_row)
     return torch.from_numpy(array)
 
@@ -73,5 +72,38 @@ def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.
         isinstance(label, str) if strings else isinstance(label, Real) and float(label).is_integer()
         for label in column
     ]
-    refuse_rows(f"The {what} must be all strings or all whole numbers; they are not", ~np.array(alike))
+    problem = f"The {what} cannot be continuous. They must be all strings or all whole numbers, and are not"
+    refuse_rows(problem, ~np.array(alike))
     return np.array(column, dtype=object if strings else None)
+
+
+def as_groups(groups: Any, rows: int) -> np.ndarray:
+    column = _as_column(groups, "groups")
+    if len(column) != rows:
+        raise ValueError(f"The lengths differ: {rows} texts but {len(column)} groups.")
+    refuse_rows("Missing or empty groups", [is_missing(group) for group in column])
+    return pd.Series(column).to_numpy()
+
+
+def feature_names(X: Any) -> list[str] | None:
+    """The names of a table's columns, if they are all different strings."""
+    names = list(getattr(X, "columns", []))
+    return names if names and len({name for name in names if isinstance(name, str)}) == len(names) else None
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """A weight of at least 0 for each row; all 1 for None."""
+    if sample_weight is None or isinstance(sample_weight, Real):
+        sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
+    if np.shape(sample_weight) != (rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({rows},), one a row; got {np.shape(sample_weight)}."
+        )
+    weights = pd.to_numeric(pd.Series(np.asarray(sample_weight)), errors="coerce").to_numpy(
+        float, na_value=np.nan
+    )
+    refuse_rows("Weights that are missing, infinite or not numbers", ~np.isfinite(weights))
+    refuse_rows("Negative weights", weights < 0)
+    if not weights.any():
+        raise ValueError("All weights are zero, so no row counts.")
+    return weights

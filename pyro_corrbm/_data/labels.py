@@ -70,7 +70,9 @@ def ancestor_paths(taxonomy: Taxonomy, classes: Iterable[Any]) -> list[tuple[Has
     taxonomy = by_label("taxonomy", taxonomy, "its parent or its tuple of ancestors")
     names = label_list("classes", classes)
     if missing := [name for name in names if name not in taxonomy]:
-        raise ValueError(f"Classes missing from the taxonomy: {listing(missing)}.")
+        raise ValueError(
+            f"Classes missing from the taxonomy: {listing(missing)}.{renumbering_advice(names, taxonomy)}"
+        )
     return [_path(name, taxonomy[name]) for name in names]
 
 
@@ -80,3 +82,14 @@ def _path(label: Hashable, entry: Any) -> tuple[Hashable, ...]:
         raise TypeError(f"The taxonomy must give {label!r} a parent or a tuple of ancestors; got {entry!r}.")
     # A table of ancestors leaves blank cells on its shallower branches.
     return tuple(node for node in nodes if not is_missing(node))
+
+
+def renumbering_advice(classes: Iterable[Any], named: Iterable[Any]) -> str:
+    """For classes that are numbers, while what is known of them is keyed by strings."""
+    if any(isinstance(label, str) for label in classes) or not any(isinstance(label, str) for label in named):
+        return ""
+    return (
+        " The labels are numbers, as wrappers such as VotingClassifier make them. Key what you know of the "
+        "classes by the same numbers, which are the labels' positions in np.unique(y), and fit the wrapper "
+        "on those numbers."
+    )

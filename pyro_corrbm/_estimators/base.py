@@ -1,11 +1,9 @@
-"""What the three classifiers share: scikit-learn's protocol, prediction and decisions."""
+"""What the three classifiers share of scikit-learn's protocol: options, fit, and what a fit leaves."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,47 +12,56 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
-from .._data.class_info import ClassInfo, gather
-from .._data.inputs import as_labels, as_texts, as_vectors
+from .._data.class_info import ClassInfo, checked_class_info
+from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
 from .._data.labels import label_indices
 from .._features.encoder import Encoder
-from .._model.pair import ModelSpec
-from .._posterior.posterior import Posterior
-from .._posterior.prediction import FittedModel
-from .._posterior.thresholds import HeldOut
+from .._model.spec import ModelSpec
 from .._saving.folder import write_model
 from .._training.finetuning.settings import FineTune
+from .._training.folds import make_folds
+from .._training.frozen import fit_frozen
 from .._training.plan import FitPlan
-from .._utils.checks import require_count, require_level
-from .._utils.messages import progress_bar, warn_of_truncation
+from .._training.result import FittedModel
+from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
-_CHUNK = 4096
 
 
 class OutOfFold(NamedTuple):
-    """Calibrated predictions for training rows, each by a model that had not trained on it."""
+    """Calibrated predictions for training rows, each by a model that had not trained on it.
 
-    rows: np.ndarray  #: positions in the training data; of many rows, only some are held out
+    Attributes
+    ----------
+    rows : ndarray of shape (n_held_out,)
+        Positions in the training data. Of many rows, only some are held out.
+    labels : ndarray of shape (n_held_out,)
+        Their labels.
+    proba : ndarray of shape (n_held_out, n_classes)
+        Their probabilities.
+    """
+
+    rows: np.ndarray
     labels: np.ndarray
     proba: np.ndarray
 
 
-class TextClassifier(ClassifierMixin, BaseEstimator):
-    """Subclasses give the constructor and ``_recipe``."""
+class Estimator(ClassifierMixin, BaseEstimator):
+    """Subclasses give the constructor and ``_spec``."""
 
     encoder: EncoderOption
     calibrate: bool
     finetune: bool | FineTune
+    cv: Any = None  # for subclasses whose constructor does not have it
     random_state: RandomState
     progress: bool
 
-    def _recipe(self) -> ModelSpec:
+    def _spec(self) -> ModelSpec:
         raise NotImplementedError
 
-    def _knowledge(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
-        return replace(gather(labels, None, None, None, dimension), descriptions=None)
+    def _class_info(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
+        return replace(checked_class_info(labels, None, None, None, dimension), descriptions=None)
 
     def _part(self, name: str) -> Any:
         """The object that an option stands for, such as an Encoder for a name; None if there is none."""
@@ -76,16 +83,36 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 setattr(self, name, clone(part))
         return super().set_params(**nested)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on texts, or on vectors with ``encoder=None``, and their string or integer labels."""
-        job = self._job(X, y)
-        self._fitted_state = job.run()
-        self._report_truncation(self.n_truncated_, len(job.inputs))
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Choose the options left at ``"auto"``, train, and calibrate on held-out rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows,) or (n_rows, dimension)
+            Texts, or vectors with ``encoder=None``.
+        y : array-like of shape (n_rows,)
+            Labels, all strings or all whole numbers.
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as an author, are held out together. A ``cv`` splitter is given them.
+
+        Returns
+        -------
+        self
+        """
+        plan = self._plan(X, y, groups)
+        if (finetune := self._part("finetune")) is None:
+            fitted = fit_frozen(plan)
+        else:
+            from .._training.finetuning.run import fit_fine_tuned  # Accelerate is slow to import
+
+            fitted = fit_fine_tuned(plan, finetune)
+        self._fitted_state = replace(fitted, feature_names=None if plan.encoder else feature_names(X))
+        self._report_truncation(self.n_truncated_, len(plan.inputs))
         return self
 
-    def _job(self, X: Any, y: Any) -> FitPlan:
+    def _plan(self, X: Any, y: Any, groups: Any = None) -> FitPlan:
         """All the checks of a fit, and none of its slow work."""
-        encoder, finetune, recipe = self._part("encoder"), self._part("finetune"), self._recipe()
+        encoder, finetune, spec = self._part("encoder"), self._part("finetune"), self._spec()
         if not isinstance(encoder, Encoder | None):
             raise TypeError(f"encoder must be a name, a folder, an Encoder or None; got {encoder!r:.80}.")
         if not isinstance(finetune, FineTune | None):
@@ -94,108 +121,34 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             finetune._check(self.random_state)
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
-        recipe.check()
+        spec.check()
         inputs = as_vectors(X) if encoder is None else as_texts(X)
         labels = as_labels(y, len(inputs))
-        knowledge = self._knowledge(labels, inputs.shape[1] if isinstance(inputs, Tensor) else None)
-        recipe.prior._check_classes(knowledge.classes.tolist(), knowledge.sources)
+        class_info = self._class_info(labels, inputs.shape[1] if isinstance(inputs, Tensor) else None)
+        spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
+        indices, seed = label_indices(labels, class_info.classes), as_seed(self.random_state)
+        piles = None if finetune is None else finetune._piles(len(indices))
+        folds = make_folds(self.cv, inputs, indices, groups, seed, piles)
+        if finetune is not None and not folds:
+            raise ValueError(
+                "Fine-tuning needs rows to hold out, but no class has two rows with different texts."
+            )
         return FitPlan(
             inputs=inputs,
-            labels=label_indices(labels, knowledge.classes),
-            knowledge=knowledge,
-            recipe=recipe,
+            labels=indices,
+            class_info=class_info,
+            spec=spec,
+            folds=folds,
             encoder=encoder,
-            finetune=finetune,
             dropout_draws=0,
             calibrate=self.calibrate,
-            seed=as_seed(self.random_state),
+            seed=seed,
             progress=self.progress,
         )
 
-    def posterior(self, X: Any, *, class_shares: Any = None) -> Posterior:
-        """The posterior over each text's class probabilities.
-
-        :param class_shares: label -> the share expected in use, where that differs from the training
-            rows'. Counts will do.
-        """
-        fitted = self._fitted
-        posterior = fitted.posterior(fitted.checked(X), fitted.shift(class_shares), self.progress)
-        self._report_truncation(posterior.n_truncated, len(posterior))
-        return posterior
-
-    def stream(
-        self, X: Iterable[Any], *, chunk_size: int = _CHUNK, class_shares: Any = None
-    ) -> Iterator[Posterior]:
-        """Posteriors for chunks of any iterable of texts, in memory that does not grow with their number."""
-        require_count("chunk_size", chunk_size)
-        fitted, shift = self._fitted, self._fitted.shift(class_shares)
-        if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
-            X = fitted.checked(X)
-        remaining, total = iter(X), len(X) if isinstance(X, Sized) else None
-
-        def posteriors() -> Iterator[Posterior]:  # apart, so that the checks above run at the call
-            done, truncated = 0, 0
-            with progress_bar(self.progress, "Predicting", total) as bar:
-                while chunk := list(islice(remaining, chunk_size)):
-                    posterior = fitted.posterior(fitted.checked(chunk, done), shift, self.progress)
-                    done, truncated = done + len(chunk), truncated + posterior.n_truncated
-                    bar.update(len(chunk))
-                    yield posterior
-            self._report_truncation(truncated, done)
-
-        return posteriors()
-
-    def predict_proba(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
-        """The posterior mean, ``[text, class]`` in the order of ``classes_``."""
-        return np.concatenate([part.mean for part in self._chunks(X, class_shares)])
-
-    def predict(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
-        """Each text's likeliest label."""
-        return np.concatenate([self.classes_[part.mean.argmax(1)] for part in self._chunks(X, class_shares)])
-
-    def _chunks(self, X: Any, class_shares: Any) -> Iterator[Posterior]:
-        inputs = self._fitted.checked(X)  # all rows, before any is encoded
-        return self.stream(
-            inputs.numpy() if isinstance(inputs, Tensor) else inputs, class_shares=class_shares
-        )
-
-    def features(self, X: Any) -> Tensor:
-        """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""
-        return self._fitted.pair.feature_map(self.posterior(X)._vectors)
-
-    def conformalize(self, X: Any, y: Any) -> Self:
-        """Take sets and thresholds from these rows, which the model must not have trained on."""
-        inputs = self._fitted.checked(X)
-        labels = label_indices(as_labels(y, len(inputs)), self.classes_)
-        posterior = self.posterior(inputs)
-        held_out = HeldOut(np.arange(len(labels)), labels, posterior.mean, posterior.novelty)
-        self._fitted_state = replace(self._fitted, conformal=held_out)
-        return self
-
-    def conformal_sets(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
-        """Sets that hold the true label with probability ``level``, bool ``[text, class]``.
-
-        After :meth:`conformalize` that is guaranteed, on average over texts like the calibration rows;
-        with ``per_class``, within each class. Before it, the threshold comes from the fit's out-of-fold
-        predictions, which also chose the options, so it holds only approximately.
-
-        An empty set means that no class is as likely as the true class usually is. It counts as a
-        miss; give that text to a person.
-        """
-        require_level("level", level)
-        return self.posterior(X).conformal_sets(level, per_class=per_class)
-
-    def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
-        """The ``posterior.novelty`` that about this share of ordinary texts exceed."""
-        return self._fitted.held_out.novelty_threshold(false_alarm_rate)
-
-    def abstention_threshold(self, error_rate: float = 0.05) -> float:
-        """Answer only texts whose top probability is at least this, to expect at most that error rate."""
-        return self._fitted.held_out.abstention_threshold(error_rate)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a folder, atomically. The folder must be new, empty or an earlier model."""
-        write_model(path, type(self).__name__, self.get_params(deep=False), self._fitted)
+        write_model(path, self, self._fitted)
 
     def _report_truncation(self, truncated: int, texts: int) -> None:
         if encoder := self._fitted.encoder:
@@ -212,7 +165,22 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of every result."""
         return self._fitted.classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The length of the vectors. As in scikit-learn, a classifier of texts has no such attribute."""
+        if self._fitted.encoder is not None:
+            raise AttributeError("A classifier of texts has no n_features_in_.")
+        return len(self._fitted.pair.feature_map.centre)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the vectors' columns, if the fit was given a table with such names."""
+        if self._fitted.feature_names is None:
+            raise AttributeError("The classifier was not fitted on a table of vectors with named columns.")
+        return np.array(self._fitted.feature_names, dtype=object)
 
     @property
     def model_(self) -> nn.Module:
@@ -231,7 +199,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def temperature_(self) -> float:
-        return self._fitted.temperature
+        """What the logits' location is divided by; 1 without calibration."""
+        return self._fitted.calibration.temperature
 
     @property
     def n_truncated_(self) -> int:
@@ -240,5 +209,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def out_of_fold_(self) -> OutOfFold:
+        """The fit's predictions for the training rows that it held out."""
         held_out = self._fitted.out_of_fold
         return OutOfFold(held_out.rows, self.classes_[held_out.labels], held_out.proba)

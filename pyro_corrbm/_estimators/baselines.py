@@ -8,20 +8,26 @@ from typing import Any
 import torch
 
 from .._features.encoder import DEFAULT_ENCODER
-from .._model.pair import ModelSpec
+from .._model.spec import ModelSpec
 from .._training.finetuning.settings import FineTune
 from .._training.plan import FitPlan
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, seeded
 from ..guides._point import Point
 from ..priors import Independent
-from .base import EncoderOption, TextClassifier
+from .base import EncoderOption
+from .text_classifier import TextClassifier
 
 
 class SoftmaxClassifier(TextClassifier):
     """Cross-entropy with a validated L2 penalty: logistic regression, if the encoder is frozen.
 
-    Its posterior has no spread. The options are those of :class:`BeliefClassifier`.
+    Its posterior has no spread.
+
+    Parameters
+    ----------
+    encoder, calibrate, finetune, cv, random_state, progress
+        As for :class:`BeliefClassifier`.
     """
 
     def __init__(
@@ -30,24 +36,31 @@ class SoftmaxClassifier(TextClassifier):
         encoder: EncoderOption = DEFAULT_ENCODER,
         calibrate: bool = True,
         finetune: bool | FineTune = False,
+        cv: Any = None,
         random_state: RandomState = 0,
         progress: bool = True,
     ) -> None:
         self.encoder = encoder
         self.calibrate = calibrate
         self.finetune = finetune
+        self.cv = cv
         self.random_state = random_state
         self.progress = progress
 
-    def _recipe(self) -> ModelSpec:
+    def _spec(self) -> ModelSpec:
         return ModelSpec(Independent(description_weight=0.0), Point(), psi=1.0)
 
 
 class DropoutClassifier(SoftmaxClassifier):
     """MC dropout (Gal and Ghahramani, 2016): the encoder's own dropout, in training and in prediction.
 
-    :param draws: full encoder passes for each text; a posterior holds no more distinct draws than this.
-        Repeating a call gives the same result, but other texts in it change a text's dropout masks.
+    Parameters
+    ----------
+    draws : int, default=50
+        Full encoder passes for each text; a posterior holds no more distinct draws than this. Repeating a
+        call gives the same result, but other texts in it change a text's dropout masks.
+    encoder, calibrate, finetune, cv, random_state, progress
+        As for :class:`BeliefClassifier`.
     """
 
     def __init__(
@@ -57,6 +70,7 @@ class DropoutClassifier(SoftmaxClassifier):
         draws: int = 50,
         calibrate: bool = True,
         finetune: bool | FineTune = False,
+        cv: Any = None,
         random_state: RandomState = 0,
         progress: bool = True,
     ) -> None:
@@ -64,22 +78,23 @@ class DropoutClassifier(SoftmaxClassifier):
             encoder=encoder,
             calibrate=calibrate,
             finetune=finetune,
+            cv=cv,
             random_state=random_state,
             progress=progress,
         )
         self.draws = draws
 
-    def _job(self, X: Any, y: Any) -> FitPlan:
+    def _plan(self, X: Any, y: Any, groups: Any = None) -> FitPlan:
         require_count("draws", self.draws)
         if self.encoder is None:
             raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
-        job, encoder = super()._job(X, y), self._part("encoder")
+        plan, encoder = super()._plan(X, y, groups), self._part("encoder")
         # Tried and not read from the configuration, whose names for dropout differ by architecture.
         with seeded(0):
-            first, second = encoder._load().encode_with_dropout(job.inputs[:1], 2)[0]
+            first, second = encoder._load().encode_with_dropout(plan.inputs[:1], 2)[0]
         if torch.equal(first, second):
             raise ValueError(
                 f"The encoder {str(encoder.name)!r} has no dropout, so every draw would be the same. "
                 "Choose an encoder that has, or use SoftmaxClassifier."
             )
-        return replace(job, dropout_draws=int(self.draws))
+        return replace(plan, dropout_draws=int(self.draws))

@@ -10,33 +10,55 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._core.parts import Spec
-from .._data.class_info import ClassInfo, gather
+from .._core.parts import Part
+from .._data.class_info import ClassInfo, checked_class_info
 from .._features.encoder import DEFAULT_ENCODER
-from .._model.pair import ModelSpec, default_guide
+from .._model.spec import ModelSpec, default_guide
 from .._training.finetuning.settings import FineTune
 from .._utils.randomness import RandomState
 from ..guides import Guide
 from ..priors import Correlated, Prior
-from .base import EncoderOption, TextClassifier
+from .base import EncoderOption
+from .text_classifier import TextClassifier
 
 
 class BeliefClassifier(TextClassifier):
     """A text classifier with a posterior over each text's class probabilities.
 
-    :param encoder: a hub name, a folder, an :class:`Encoder`, or None when X holds vectors.
-    :param taxonomy: label -> parent, or -> tuple of ancestors from the root.
-    :param descriptions: label -> a few words on the class; by default the label's own words. With
-        ``encoder=None``, label -> vector.
-    :param classes: all labels, if some have no rows. Those need a description.
-    :param prior: by default ``priors.Correlated()``.
-    :param guide: by default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
+    Parameters
+    ----------
+    encoder : str, path, Encoder or None, default="sentence-transformers/all-MiniLM-L6-v2"
+        A name on the hub, a folder, or None when X holds vectors.
+    taxonomy : mapping or Series, optional
+        Each label's parent, or its tuple of ancestors from the root.
+    descriptions : mapping or Series, optional
+        A few words on each class; by default the label's own words. With ``encoder=None``, a vector.
+    classes : collection, optional
+        All labels, if some have no rows. Those need a description.
+    prior : priors.Prior, optional
+        By default ``priors.Correlated()``.
+    guide : guides.Guide, optional
+        By default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
         ``guides.WeightSpace()`` gives intervals whose width follows the evidence.
-    :param psi: the weight of the entropy term, or ``"auto"`` for the guide's own rule.
-    :param calibrate: fit a temperature to out-of-fold predictions.
-    :param finetune: True or a :class:`FineTune` to train the encoder too.
-    :param random_state: seeds the folds and the training.
-    :param progress: show progress bars on long work.
+    psi : float or "auto", default="auto"
+        The weight of the entropy term; ``"auto"`` is the guide's own rule.
+    calibrate : bool, default=True
+        Fit a temperature to out-of-fold predictions.
+    finetune : bool or FineTune, default=False
+        Train the encoder too.
+    cv : int, splitter or iterable of (train, test) positions, optional
+        The folds that choose the options and calibrate. By default there are up to five, stratified, and
+        they stop once 1,500 rows have been held out. Fine-tuning uses the first fold alone.
+    random_state : int, generator or None, default=0
+        Seeds the folds and the training.
+    progress : bool, default=True
+        Show progress bars on long work.
+
+    Examples
+    --------
+    >>> corpus = datasets.demo()
+    >>> clf = BeliefClassifier(taxonomy=corpus.taxonomy).fit(corpus.train["text"], corpus.train["label"])
+    >>> table = clf.posterior(corpus.test["text"]).to_frame(top=3)
     """
 
     def __init__(
@@ -51,6 +73,7 @@ class BeliefClassifier(TextClassifier):
         psi: float | Literal["auto"] = "auto",
         calibrate: bool = True,
         finetune: bool | FineTune = False,
+        cv: Any = None,
         random_state: RandomState = 0,
         progress: bool = True,
     ) -> None:
@@ -63,6 +86,7 @@ class BeliefClassifier(TextClassifier):
         self.psi = psi
         self.calibrate = calibrate
         self.finetune = finetune
+        self.cv = cv
         self.random_state = random_state
         self.progress = progress
 
@@ -70,8 +94,13 @@ class BeliefClassifier(TextClassifier):
     def published(cls, *, sigma0: float = 30.0, psi: float = 0.001, **options: Any) -> Self:
         """The published loss and nothing added: no weight penalty, prior mean or calibration.
 
-        ``options`` go to the constructor. A ``prior`` among them gives P0, and ``calibrate=True`` adds
-        a temperature afterwards.
+        Parameters
+        ----------
+        sigma0, psi : float
+            The prior's scale and the entropy's weight.
+        **options
+            Passed to the constructor. A ``prior`` among them gives P0, and ``calibrate=True`` adds a
+            temperature afterwards.
         """
         return cls(**{"calibrate": False, **options}, psi=psi).set_params(
             prior__sigma0=sigma0, prior__weight_scale=None, prior__description_weight=0.0
@@ -84,7 +113,7 @@ class BeliefClassifier(TextClassifier):
             return default_guide(self._part("prior"))
         return super()._part(name)
 
-    def _recipe(self) -> ModelSpec:
+    def _spec(self) -> ModelSpec:
         for name, base in (("prior", Prior), ("guide", Guide)):
             if not isinstance(part := self._part(name), base):
                 raise TypeError(
@@ -92,22 +121,28 @@ class BeliefClassifier(TextClassifier):
                 )
         return ModelSpec(self._part("prior"), self._part("guide"), self.psi)
 
-    def _knowledge(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
-        knowledge = gather(labels, self.classes, self.taxonomy, self.descriptions, dimension)
-        has_rowless = len(knowledge.classes) > len(set(labels))
+    def _class_info(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
+        class_info = checked_class_info(labels, self.classes, self.taxonomy, self.descriptions, dimension)
+        has_rowless = len(class_info.classes) > len(set(labels))
         if has_rowless and not getattr(self._part("prior"), "description_weight", 0):
             raise ValueError(
                 "Classes with no rows need a prior with a description_weight, such as the default."
             )
-        return knowledge
+        return class_info
 
     @property
     def prior_(self) -> Prior:
         """The prior, with the values that validation chose in place of ``"auto"``."""
-        return self._fitted.pair.recipe.prior
+        return self._fitted.pair.spec.prior
+
+    @property
+    def chosen_guide_(self) -> Guide:
+        """The guide, with the values that validation chose. ``guide_`` is the Pyro program built from it."""
+        return self._fitted.pair.spec.guide
 
     @property
     def psi_(self) -> float:
+        """The ψ that the fit used."""
         return self._fitted.pair.psi
 
     @property
@@ -119,7 +154,7 @@ class BeliefClassifier(TextClassifier):
     def correlation_(self) -> pd.DataFrame | None:
         """The guide's P, or None for a guide without one."""
         pair = self._fitted.pair
-        tril = getattr(pair.beliefs(pair.feature_map.centre[None]), "correlation_tril", None)
+        tril = getattr(pair.logit_posterior(torch.ones(1, pair.context.n_features)), "correlation_tril", None)
         return None if tril is None else self._labelled(tril)
 
     def _labelled(self, tril: Tensor) -> pd.DataFrame:
@@ -142,6 +177,7 @@ class BeliefClassifier(TextClassifier):
         return (
             f"{text}\nfitted on {rows} rows of {len(self.classes_)} classes:\n"
             f"    prior_={_describe(self.prior_)}\n"
+            f"    chosen_guide_={_describe(self.chosen_guide_)}\n"
             f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}"
         )
 
@@ -154,7 +190,7 @@ class BeliefClassifier(TextClassifier):
 
 def _describe(value: Any) -> str:
     """On one line, with a specification's defaults spelled out and a matrix left out."""
-    if isinstance(value, Spec):
+    if isinstance(value, Part):
         options = ", ".join(
             f"{name}={_describe(option)}" for name, option in value.get_params(deep=False).items()
         )

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from sklearn.base import clone
-from torch import Tensor
 
-from .._core.parts import Context
-from .._data.inputs import as_labels
-from .._features.encoder import Encoder, LoadedEncoder
-from .._features.feature_map import FeatureMap
-from .._model.pair import ModelGuidePair, ModelSpec
-from .._posterior.prediction import FittedModel
-from .._posterior.thresholds import HeldOut
-from .._saving.folder import SCALARS, EncoderRecord, data_file, read_model
+from .._features.encoder import DEFAULT_ENCODER, Encoder
+from .._model.spec import ModelSpec
+from .._saving.folder import EncoderRecord, read_model
 from .._saving.options import UsersOwn, from_json
-from .._utils.randomness import seeded
+from .._saving.restoring import recorded_encoder, reporting_damage, without_encoder
+from .._training.finetuning.settings import FineTune
+from .._training.result import FittedModel
+from .._utils.messages import warn
 from ..guides import Guide
+from ..guides._point import Point
 from ..priors import Prior
-from .base import TextClassifier
 from .baselines import DropoutClassifier, SoftmaxClassifier
 from .belief import BeliefClassifier
+from .text_classifier import TextClassifier
 
 _CLASSIFIERS = {cls.__name__: cls for cls in (BeliefClassifier, DropoutClassifier, SoftmaxClassifier)}
 
@@ -37,6 +32,7 @@ def load(
     *,
     prior: Prior | None = None,
     guide: Guide | None = None,
+    classifier: Any = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
     precision: Literal["auto", "float32", "bfloat16"] | None = None,
@@ -44,65 +40,80 @@ def load(
 ) -> Any:
     """The classifier that ``save`` wrote. Nothing is unpickled, and no name in the files is imported.
 
-    :param prior, guide: an instance of your own class, if the model was fitted with one.
-    :param encoder: where the encoder's folder is now, if it has moved.
-    :param device, precision, cache: as for :class:`Encoder`; ``precision`` defaults to the fit's option.
+    Parameters
+    ----------
+    path : path
+        The model's folder.
+    prior, guide : optional
+        An instance of your own class, if the model was fitted with one.
+    classifier : optional
+        An instance of your own subclass, if the model was saved from one. Without it, the model loads as
+        the class that yours is derived from.
+    encoder : path, optional
+        Where the encoder's folder is now, if it has moved.
+    device, precision, cache : optional
+        As for :class:`Encoder`; ``precision`` defaults to the fit's option.
+
+    Returns
+    -------
+    BeliefClassifier, SoftmaxClassifier or DropoutClassifier
     """
     folder = Path(path).expanduser()
     manifest, tensors = read_model(folder)
-    with _reporting_damage(folder):
-        options, recipe = (
+    with reporting_damage(folder):
+        options, spec = (
             {name: from_json(value) for name, value in manifest[part].items()}
             for part in ("options", "recipe")
         )
         for name, given in (("prior", prior), ("guide", guide)):
-            recipe[name] = _own_part(name, recipe[name], given)
+            spec[name] = _own_part(name, spec[name], given)
             if isinstance(options.get(name), UsersOwn):
                 options[name] = _own_part(name, options[name], given)
-        classifier: TextClassifier = _CLASSIFIERS[manifest["classifier"]](**options)
-        fitted = _without_encoder(manifest, tensors, ModelSpec(**recipe))
+        for name, base in (("encoder", Encoder), ("finetune", FineTune)):
+            if isinstance(options.get(name), UsersOwn):
+                options[name] = _as_base(base, *options[name])
+        fitted = without_encoder(manifest, tensors, ModelSpec(**spec))
         record = None if manifest["encoder"] is None else EncoderRecord(**manifest["encoder"])
+        loaded = _classifier(manifest["classifier"], options, fitted, record, classifier)
 
     if record is not None:
-        if options["encoder"] is not None:  # so that a refit finds and runs the encoder in the same way
-            changes = {"name": encoder, "device": device, "precision": precision, "cache": cache}
-            classifier.set_params(**{f"encoder__{k}": v for k, v in changes.items() if v is not None})
-            precision = classifier._part("encoder").precision
-        settings = Encoder(device=device, precision=precision or "auto", cache=cache)
-        fitted = replace(fitted, encoder=_encoder(folder, record, encoder, settings))
-    classifier._fitted_state = fitted
-    return classifier
+        changes = {"name": encoder, "device": device, "precision": precision, "cache": cache}
+        if loaded.encoder is not None and "encoder" in loaded.get_params(deep=False):
+            # So that a refit finds and runs the encoder in the same way.
+            loaded.set_params(**{f"encoder__{k}": v for k, v in changes.items() if v is not None})
+        fitted_with: Any = getattr(loaded.encoder, "precision", "auto")
+        settings = Encoder(device=device, precision=precision or fitted_with, cache=cache)
+        fitted = replace(fitted, encoder=recorded_encoder(folder, record, encoder, settings))
+    loaded._fitted_state = fitted
+    return loaded
 
 
-@contextmanager
-def _reporting_damage(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except KeyError as error:
-        raise ValueError(f"The model in {folder} is damaged: {error} is missing or unknown.") from error
-    except (AttributeError, RuntimeError, TypeError) as error:
-        raise ValueError(
-            f"The model in {folder} is damaged, or a prior or guide of your own has changed: {error}"
-        ) from error
-
-
-def _without_encoder(
-    manifest: dict[str, Any], tensors: dict[str, dict[str, Tensor]], recipe: ModelSpec
-) -> FittedModel:
-    classes = as_labels(manifest["classes"], what="classes")
-    context = Context(classes=tuple(classes.tolist()), **tensors["context"])
-    with seeded(0):  # a user's module may draw its starting values
-        pair = ModelGuidePair(recipe, context, FeatureMap(context.n_features - 1))
-    pair.load_state_dict(tensors["pair"])
-    return FittedModel(
-        classes=classes,
-        pair=pair.eval(),
-        encoder=None,
-        history=pd.DataFrame(manifest["history"]),
-        out_of_fold=_held_out(tensors["out_of_fold"]),
-        conformal=_held_out(tensors["conformal"]) if "conformal" in tensors else None,
-        **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
+def _classifier(
+    name: str, options: dict[str, Any], fitted: FittedModel, record: EncoderRecord | None, given: Any
+) -> TextClassifier:
+    if given is not None:
+        if type(given).__name__ != name:
+            raise ValueError(f"The model was saved from a {name}, which classifier= cannot replace.")
+        return clone(given).set_params(**options)
+    if name in _CLASSIFIERS or not name.isidentifier():
+        return _CLASSIFIERS[name](**options)
+    base: type[TextClassifier] = BeliefClassifier
+    if type(fitted.pair.spec.guide) is Point:
+        base = DropoutClassifier if fitted.dropout_draws else SoftmaxClassifier
+    # A subclass's constructor may have fixed the encoder instead of taking it as an option.
+    fixed = record and Encoder(
+        record.name or DEFAULT_ENCODER, prompt=record.prompt, max_length=record.max_length
     )
+    return _as_base(
+        base, name, {"encoder": fixed} | options, f" To keep it, pass classifier={name}() to load."
+    )
+
+
+def _as_base(base: Any, name: str, options: dict[str, Any], advice: str = "") -> Any:
+    warn(
+        f"The model's {name} is loaded as a plain {base.__name__}, without the code of that subclass.{advice}"
+    )
+    return base(**{key: value for key, value in options.items() if key in base._get_param_names()})
 
 
 def _own_part(name: str, saved: Any, given: Any) -> Any:
@@ -115,17 +126,3 @@ def _own_part(name: str, saved: Any, given: Any) -> Any:
             f"The model was fitted with a {name} of your own. Pass {name}={saved.name}() to load."
         )
     return clone(given).set_params(**saved.options)
-
-
-def _encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
-    settings = replace(settings, revision=record.revision, prompt=record.prompt, max_length=record.max_length)
-    if record.folder is not None:
-        return replace(replace(settings, name=data_file(folder, record.folder))._load(), name=None)
-    try:
-        return replace(settings, name=moved_to or str(record.name))._load()
-    except FileNotFoundError as error:
-        raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
-
-
-def _held_out(tensors: dict[str, Tensor]) -> HeldOut:
-    return HeldOut(**{name: tensor.numpy() for name, tensor in tensors.items()})

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -29,13 +30,22 @@ _GROUP = 4096  # texts tokenised at once, and written to the cache at once
 class Encoder(BaseEstimator):
     """A Hugging Face model that turns texts into vectors, with its own pooling and length limit.
 
-    :param name: a name on the hub, or a folder. A model without pooling of its own is mean-pooled.
-    :param revision: a branch, tag or commit on the hub.
-    :param device: such as ``"cpu"`` or ``"cuda"``; by default CUDA if there is one.
-    :param precision: ``"auto"`` is bfloat16 where the hardware has it and float32 elsewhere.
-    :param cache: a folder in which to keep embeddings between runs.
-    :param prompt: put before each text; by default the model's own default prompt.
-    :param max_length: a lower limit on tokens than the model's own.
+    Parameters
+    ----------
+    name : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
+        A name on the hub, or a folder. A model without pooling of its own is mean-pooled.
+    revision : str, optional
+        A branch, tag or commit on the hub.
+    device : str, optional
+        Such as ``"cpu"`` or ``"cuda"``; by default CUDA if there is one.
+    precision : {"auto", "float32", "bfloat16"}, default="auto"
+        ``"auto"`` is bfloat16 where the hardware has it, and float32 elsewhere.
+    cache : path, optional
+        A folder in which to keep embeddings between runs.
+    prompt : str, optional
+        Put before each text; by default the model's own default prompt.
+    max_length : int, optional
+        A lower limit on tokens than the model's own.
     """
 
     name: str | os.PathLike[str] = DEFAULT_ENCODER
@@ -109,12 +119,12 @@ class LoadedEncoder:
         """Vectors ``[pass, text, dimension]`` with all of the encoder's dropout on, attention's too."""
         clipped = [self.network.clip(text) for text in texts]
         counts = self.network.token_counts(clipped)
-        self.network.train()
-        try:
-            with progress_bar(progress, "Dropout passes", passes * len(texts)) as bar:
-                vectors = torch.stack(
-                    [self.network.embed(clipped, counts, bar.update) for _ in range(passes)]
-                )
-        finally:
-            self.network.eval()
+        with progress_bar(progress, "Dropout passes", passes * len(texts)) as bar:
+            vectors = torch.stack(
+                [self._with_dropout.embed(clipped, counts, bar.update) for _ in range(passes)]
+            )
         return vectors, int((counts > self.network.max_length).sum())
+
+    @cached_property
+    def _with_dropout(self) -> Network:
+        return self.network.twin(share_weights=True).train()

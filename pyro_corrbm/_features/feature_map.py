@@ -40,3 +40,8 @@ class FeatureMap(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return nn.functional.pad((vectors - self.centre) @ self.axes, (0, 1), value=_INTERCEPT)
+
+
+def mean_of_passes(features: Tensor) -> Tensor:
+    """``[text, feature]``, from that or from dropout's ``[pass, text, feature]``."""
+    return features.mean(0) if features.dim() == 3 else features

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +19,8 @@ _CHARACTERS_PER_TOKEN = 40
 _TOKENS_PER_THREAD, _TOKENS_PER_GPU = 768, 32768
 # A batch with a quarter of its budget takes no text shorter than this share of its longest.
 _LEAST_FILL = 0.95
+#: A tokenizer keeps the length limit and padding of its last call, so its calls must take turns.
+TOKENIZER_TURN = threading.Lock()
 
 
 class Network(nn.Module):
@@ -38,6 +42,11 @@ class Network(nn.Module):
             parameter.data, parameter.grad = parameter.data.to(getattr(torch, precision)), None
         return self.requires_grad_(False).eval()
 
+    def twin(self, *, share_weights: bool) -> Network:
+        """A network that can be put in training mode without affecting those who use this one."""
+        shared = [self.model.tokenizer, *(self.parameters() if share_weights else ())]
+        return copy.deepcopy(self, {id(part): part for part in shared})
+
     def clip(self, text: str) -> str:
         """Drop what truncation would drop, so that a huge text costs what a long one does."""
         text, most = text.strip(), self.max_length * _CHARACTERS_PER_TOKEN
@@ -45,13 +54,14 @@ class Network(nn.Module):
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """Each clipped text's tokens; one more than ``max_length`` if it will be truncated."""
-        tokens = self.model.tokenizer(
-            [self.prompt + text for text in texts],
-            truncation=True,
-            max_length=self.max_length + 1,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-        )
+        with TOKENIZER_TURN:
+            tokens = self.model.tokenizer(
+                [self.prompt + text for text in texts],
+                truncation=True,
+                max_length=self.max_length + 1,
+                return_attention_mask=False,
+                return_token_type_ids=False,
+            )
         return np.array([len(ids) for ids in tokens["input_ids"]])
 
     def batches(self, counts: np.ndarray) -> list[np.ndarray]:
@@ -83,12 +93,13 @@ class Network(nn.Module):
         return torch.cat(parts)[np.argsort(np.concatenate(batches))]
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
-        if hasattr(self.model, "preprocess"):
-            inputs = self.model.preprocess(list(texts), prompt=self.prompt or None)
-        else:  # sentence-transformers 5.3
-            inputs = self.model.tokenize([self.prompt + text for text in texts])
-            if self.prompt:
-                inputs["prompt_length"] = self.model._get_prompt_length(self.prompt)
+        with TOKENIZER_TURN:
+            if hasattr(self.model, "preprocess"):
+                inputs = self.model.preprocess(list(texts), prompt=self.prompt or None)
+            else:  # sentence-transformers 5.3
+                inputs = self.model.tokenize([self.prompt + text for text in texts])
+                if self.prompt:
+                    inputs["prompt_length"] = self.model._get_prompt_length(self.prompt)
         return {
             key: value.to(self.model.device) if torch.is_tensor(value) else value
             for key, value in inputs.items()

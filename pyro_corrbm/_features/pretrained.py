@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from .._utils.randomness import seeded
-from .network import Network
+from .network import TOKENIZER_TURN, Network
 
 
 def choose_device(device: str | None) -> str:
@@ -48,6 +48,7 @@ def load_network(
 
 
 @lru_cache(maxsize=2)
+@seeded(0)  # layers that a checkpoint lacks are drawn at random
 def _load(
     name: str, revision: str | None, device: str, precision: str, prompt: str | None, max_length: int | None
 ) -> Network:
@@ -55,7 +56,7 @@ def _load(
 
     local = Path(name).is_dir()
     try:
-        with seeded(0), _without_transformers_bars():  # layers that a checkpoint lacks are drawn at random
+        with _without_transformers_bars():
             model = SentenceTransformer(
                 name,
                 revision=None if local else revision,
@@ -85,7 +86,7 @@ def save_network(network: Network, folder: Path) -> None:
     for module in network.modules():
         if hasattr(module, "should_save_on_this_rank"):  # by default, all but the first skip the weights
             setattr(module, "should_save_on_this_rank", bool)  # noqa: B010
-    with _without_transformers_bars():
+    with TOKENIZER_TURN, _without_transformers_bars():
         network.model.save(str(folder), create_model_card=False)
     if not any(folder.rglob("*.safetensors")):
         raise OSError("transformers wrote no weights for the encoder. Save from the first process alone.")

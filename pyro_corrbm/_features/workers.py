@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,9 +27,21 @@ def parallel_map(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
         yield map
         return
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    pool, ready = ThreadPoolExecutor(workers), threading.Barrier(workers, timeout=60)
+
+    def take_cores(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call sets it up with the default
+        torch.set_num_threads(threads // workers)
+        ready.wait()  # so that each worker takes one of these calls
+
     try:
+        try:
+            list(pool.map(take_cores, range(workers)))
+        finally:
+            torch.set_num_threads(
+                threads
+            )  # the workers also set the default, which a server's new threads get
         yield pool.map
     finally:
+        ready.abort()
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # the workers also set the default for new threads

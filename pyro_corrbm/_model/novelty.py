@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from .._core.similarity import class_means, class_totals
+
 # Chosen on CLINC150's validation queries; the score is flat around both.
 _SHRINKAGE, _LOGIT_WEIGHT = 2.0, 0.5
 
@@ -27,11 +29,10 @@ class Novelty(nn.Module):
         self.register_buffer("typical_logit", torch.ones(()))
 
     @torch.no_grad()
-    def fit(self, features: Tensor, labels: Tensor, weights: Tensor) -> None:
-        counts = torch.bincount(labels, minlength=len(self.means))
-        means = torch.zeros_like(self.means).index_add_(0, labels, features) / counts.clamp(min=1)[:, None]
-        residuals = features - means[labels]
-        covariance = (residuals.T @ residuals).double() / len(labels)
+    def fit(self, features: Tensor, shares: Tensor, weights: Tensor) -> None:
+        means, counts = class_means(features, shares), class_totals(shares)
+        residuals = features - shares @ means
+        covariance = (residuals.T @ residuals).double() / len(features)
         ridge = (_SHRINKAGE * covariance.diagonal().mean()).clamp(min=1e-8)
         whitening = torch.linalg.cholesky(covariance + ridge * torch.eye(len(covariance))).inverse().T.float()
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import torch
 import xarray as xr
 from torch import Tensor
 
+from .._core.logits import LogitPosterior
 from .._data.labels import label_indices
 from .._utils.checks import require_count
-from .._utils.randomness import RandomState, as_seed
-from .posterior import Posterior, draw_labels
+from .._utils.randomness import RandomState, as_seed, seeded
+from .replicates import draw_labels
 
 MAX_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 16  # logits and probabilities, of posterior and prior, in float32
@@ -25,43 +29,51 @@ def is_arviz_1() -> bool:
     return not version("arviz").startswith("0.")
 
 
-def to_arviz(posterior: Posterior, labels: Any, draws: int, random_state: RandomState) -> Any:
-    """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
-    require_count("draws", draws)
-    _refuse_if_too_large(int(draws), len(posterior), len(posterior.classes))
-    truth = None if labels is None else label_indices(labels, posterior.classes)
-    if truth is not None and len(truth) != len(posterior):
-        raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(posterior)} texts.")
+@dataclass(frozen=True)
+class Export:
+    classes: np.ndarray
+    texts: np.ndarray | None
+    logits: LogitPosterior
+    draw_prior: Callable[[int], Tensor]
+    intervals_cover: bool
 
-    # Texts may repeat, so their positions are the index.
-    by_text: dict[str, Any] = {"text": np.arange(len(posterior))}
-    if posterior.texts is not None:
-        by_text["content"] = ("text", np.array([storable(text) for text in posterior.texts], dtype=object))
-    by_draw = {"chain": [0], "draw": np.arange(draws), **by_text}
-    by_class = {"class": posterior.classes}
+    def to_arviz(self, mean: np.ndarray, labels: Any, draws: int, random_state: RandomState) -> Any:
+        """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
+        require_count("draws", draws)
+        _refuse_if_too_large(int(draws) * (getattr(self.logits, "chains", None) or 1), *mean.shape)
+        truth = None if labels is None else label_indices(labels, self.classes)
+        if truth is not None and len(truth) != len(mean):
+            raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(mean)} texts.")
 
-    beliefs = _draws_group(posterior._sample_logits(draws, random_state), by_draw | by_class)
-    beliefs.attrs["intervals_cover"] = int(posterior.intervals_cover)  # netCDF has no booleans
-    rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
-    replicated = np.stack([draw_labels(probs, rng) for probs in beliefs["probs"].values[0]])
-    groups = {
-        "posterior": beliefs,
-        "posterior_predictive": xr.Dataset(
-            {"label": (("chain", "draw", "text"), replicated[None], _LABEL_ATTRS)}, by_draw
-        ),
-        "prior": _draws_group(posterior._sample_prior_logits(draws, rng), by_draw | by_class),
-        "constant_data": xr.Dataset(
-            {"mean_probs": (("text", "class"), posterior.mean.copy())}, by_text | by_class
-        ),
-    }
-    if truth is not None:
-        groups["observed_data"] = xr.Dataset({"label": ("text", truth, _LABEL_ATTRS)}, by_text)
-    if is_arviz_1():
-        return xr.DataTree.from_dict(groups)
-    import arviz
+        # Texts may repeat, so their positions are the index.
+        by_text: dict[str, Any] = {"text": np.arange(len(mean))}
+        if self.texts is not None:
+            by_text["content"] = ("text", np.array([storable(text) for text in self.texts], dtype=object))
+        coords = by_text | {"class": self.classes}
 
-    inference_data: Any = arviz.InferenceData
-    return inference_data(**groups)
+        posterior = _draws_group(self.logits.chained_draws(draws, as_seed(random_state)), coords)
+        posterior.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
+        rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
+        replicated = np.array([[draw_labels(p, rng) for p in chain] for chain in posterior["probs"].values])
+        with seeded(as_seed(rng)), torch.no_grad():
+            prior = self.draw_prior(posterior.sizes["draw"])[None]
+        groups = {
+            "posterior": posterior,
+            "posterior_predictive": xr.Dataset(
+                {"label": (("chain", "draw", "text"), replicated, _LABEL_ATTRS)},
+                _by_draw(replicated) | by_text,
+            ),
+            "prior": _draws_group(prior, coords),
+            "constant_data": xr.Dataset({"mean_probs": (("text", "class"), mean.copy())}, coords),
+        }
+        if truth is not None:
+            groups["observed_data"] = xr.Dataset({"label": ("text", truth, _LABEL_ATTRS)}, by_text)
+        if is_arviz_1():
+            return xr.DataTree.from_dict(groups)
+        import arviz
+
+        inference_data: Any = arviz.InferenceData
+        return inference_data(**groups)
 
 
 def storable(text: str) -> str:
@@ -80,8 +92,12 @@ def variable(data: Any, group: str, name: str) -> xr.DataArray:
 
 def _draws_group(logits: Tensor, coords: dict[str, Any]) -> xr.Dataset:
     dims = ("chain", "draw", "text", "class")
-    values = logits.float()[None]
-    return xr.Dataset({"logits": (dims, values.numpy()), "probs": (dims, values.softmax(-1).numpy())}, coords)
+    values = {"logits": (dims, logits.float().numpy()), "probs": (dims, logits.float().softmax(-1).numpy())}
+    return xr.Dataset(values, _by_draw(logits) | coords)
+
+
+def _by_draw(draws: Tensor | np.ndarray) -> dict[str, Any]:
+    return {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1])}
 
 
 def _refuse_if_too_large(draws: int, texts: int, classes: int) -> None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,82 +13,97 @@ from torch import Tensor
 
 from .._core.credible_sets import credible_sets
 from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
-from .._utils.messages import warn
-from .._utils.randomness import RandomState, as_seed, seeded
-from .thresholds import HeldOut
+from .._utils.randomness import RandomState, as_seed
+from . import thresholds
+from .caveats import Caveat
+from .replicates import draw_labels
 
 _INTERVAL_DRAWS = 2048
 
 
-@dataclass(frozen=True)
-class Caveat:
-    """A warning that is given once, however many posteriors share the set ``given``."""
+class Origin(NamedTuple):
+    """What a posterior keeps of the model that it came from."""
 
-    message: str | None
-    given: set[str] = field(default_factory=set)
-
-    def warn(self) -> None:
-        if self.message and self.message not in self.given:
-            self.given.add(self.message)
-            warn(self.message)
+    prior_logits: Callable[[Tensor, int], Tensor]
+    held_out: HeldOut
+    intervals_caveat: Caveat
+    sets_caveat: Caveat
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Posterior:
     """What a classifier believes about some texts. Nothing here runs the encoder again.
 
-    ``posterior[rows]`` is the posterior of some of the texts, by position, slice or mask.
+    A classifier's ``posterior``, ``stream`` and ``posterior_from`` make these. ``posterior[rows]`` is the
+    posterior of some of the texts, by position, slice or mask.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of every result.
+    texts : ndarray of shape (n_texts,) or None
+        The texts, or None for vectors.
+    n_truncated : int
+        How many of the encoded texts were longer than the encoder's limit.
     """
 
     classes: np.ndarray
-    #: The texts, or None for vectors.
     texts: np.ndarray | None
-    #: ``[text]``; higher means less like anything in training.
-    novelty: np.ndarray
-    #: How many of the encoded texts were longer than the encoder's limit.
     n_truncated: int
 
-    _beliefs: LogitPosterior
-    _vectors: Tensor
-    _draw_prior: Callable[[Tensor, int], Tensor]
-    _held_out: HeldOut
-    _caveat: Caveat
-    _unshifted: LogitPosterior | None = None  # the beliefs before class_shares, if those were given
+    def __init__(
+        self,
+        classes: np.ndarray,
+        texts: np.ndarray | None,
+        novelty: Callable[[Tensor], Tensor],
+        n_truncated: int,
+        _unshifted: LogitPosterior,
+        _features: Tensor,
+        _origin: Origin,
+        _shift: Tensor | None = None,
+    ) -> None:
+        self.classes, self.texts, self.n_truncated = classes, texts, n_truncated
+        self._novelty, self._features, self._origin = novelty, _features, _origin
+        self._unshifted, self._shift = _unshifted, _shift  # the shift is that of class_shares
+        self._logits = _unshifted if _shift is None else _unshifted.adjusted(shift=_shift)
 
     def __len__(self) -> int:
-        return len(self.novelty)
+        return len(self._features)
 
     def __repr__(self) -> str:
         return f"Posterior({len(self)} texts, {len(self.classes)} classes)"
 
     def __getitem__(self, rows: Any) -> Posterior:
         index = np.array(np.arange(len(self))[rows], ndmin=1)  # a copy, as torch refuses reversed views
-        return replace(
-            self,
-            texts=None if self.texts is None else self.texts[index],
-            novelty=self.novelty[index],
-            _beliefs=self._beliefs[index],
-            _vectors=self._vectors[index],
-            _unshifted=None if self._unshifted is None else self._unshifted[index],
+        texts = None if self.texts is None else self.texts[index]
+        per_text = self._unshifted[index], self._features[index]
+        return Posterior(
+            self.classes, texts, self._novelty, self.n_truncated, *per_text, self._origin, self._shift
         )
+
+    @cached_property
+    def novelty(self) -> np.ndarray:
+        """A score for each text, which is higher the less it is like anything in training."""
+        return self._novelty(self._features).numpy()
 
     @cached_property
     def mean(self) -> np.ndarray:
         """E π(x), ``[text, class]``: the posterior predictive, and what ``predict_proba`` returns."""
-        return self._beliefs.mean().numpy()
+        return self._logits.mean().numpy()
 
     @property
     def intervals_cover(self) -> bool:
         """Whether simulation has shown that intervals of this kind hold π(x) as often as they claim."""
-        return self._caveat.message is None
+        return self._origin.intervals_caveat.message is None
 
     def sample(self, draws: int = 1000, random_state: RandomState = None) -> np.ndarray:
         """Draws of π, ``[draw, text, class]`` in float32.
 
         With ``guides.WeightSpace``, one draw uses one set of weights for all texts.
         """
-        logits = self._sample_logits(draws, random_state)
+        require_count("draws", draws)
+        logits = self._logits.stacked_draws(draws, as_seed(random_state))
         for draw in logits.split(16):  # in place, as the array may fill much of the memory
             draw.copy_(draw.softmax(-1))
         return logits.numpy()
@@ -104,9 +118,9 @@ class Posterior:
         call warns of that.
         """
         require_level("level", level)
-        self._caveat.warn()
+        self._origin.intervals_caveat.warn()
         bounds = np.empty((2, len(self), len(self.classes)))
-        for rows, logits in self._beliefs.fixed_draws(_INTERVAL_DRAWS):
+        for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
             draws = np.sort(logits.softmax(-1).transpose(1, 2).contiguous().numpy())
             tail = int((1 - level) / 2 * draws.shape[-1])
             bounds[:, rows] = draws[..., tail], draws[..., -1 - tail]
@@ -119,14 +133,15 @@ class Posterior:
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
         """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
         # The guarantee needs these texts to be scored just as the calibration rows were.
-        proba = self.mean if self._unshifted is None else self._unshifted.mean().numpy()
-        return self._held_out.conformal_sets(proba, self.classes, level, per_class)
+        proba = self.mean if self._shift is None else self._unshifted.mean().numpy()
+        self._origin.sets_caveat.warn()
+        return thresholds.conformal_sets(self._origin.held_out, proba, self.classes, level, per_class)
 
     def uncertainty(self) -> pd.DataFrame:
         """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference."""
         total = torch.special.entr(torch.from_numpy(self.mean)).sum(-1).numpy()
         epistemic = np.empty(len(self))
-        for rows, logits in self._beliefs.fixed_draws(MEAN_DRAWS):
+        for rows, logits in self._logits.fixed_draws(MEAN_DRAWS):
             draws = logits.double().softmax(-1)
             # Both entropies from the same draws, so that their sampling errors cancel.
             gap = torch.special.entr(draws.mean(1)).sum(-1) - torch.special.entr(draws).sum(-1).mean(1)
@@ -144,11 +159,11 @@ class Posterior:
         """
         require_level("level", level)
         require_count("draws", draws)
-        self._caveat.warn()
+        self._origin.intervals_caveat.warn()
         rng = np.random.default_rng(as_seed(random_state))
         counts = [
             np.bincount(labels, minlength=len(self.classes))
-            for logits in self._beliefs.random_draws(draws, as_seed(rng))
+            for logits in self._logits.random_draws(draws, as_seed(rng))
             for labels in draw_labels(logits.softmax(-1).numpy(), rng)
         ]
         lower, upper = np.quantile(counts, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
@@ -158,8 +173,12 @@ class Posterior:
     def to_frame(self, top: int | None = None, level: float | None = None) -> pd.DataFrame:
         """One row for each text and class, likeliest class first.
 
-        :param top: keep this many classes a text.
-        :param level: add the columns ``lower`` and ``upper`` from :meth:`interval`.
+        Parameters
+        ----------
+        top : int, optional
+            Keep this many classes a text.
+        level : float, optional
+            Add the columns ``lower`` and ``upper`` from :meth:`interval`.
         """
         if top is not None:
             require_count("top", top)
@@ -186,29 +205,27 @@ class Posterior:
         )
 
     def to_arviz(self, labels: Any = None, *, draws: int = 200, random_state: RandomState = 0) -> Any:
-        """Posterior, posterior predictive, prior and observed labels, as the installed ArviZ wants them."""
-        from .arviz import to_arviz
+        """The posterior, posterior predictive, prior and observed labels, as the installed ArviZ wants them.
 
-        return to_arviz(self, labels, draws, random_state)
+        Parameters
+        ----------
+        labels : array-like of shape (n_texts,), optional
+            The texts' true labels.
+        draws : int, default=200
+            How many draws to export. Those given to ``posterior_from`` keep their chains and their
+            order, and each chain is thinned if it is longer than this.
+        random_state : int, generator or None, default=0
+            Seeds all groups.
+
+        Returns
+        -------
+        InferenceData on ArviZ 0.23, or xarray.DataTree on 1.x
+        """
+        from .arviz import Export  # xarray is slow to import
+
+        draw_prior = partial(self._origin.prior_logits, self._features)
+        export = Export(self.classes, self.texts, self._logits, draw_prior, self.intervals_cover)
+        return export.to_arviz(self.mean, labels, draws, random_state)
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})
-
-    def _sample_logits(self, draws: int, random_state: RandomState) -> Tensor:
-        require_count("draws", draws)
-        logits, done = torch.empty(draws, len(self), len(self.classes)), 0
-        for block in self._beliefs.random_draws(draws, as_seed(random_state)):
-            logits[done : done + len(block)] = block
-            done += len(block)
-        return logits
-
-    def _sample_prior_logits(self, draws: int, random_state: RandomState) -> Tensor:
-        with seeded(as_seed(random_state)):
-            return self._draw_prior(self._vectors, draws)
-
-
-def draw_labels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One class index for each vector along the last axis."""
-    cumulative = probabilities.cumsum(-1)
-    points = rng.random((*cumulative.shape[:-1], 1)) * cumulative[..., -1:]
-    return (cumulative <= points).sum(-1)

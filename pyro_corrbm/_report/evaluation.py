@@ -10,7 +10,7 @@ import pandas as pd
 from .. import metrics
 from .._core.similarity import match_by_label
 from .._data.labels import label_indices
-from .._estimators.base import TextClassifier
+from .._estimators.text_classifier import TextClassifier
 
 
 @dataclass(frozen=True, eq=False)

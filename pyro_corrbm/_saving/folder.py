@@ -18,16 +18,17 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as dump_tensors
+from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from .._features.pretrained import folder_revision, save_network
-from .._posterior.prediction import FittedModel
+from .._training.result import FittedModel
+from .._utils.options_json import to_json
 from .._version import __version__
-from .options import to_json
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 1
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 2
 MANIFEST = "model.json"
-SCALARS = {"temperature": float, "widening": float, "dropout_draws": int, "seed": int, "n_truncated": int}
+SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
 _SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
 
@@ -57,9 +58,7 @@ def _is_left_by_a_save(file: Path) -> bool:
     return file.name.startswith(_SCRATCH) or bool(_DATA_FILE.fullmatch(file.name))
 
 
-def write_model(
-    path: str | os.PathLike[str], kind: str, options: dict[str, Any], fitted: FittedModel
-) -> None:
+def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted: FittedModel) -> None:
     folder = Path(path).expanduser().resolve()
     check_destination(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -68,17 +67,19 @@ def write_model(
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=beside) as scratch:
         staged = Path(scratch) / "model"
         staged.mkdir()
-        recipe = fitted.pair.recipe
+        spec, options = fitted.pair.spec, classifier.get_params(deep=False)
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "written_by": __version__,
-            "classifier": kind,
+            "classifier": type(classifier).__name__,
             "classes": fitted.classes.tolist(),
             "encoder": _stage_encoder(fitted, staged),
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
-            "recipe": {name: to_json(value) for name, value in vars(recipe).items()},
+            **vars(fitted.calibration),
+            "feature_names": fitted.feature_names,
+            "recipe": {name: to_json(getattr(spec, name)) for name in ("prior", "guide", "psi", "rounds")},
             "options": {name: to_json(value) for name, value in options.items()},
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
         }

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from .._core.elbo import EntropyScaledELBO, Terms
 from .._model.pair import ModelGuidePair
-from .adam import Record, record, whitened
+from .._model.pyro_models import TextModel
+from .._utils.randomness import seeded
+from ..guides import ModeStage
+from .history import Record, record
 from .rows import Rows
+from .whitening import whitened
 
 # Adds the gradient of the loss to the head's, and returns the loss's terms.
 Evaluation = Callable[[], Terms]
@@ -21,9 +24,12 @@ _TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
 _PIECE = 2**21  # logits in one piece of the gradient
 
 
-def find_mode(pair: ModelGuidePair, rows: Rows) -> list[Record]:
-    """Fit the head with the guide's spread removed, unless its loss is exact."""
-    evaluate = (in_closed_form if pair.recipe.normal_prior else through_programs)(pair, rows)
+def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record]:
+    """Fit the head, with the guide's spread removed unless the stage keeps it."""
+    if pair.spec.prior.is_normal() and not stage.keep_spread:
+        evaluate = in_closed_form(pair, rows)
+    else:
+        evaluate = through_programs(pair, rows, stage.keep_spread)
     history: list[Record] = []
 
     def closure() -> float:
@@ -40,18 +46,19 @@ def find_mode(pair: ModelGuidePair, rows: Rows) -> list[Record]:
             history_size=10,
             line_search_fn="strong_wolfe",
         )
-        for _ in range(pair.recipe.rounds):
+        for _ in range(pair.spec.rounds):
             before = optimiser.step(closure) / len(rows)
             if before - float(history[-1]["loss"]) < _TOLERANCE:
                 break
     return history
 
 
-def through_programs(pair: ModelGuidePair, rows: Rows) -> Evaluation:
+def through_programs(pair: ModelGuidePair, rows: Rows, keep_spread: bool = False) -> Evaluation:
     """The ELBO of the pair's own model and guide, whatever the prior."""
-    guide = pair.guide if pair.recipe.guide._exact else pair.guide.collapsed()
+    guide = pair.guide if keep_spread else pair.guide.collapsed()
     elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
 
+    @seeded(0)  # a line search needs the same draws each time
     def evaluate() -> Terms:
         terms = torch.zeros(3, dtype=torch.double)
         for features, labels in _pieces(rows):
@@ -75,24 +82,23 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
         weight_prior = model.weight_prior()
         precision += weight_prior.class_scale[0] ** -2
         peak += weight_prior.log_prob(weight_prior.mean).item()
-    if not pair.recipe.on_weights:
-        logit_prior = model.prior(rows.features[0])
-        precision += context.energy / pair.recipe.sigma0**2
-        peak += len(rows) * logit_prior.log_prob(logit_prior.mean).item()
-    centre = pair.recipe.prior.mean_weights(context)
+    if isinstance(model, TextModel):
+        logit_prior = model.prior(rows.features[:1])
+        precision += context.energy / pair.spec.sigma0**2
+        peak += len(rows) * logit_prior.log_prob(logit_prior.mean).sum().item()
+    centre = pair.spec.prior.mean_weights(context)
     decorrelate = torch.linalg.inv(pair.prior_tril.double()).T.float()
 
     def evaluate() -> Terms:
         computed = pair.guide.head.weights
-        weights = (
-            computed.detach().requires_grad_()
-        )  # so that the pieces share one pass through the whitening
+        # Detached, so that the pieces share one pass through the whitening.
+        weights = computed.detach().requires_grad_()
         penalty = precision @ ((weights - centre) @ decorrelate).square().sum(1) / 2
         penalty.backward()
         likelihood = 0.0
         for features, labels in _pieces(rows):
             logits = torch.addmm(model.absent, features, weights)
-            loss = cross_entropy(logits, labels, reduction="sum") * len(rows) / len(rows.features)
+            loss = -model.likelihood.log_prob(logits, labels).sum() * len(rows) / len(rows.features)
             loss.backward()
             likelihood -= loss.item()
         computed.backward(weights.grad)
@@ -102,6 +108,6 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
 
 
 def _pieces(rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
-    labels = rows.labels.repeat(len(rows.features) // len(rows))
+    labels = torch.cat([rows.labels] * (len(rows.features) // len(rows)))
     count = math.ceil(len(labels) * len(rows.classes) / _PIECE)
     return zip(rows.features.chunk(count), labels.chunk(count), strict=True)

@@ -1,52 +1,100 @@
-"""Choosing the options left at "auto", by held-out log loss."""
+"""Choosing the options left at "auto". Each fold builds its own features and P0."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from .._core.logits import LogitPosterior, PointLogits
 from .._core.parts import Ladder
+from .._model.pair import ModelGuidePair
+from .._model.spec import ModelSpec
+from .._utils.randomness import seeded
+from .folds import Fold, deal
+from .ladders import climb
+from .mode import find_mode
+from .rows import Rows
+from .stages import train
+from .temperature import Scorer
 
-Trial = TypeVar("Trial")
-_SWEEPS = 2
+# A prior's scales depend little on the number of rows, so the search needs only about this many.
+_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
 
-
-def climb(
-    ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], tuple[Tensor, Trial]]
-) -> Trial:
-    """Move one option at a time along its ladder, for as long as the held-out loss falls.
-
-    ``attempt(choices, best)`` returns the loss of each held-out row, and a trial that later attempts
-    can start from. The best trial is returned.
-    """
-    rungs = {name: ladder.values.index(ladder.start) for name, ladder in ladders.items()}
-
-    def choices(at: Mapping[str, int]) -> dict[str, Any]:
-        return {name: ladders[name].values[rung] for name, rung in at.items()}
-
-    losses, best = attempt(choices(rungs), None)
-    tried = [rungs]
-    for _ in range(_SWEEPS):
-        before = rungs
-        for name, ladder in ladders.items():
-            for direction in (1, -1):
-                while 0 <= rungs[name] + direction < len(ladder.values):
-                    neighbour = {**rungs, name: rungs[name] + direction}
-                    if neighbour in tried:
-                        break
-                    tried.append(neighbour)
-                    new_losses, trial = attempt(choices(neighbour), best)
-                    if not beats(new_losses, losses, errors=ladder.errors, margin=ladder.margin):
-                        break
-                    rungs, losses, best = neighbour, new_losses, trial
-        if rungs == before:
-            break
-    return best
+Choices = dict[str, Any]
+Pairs = list[ModelGuidePair]
 
 
-def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:
-    """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss."""
-    gain = rival - losses
-    return bool(gain.mean() > errors * gain.std() / len(gain) ** 0.5 and gain.mean() > margin * rival.mean())
+def choose_options(
+    spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
+) -> ModelSpec:
+    """Resolve the spec: first the options that move the mode, and then those of the guide's spread."""
+    of_mode, of_spread = spec.mode_ladders(rows.context), spec.spread_ladders(rows.context)
+    choices = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
+    if folds and choices:
+        search = _Search(spec, rows, folds, tick)
+        choices = search.by_modes(of_mode, choices) if of_mode else choices
+        choices = search.by_trained_guides(of_spread, choices) if of_spread else choices
+    return spec.resolved(choices)
+
+
+class _Search:
+    def __init__(
+        self, spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
+    ) -> None:
+        self.spec, self.tick = spec, tick
+        self.trainings = [_thinned(rows.subset(fold.training)) for fold in folds]
+        self.features = [
+            training.feature_map(rows.vectors[fold.held_out])
+            for training, fold in zip(self.trainings, folds, strict=True)
+        ]
+        self.scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
+
+    def by_modes(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
+        """Modes are quick to find, and free of noise."""
+        spec = self.spec
+
+        def attempt(choices: Choices, best: Pairs | None) -> tuple[Tensor, Pairs]:
+            candidate = spec.resolved(fixed | choices)
+            pairs = [ModelGuidePair(candidate, rows.context, rows.feature_map) for rows in self.trainings]
+            for i, pair in enumerate(pairs):
+                if best is not None and "rounds" not in ladders:
+                    pair.guide.head.load_state_dict(best[i].guide.head.state_dict())
+                find_mode(pair, self.trainings[i], spec.mode_stage)
+                self.tick()
+            with torch.no_grad():
+                modes = torch.cat([pair.guide.head(x) for pair, x in zip(pairs, self.features, strict=True)])
+            return self._losses([PointLogits(modes)]), pairs
+
+        choices = climb(ladders, attempt)
+        if "prior__sigma0" in choices and spec.on_weights and spec.prior.is_normal():
+            context = self.trainings[0].context
+            choices["prior__sigma0"] = spec.guide.sigma0_from_mode(choices["prior__sigma0"], context)
+        return fixed | choices
+
+    def by_trained_guides(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
+        @seeded(0)  # so that the candidates differ by their options, and less by their draws
+        def attempt(choices: Choices, best: None) -> tuple[Tensor, None]:
+            candidate, posteriors = self.spec.resolved(fixed | choices), []
+            for rows, features in zip(self.trainings, self.features, strict=True):
+                posteriors.append(train(candidate, rows)[0].logit_posterior(features))
+                self.tick()
+            return self._losses(posteriors), None
+
+        return fixed | climb(ladders, attempt)
+
+    def _losses(self, posteriors: Sequence[LogitPosterior]) -> Tensor:
+        cautious = self.spec.guide.calibration_rule().cautious
+        return self.scorer.log_losses(posteriors, 1.0 if cautious else self.scorer.temperature(posteriors))
+
+
+def _thinned(rows: Rows) -> Rows:
+    piles = len(rows) // max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * len(rows.classes))
+    if piles < 2:
+        return rows
+    labels = rows.labels.numpy()
+    one_of_each = np.unique(labels, return_index=True)[1]
+    return rows.subset(np.union1d(deal(labels, piles, seed=0)[0], one_of_each))

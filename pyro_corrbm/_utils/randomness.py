@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
+
+_TURN = threading.RLock()
 
 
 def as_seed(random_state: RandomState) -> int:
@@ -20,15 +23,25 @@ def as_seed(random_state: RandomState) -> int:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for the block. Pyro's sample statements and dropout take no generator of their own."""
-    gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
-    dtype = torch.get_default_dtype()
-    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed_all(seed)
-        torch.set_default_dtype(torch.float32)  # Pyro's users often default to float64
-        try:
-            yield
-        finally:
-            torch.set_default_dtype(dtype)
+    """Run a block on torch's own generator, in float32 and with gradients, whatever the caller has set.
+
+    Pyro's sample statements and dropout take no generator of their own. That generator, the default type
+    and Pyro's handlers belong to the whole process, so such blocks take turns between threads.
+    """
+    with _TURN, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
+        dtype = torch.get_default_dtype()
+        with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+            torch.default_generator.manual_seed(seed)
+            if gpus:
+                torch.cuda.manual_seed_all(seed)
+            torch.set_default_dtype(torch.float32)  # Pyro's users often default to float64
+            try:
+                yield
+            finally:
+                torch.set_default_dtype(dtype)
+
+
+def generator(seed: int) -> torch.Generator:
+    """A generator for draws that need not wait for their turn."""
+    return torch.Generator().manual_seed(seed)

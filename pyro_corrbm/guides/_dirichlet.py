@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from .._core.distributions import LogDirichlet
 from .._core.parts import GuideContext, Ladder
 from ._base import Guide
+from ._rules import AdamStage, ModeStage
 
 
 class AmortisedDirichlet(nn.Module):
@@ -20,10 +22,13 @@ class Dirichlet(Guide):
     """The guide of belief matching (Joo, Chung and Seo, 2020), for ``priors.Dirichlet``."""
 
     latent: ClassVar[str] = "probs"
-    _exact: ClassVar[bool] = True
 
     def build(self, context: GuideContext) -> nn.Module:
         return AmortisedDirichlet()
+
+    def training_stages(self) -> Sequence[ModeStage | AdamStage]:
+        """The loss needs no sampling, so L-BFGS takes all of it."""
+        return ModeStage(keep_spread=True), AdamStage(self.steps, self.learning_rate)
 
     def auto_psi(self, sigma0: float) -> Ladder:
         """λ caps the top probability at (1 + 1/λ)/(K + 1/λ), so it has to be validated."""

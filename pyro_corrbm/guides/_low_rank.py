@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import nn
 
-from .._core.parts import GuideContext
-from .._utils.checks import require_count
+from .._core.parts import Context, GuideContext, Ladder
+from .._utils.checks import is_auto, require_count
 from ._base import Guide
 from ._correlation import LowRankCorrelation
 from ._structured import AmortisedNormal
@@ -17,13 +18,20 @@ from ._structured import AmortisedNormal
 class LowRank(Guide):
     """As :class:`Structured`, with P a diagonal matrix plus one of low rank.
 
-    :param rank: the number of shared factors; more than there are classes means all of them.
+    Parameters
+    ----------
+    rank : int or "auto", default=4
+        The number of shared factors. More than there are classes means all of them.
     """
 
-    rank: int = 4
+    rank: int | Literal["auto"] = 4
 
     def build(self, context: GuideContext) -> nn.Module:
-        return AmortisedNormal(context, LowRankCorrelation(context.correlation_tril, self.rank))
+        return AmortisedNormal(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        return {"rank": Ladder((1, 2, 4, 8, 16, 32), 4)}
 
     def check(self) -> None:
-        require_count("rank", self.rank)
+        if not is_auto(self.rank):
+            require_count("rank", self.rank)

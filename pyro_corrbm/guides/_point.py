@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import pyro.distributions as dist
 from torch import Tensor, nn
 
-from .._core.parts import GuideContext
+from .._core.parts import PENALTY_SCALES, GuideContext, Ladder
 from ._base import Guide
+from ._rules import ModeStage
 
 
 class PointWeights(nn.Module):
@@ -20,10 +22,12 @@ class Point(Guide):
     """The weights' posterior mode. With an independent prior, this is logistic regression."""
 
     latent: ClassVar[str] = "weights"
-    _exact: ClassVar[bool] = True
 
     def build(self, context: GuideContext) -> nn.Module:
         return PointWeights()
 
-    def auto_psi(self, sigma0: float) -> float:
-        return 1.0
+    def sigma0_ladder(self) -> Ladder:
+        return PENALTY_SCALES
+
+    def training_stages(self) -> Sequence[ModeStage]:
+        return (ModeStage(),)

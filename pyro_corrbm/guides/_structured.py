@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .._core.distributions import ScaledCorrelatedNormal
-from .._core.parts import GuideContext
+from .._core.parts import Context, GuideContext, Ladder
 from ._base import Guide
 from ._correlation import FixedCorrelation, LearnedCorrelation
 
@@ -38,11 +38,13 @@ class AmortisedNormal(nn.Module):
 class Structured(Guide):
     """The published guide. Its width is set by σ0√ψ and not by the evidence.
 
-    :param correlation: P is ``"learned"``, starting at P0, or fixed to the ``"prior"``'s P0 or the
-        ``"identity"``.
+    Parameters
+    ----------
+    correlation : {"learned", "prior", "identity", "auto"}, default="learned"
+        P is learned, starting at P0, or is fixed to P0 or to the identity. ``"auto"`` validates the three.
     """
 
-    correlation: Literal["learned", "prior", "identity"] = "learned"
+    correlation: Literal["learned", "prior", "identity", "auto"] = "learned"
 
     def build(self, context: GuideContext) -> nn.Module:
         if self.correlation == "learned":
@@ -50,8 +52,11 @@ class Structured(Guide):
         tril = context.correlation_tril if self.correlation == "prior" else torch.eye(context.n_classes)
         return AmortisedNormal(context, FixedCorrelation(tril))
 
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        return {"correlation": Ladder(("prior", "learned", "identity"), "learned")}
+
     def check(self) -> None:
-        if self.correlation not in ("learned", "prior", "identity"):
+        if self.correlation not in ("learned", "prior", "identity", "auto"):
             raise ValueError(
-                f"correlation must be 'learned', 'prior' or 'identity'; got {self.correlation!r}."
+                f"correlation must be 'learned', 'prior', 'identity' or 'auto'; got {self.correlation!r}."
             )

@@ -9,34 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from .._core.distributions import MatrixNormal
-from .._core.parts import Context, GuideContext, Ladder
-from ._base import Guide
+from .._core.parts import Context, GuideContext
+from ._base import LARGEST_SIGMA0, Guide
 from ._correlation import LearnedCorrelation
-
-# Past this, the prior already makes nearly every π one-hot, and the ELBO is hard to optimise.
-_LARGEST_SIGMA0 = 10.0
-# Intervals need the best estimate of σ0, not the safest, so the steps are fine and any gain counts.
-MODE_SCALES = Ladder.geometric(_LARGEST_SIGMA0 / 1.25**4, 1.25, down=12, up=4)._replace(margin=0, errors=0)
-
-
-def likelihood_precision(context: Context) -> Tensor:
-    """Roughly, the precision that the rows give one weight of each feature, ``[feature]``."""
-    # A row's Hessian has trace 1 − Σp², about 0.2 once fitted, spread over the classes.
-    return 0.2 * context.energy / context.n_classes
+from ._rules import CalibrationRule
 
 
 def _row_variance(sigma0: float, context: Context) -> Tensor:
-    return 1 / (sigma0**-2 + likelihood_precision(context))
-
-
-def sigma0_from_mode(mode_scale: float, context: Context) -> float:
-    """The σ0 that matches the scale at which the mode predicted best.
-
-    Validation asked the mode to do the predictive's job, and averaging over logits with variance h²
-    shrinks them by about √(1 + πh²/8). Left in, that shrinkage would make the intervals far too narrow.
-    """
-    variance = (context.energy @ _row_variance(mode_scale, context) / context.counts.sum()).item()
-    return round(min(_LARGEST_SIGMA0, mode_scale * math.sqrt(1 + math.pi * variance / 8)), 2)
+    return 1 / (sigma0**-2 + context.likelihood_precision)
 
 
 class MatrixNormalWeights(nn.Module):
@@ -62,14 +42,21 @@ class WeightSpace(Guide):
 
     latent: ClassVar[str] = "weights"
     intervals_cover: ClassVar[bool] = True
-    # A matrix normal fitted by the ELBO understates the spread; this was set in simulation.
-    _widening: ClassVar[float] = 1.2
     steps: ClassVar[int] = 200
     learning_rate: ClassVar[float] = 0.1
 
     def build(self, context: GuideContext) -> nn.Module:
         return MatrixNormalWeights(context)
 
-    def auto_psi(self, sigma0: float) -> float:
-        """The ordinary ELBO: here the evidence sets the width."""
-        return 1.0
+    def sigma0_from_mode(self, sigma0: float, context: Context) -> float:
+        """Undo the shrinkage that the mode needed in order to do the predictive's job.
+
+        Averaging over logits with variance h² shrinks them by about √(1 + πh²/8). Left in σ0, that
+        shrinkage would make the intervals far too narrow.
+        """
+        variance = (context.energy @ _row_variance(sigma0, context) / context.counts.sum()).item()
+        return round(min(LARGEST_SIGMA0, sigma0 * math.sqrt(1 + math.pi * variance / 8)), 2)
+
+    def calibration_rule(self) -> CalibrationRule:
+        # A matrix normal fitted by the ELBO understates the spread; the factor was set in simulation.
+        return CalibrationRule(widening=1.2, cautious=True)

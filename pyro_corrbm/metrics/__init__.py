@@ -2,6 +2,7 @@
 
 ``labels`` holds the true label of each text, ``proba`` is ``[text, class]``, and ``classes`` names the
 columns of ``proba``. Labels, taxonomies and similarity matrices are matched by label, never by position.
+``sample_weight`` gives each text a weight, and a weight of 2 counts it twice.
 """
 
 from ._calibration import calibration_floor, expected_calibration_error, reliability

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._data.inputs import as_weights
 from .._data.labels import label_indices, label_list
 from .._utils.messages import listing
 
@@ -63,3 +65,9 @@ def _columns_by_label(proba: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
 def _refuse(rows: ArrayLike, problem: str) -> None:
     if np.any(rows):
         raise ValueError(f"proba {problem} in rows {listing(np.flatnonzero(rows))}.")
+
+
+def weighted_mean(values: np.ndarray, sample_weight: ArrayLike | None) -> float:
+    """The mean over the texts whose value is not NaN; NaN if there are none."""
+    weights = as_weights(sample_weight, len(values)) * ~np.isnan(values)
+    return float(np.nan_to_num(values) @ weights / weights.sum()) if weights.any() else math.nan

@@ -6,39 +6,60 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._data.inputs import as_weights
 from .._utils.checks import require_count
 from ._arguments import Labels, probabilities, top_label
 
 _FLOOR_DRAWS = 200
 
 
-def expected_calibration_error(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> float:
+def expected_calibration_error(
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    bins: int = 15,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Top-label ECE: the mean gap between confidence and accuracy over equal-width bins, weighted by count.
 
     It is biased upward, so read it beside :func:`calibration_floor`.
     """
     confidence, correct = top_label(labels, proba, classes)
-    return _error(_bin_of(confidence, bins), confidence, correct)
+    return binned_error(confidence, correct, as_weights(sample_weight, len(correct)), bins)
 
 
 def calibration_floor(
-    proba: ArrayLike, *, bins: int = 15, random_state: int | np.random.Generator | None = 0
+    proba: ArrayLike,
+    *,
+    bins: int = 15,
+    random_state: int | np.random.Generator | None = 0,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """The ECE that these predictions would score if calibrated: its mean over labels drawn from them."""
     confidence = probabilities(proba).max(1)
-    bin_of = _bin_of(confidence, bins)
+    weights = as_weights(sample_weight, len(confidence))
     generator = np.random.default_rng(random_state)
     # A label drawn from a row is its top class with the top probability; nothing else enters the ECE.
     draws = (generator.random(len(confidence)) < confidence for _ in range(_FLOOR_DRAWS))
-    return float(np.mean([_error(bin_of, confidence, correct) for correct in draws]))
+    return float(np.mean([binned_error(confidence, correct, weights, bins) for correct in draws]))
 
 
-def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> pd.DataFrame:
+def reliability(
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    bins: int = 15,
+    sample_weight: ArrayLike | None = None,
+) -> pd.DataFrame:
     """Mean ``confidence``, ``accuracy`` and ``count`` of each non-empty bin, indexed by its number from 0."""
     confidence, correct = top_label(labels, proba, classes)
-    texts = pd.DataFrame({"bin": _bin_of(confidence, bins), "confidence": confidence, "accuracy": correct})
-    groups = texts.groupby("bin")
-    return groups.mean().assign(count=groups.size())
+    weights = as_weights(sample_weight, len(correct))
+    texts = pd.DataFrame({"confidence": confidence, "accuracy": correct, "count": 1}).mul(weights, axis=0)
+    sums = texts.groupby(_bin_of(confidence, bins)).sum().query("count > 0").rename_axis("bin")
+    counts = sums.pop("count")
+    return sums.div(counts, axis=0).assign(count=counts.astype(int) if sample_weight is None else counts)
 
 
 def _bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
@@ -46,5 +67,6 @@ def _bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
     return np.minimum((confidence * bins).astype(int), bins - 1)
 
 
-def _error(bin_of: np.ndarray, confidence: np.ndarray, correct: np.ndarray) -> float:
-    return float(np.abs(np.bincount(bin_of, weights=confidence - correct)).sum() / len(confidence))
+def binned_error(confidence: np.ndarray, correct: np.ndarray, weights: np.ndarray, bins: int = 15) -> float:
+    gaps = np.bincount(_bin_of(confidence, bins), weights * (confidence - correct))
+    return float(np.abs(gaps).sum() / weights.sum())

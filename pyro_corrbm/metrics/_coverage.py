@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._core.credible_sets import credible_sets
-from ._arguments import Labels, checked, top_label
+from .._data.inputs import as_weights
+from ._arguments import Labels, checked, top_label, weighted_mean
 
 
 class Coverage(NamedTuple):
@@ -19,31 +20,47 @@ class Coverage(NamedTuple):
     width: float  #: the mean number of classes in a set
 
 
-def coverage(labels: Labels, proba: ArrayLike, *, classes: Labels, level: float = 0.95) -> Coverage:
+def coverage(
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    level: float = 0.95,
+    sample_weight: ArrayLike | None = None,
+) -> Coverage:
     """Coverage and width of the smallest sets of classes whose probability reaches ``level``.
 
     The sets overshoot the level, so a calibrated classifier covers more than ``level``.
     """
-    truth, values = checked(labels, proba, classes)
+    held, sizes = set_results(*checked(labels, proba, classes), level)
+    return Coverage(weighted_mean(held, sample_weight), weighted_mean(sizes, sample_weight))
+
+
+def set_results(truth: np.ndarray, values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each text's set holds its label, and the set's size."""
     sets = credible_sets(values, level)
-    return Coverage(float(sets[np.arange(len(truth)), truth].mean()), float(sets.sum(1).mean()))
+    return sets[np.arange(len(truth)), truth], sets.sum(1)
 
 
-def risk_coverage(labels: Labels, proba: ArrayLike, *, classes: Labels) -> pd.DataFrame:
+def risk_coverage(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> pd.DataFrame:
     """The result of answering only the texts whose top probability is at least a threshold.
 
     One row for each distinct top probability, falling: ``threshold``, ``coverage`` (the share of texts
     answered), ``risk`` (the error rate among them) and ``count`` (how many they are).
     """
     confidence, correct = top_label(labels, proba, classes)
+    weights = as_weights(sample_weight, len(correct))
+    confidence, correct, weights = (values[weights > 0] for values in (confidence, correct, weights))
     thresholds, group = np.unique(confidence, return_inverse=True)
-    answered = np.bincount(group)[::-1].cumsum()
-    errors = np.bincount(group, weights=~correct)[::-1].cumsum()
+    answered = np.bincount(group, weights)[::-1].cumsum()
+    errors = np.bincount(group, weights * ~correct)[::-1].cumsum()
     return pd.DataFrame(
         {
             "threshold": thresholds[::-1],
-            "coverage": answered / len(confidence),
+            "coverage": answered / answered[-1],
             "risk": errors / answered,
-            "count": answered,
+            "count": answered.astype(int) if sample_weight is None else answered,
         }
     )

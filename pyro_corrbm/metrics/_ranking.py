@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._core.similarity import match_by_label, shared_ancestors
 from .._data.labels import Taxonomy, ancestor_paths, label_list
-from ._arguments import Labels, checked
+from ._arguments import Labels, checked, weighted_mean
 
 _CELLS_PER_BLOCK = 2**16
 
@@ -29,7 +28,12 @@ class RankingAccuracy(float):
 
 
 def ranking_accuracy(
-    labels: Labels, proba: ArrayLike, similarity: pd.DataFrame | Taxonomy, *, classes: Labels
+    labels: Labels,
+    proba: ArrayLike,
+    similarity: pd.DataFrame | Taxonomy,
+    *,
+    classes: Labels,
+    sample_weight: ArrayLike | None = None,
 ) -> RankingAccuracy:
     """How often the more probable of two wrong classes is the one more like the true class.
 
@@ -39,9 +43,19 @@ def ranking_accuracy(
 
     Scored against the similarity that built the prior, this is partly circular.
 
-    :param similarity: a DataFrame with the labels on both axes, or a taxonomy.
+    Parameters
+    ----------
+    similarity : DataFrame, mapping or Series
+        A matrix with the labels on both axes, or a taxonomy.
     """
-    truth, values = checked(labels, proba, classes)
+    shares = ordered_shares(*checked(labels, proba, classes), similarity, classes)
+    return RankingAccuracy(weighted_mean(shares, sample_weight), int(np.isfinite(shares).sum()))
+
+
+def ordered_shares(
+    truth: np.ndarray, values: np.ndarray, similarity: pd.DataFrame | Taxonomy, classes: Labels
+) -> np.ndarray:
+    """Each text's share of pairs in order; NaN if it has no pair."""
     matrix = _similarity_matrix(similarity, label_list("classes", classes))
     np.fill_diagonal(matrix, -np.inf)
     others = matrix.argsort(axis=1)[:, 1:]  # [class, other class], least similar first
@@ -49,27 +63,36 @@ def ranking_accuracy(
 
     step = max(1, _CELLS_PER_BLOCK // len(matrix))
     blocks = (slice(start, start + step) for start in range(0, len(truth), step))
-    shares = np.concatenate(
+    return np.concatenate(
         [
             _shares_in_order(likeness[truth[rows]], np.take_along_axis(values[rows], others[truth[rows]], 1))
             for rows in blocks
         ]
     )
-    return RankingAccuracy(shares.mean() if len(shares) else math.nan, len(shares))
 
 
-def outside_parent_rate(labels: Labels, proba: ArrayLike, taxonomy: Taxonomy, *, classes: Labels) -> float:
+def outside_parent_rate(
+    labels: Labels,
+    proba: ArrayLike,
+    taxonomy: Taxonomy,
+    *,
+    classes: Labels,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """The share of all texts whose most probable class is not under the true class's parent.
 
     For a class without a parent, every mistake is outside.
     """
-    truth, values = checked(labels, proba, classes)
+    return weighted_mean(outside_parent(*checked(labels, proba, classes), taxonomy, classes), sample_weight)
+
+
+def outside_parent(truth: np.ndarray, values: np.ndarray, taxonomy: Taxonomy, classes: Labels) -> np.ndarray:
     paths = ancestor_paths(taxonomy, classes)
     outside = [
         true != predicted and not (paths[true] and paths[predicted][: len(paths[true])] == paths[true])
         for true, predicted in zip(truth, values.argmax(1), strict=True)
     ]
-    return float(np.mean(outside))
+    return np.array(outside)
 
 
 def _similarity_matrix(similarity: pd.DataFrame | Taxonomy, names: list[Any]) -> np.ndarray:
@@ -80,7 +103,7 @@ def _similarity_matrix(similarity: pd.DataFrame | Taxonomy, names: list[Any]) ->
 
 
 def _shares_in_order(likeness: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """One share for each text that has a pair; both arguments are [text, other class], by rising likeness."""
+    """Both arguments are [text, other class], by rising likeness."""
     likeness, values = np.ascontiguousarray(likeness.T), np.ascontiguousarray(values.T)
     pairs, half_points = np.zeros((2, values.shape[1]))
     for k in range(1, len(values)):  # one class at a time, so that no [class, class] array is made per text
@@ -88,4 +111,4 @@ def _shares_in_order(likeness: np.ndarray, values: np.ndarray) -> np.ndarray:
         pairs += less_alike.sum(0)
         half_points += (less_alike & (values[:k] < values[k])).sum(0)
         half_points += (less_alike & (values[:k] <= values[k])).sum(0)
-    return half_points[pairs > 0] / (2 * pairs[pairs > 0])
+    return half_points / np.where(pairs > 0, 2 * pairs, np.nan)

@@ -4,32 +4,50 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import f1_score
 
-from ._arguments import Labels, checked, top_label
+from .._data.inputs import as_weights
+from ._arguments import Labels, checked, top_label, weighted_mean
 
 
-def accuracy(labels: Labels, proba: ArrayLike, *, classes: Labels) -> float:
+def accuracy(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> float:
     """The share of texts whose most probable class is the true one."""
-    _, correct = top_label(labels, proba, classes)
-    return float(correct.mean())
+    return weighted_mean(top_label(labels, proba, classes)[1], sample_weight)
 
 
-def macro_f1(labels: Labels, proba: ArrayLike, *, classes: Labels) -> float:
+def macro_f1(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> float:
     """The unweighted mean of F1 over the classes that occur in the labels or the predictions."""
     truth, values = checked(labels, proba, classes)
-    return float(f1_score(truth, values.argmax(1), average="macro", zero_division=0))
+    return mean_f1(truth, values.argmax(1), as_weights(sample_weight, len(truth)))
 
 
-def negative_log_likelihood(labels: Labels, proba: ArrayLike, *, classes: Labels) -> float:
+def negative_log_likelihood(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> float:
     """The mean of −log p(true class), in nats. A probability below 2.2e-16 counts as that, to stay finite."""
-    truth, values = checked(labels, proba, classes)
-    of_truth = values[np.arange(len(truth)), truth]
-    return float(-np.log(of_truth.clip(np.finfo(float).eps, 1)).mean())
+    return weighted_mean(log_losses(*checked(labels, proba, classes)), sample_weight)
 
 
-def brier_score(labels: Labels, proba: ArrayLike, *, classes: Labels) -> float:
+def brier_score(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> float:
     """The mean squared distance to the one-hot label, summed over classes: from 0 to 2."""
-    truth, values = checked(labels, proba, classes)
-    one_hot = truth[:, None] == np.arange(values.shape[1])
-    return float(np.square(values - one_hot).sum(1).mean())
+    return weighted_mean(squared_errors(*checked(labels, proba, classes)), sample_weight)
+
+
+def mean_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+    # Not scikit-learn's, whose checks would take most of a bootstrap's time.
+    totals = np.bincount(np.concatenate([truth, predicted]), np.tile(weights, 2))
+    hits = np.bincount(truth, weights * (truth == predicted), len(totals))
+    return float(np.mean(2 * hits[totals > 0] / totals[totals > 0]))
+
+
+def log_losses(truth: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return -np.log(values[np.arange(len(truth)), truth].clip(np.finfo(float).eps, 1))
+
+
+def squared_errors(truth: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.square(values - (truth[:, None] == np.arange(values.shape[1]))).sum(1)

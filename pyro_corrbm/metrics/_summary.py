@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from .._data.inputs import as_weights
 from .._data.labels import Taxonomy
-from ._arguments import Labels, checked
-from ._calibration import calibration_floor, expected_calibration_error
-from ._coverage import coverage
-from ._ranking import outside_parent_rate, ranking_accuracy
-from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
+from ._arguments import Labels, checked, weighted_mean
+from ._calibration import binned_error, calibration_floor
+from ._coverage import set_results
+from ._ranking import ordered_shares, outside_parent
+from ._scores import (
+    log_losses,
+    mean_f1,
+    squared_errors,
+)
+
+_ORDER = (
+    *("accuracy", "macro_f1", "nll", "brier", "ece", "ece_floor", "coverage", "width"),
+    *("ranking_accuracy", "ranking_texts", "outside_parent"),
+)
 
 
 def summary(
@@ -21,26 +32,53 @@ def summary(
     taxonomy: Taxonomy | None = None,
     similarity: pd.DataFrame | Taxonomy | None = None,
     level: float = 0.95,
+    sample_weight: ArrayLike | None = None,
 ) -> pd.Series:
     """``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``ece_floor``, ``coverage`` and ``width``.
 
     ``ranking_accuracy`` and ``ranking_texts`` are added against ``similarity``, or failing that against
     ``taxonomy``. A taxonomy also adds ``outside_parent``.
     """
-    _, proba = checked(labels, proba, classes)
-    scores = {
-        "accuracy": accuracy(labels, proba, classes=classes),
-        "macro_f1": macro_f1(labels, proba, classes=classes),
-        "nll": negative_log_likelihood(labels, proba, classes=classes),
-        "brier": brier_score(labels, proba, classes=classes),
-        "ece": expected_calibration_error(labels, proba, classes=classes),
-        "ece_floor": calibration_floor(proba),
-        **coverage(labels, proba, classes=classes, level=level)._asdict(),
-    }
-    reference = taxonomy if similarity is None else similarity
-    if reference is not None:
-        ranking = ranking_accuracy(labels, proba, reference, classes=classes)
-        scores.update(ranking_accuracy=float(ranking), ranking_texts=ranking.n_texts)
-    if taxonomy is not None:
-        scores["outside_parent"] = outside_parent_rate(labels, proba, taxonomy, classes=classes)
-    return pd.Series(scores, dtype=float)
+    return TextScores(labels, proba, classes, taxonomy, similarity, level).summary(sample_weight)
+
+
+class TextScores:
+    """Each text's part in the metrics, so that a bootstrap can weigh the texts again at little cost."""
+
+    def __init__(
+        self,
+        labels: Labels,
+        proba: ArrayLike,
+        classes: Labels,
+        taxonomy: Taxonomy | None = None,
+        similarity: pd.DataFrame | Taxonomy | None = None,
+        level: float = 0.95,
+    ) -> None:
+        self._truth, self._proba = truth, values = checked(labels, proba, classes)
+        self._predicted, self._confidence = values.argmax(1), values.max(1)
+        held, sizes = set_results(truth, values, level)
+        self._means = {
+            "accuracy": self._predicted == truth,
+            "nll": log_losses(truth, values),
+            "brier": squared_errors(truth, values),
+            "coverage": held,
+            "width": sizes,
+        }
+        if (reference := taxonomy if similarity is None else similarity) is not None:
+            self._means["ranking_accuracy"] = ordered_shares(truth, values, reference, classes)
+        if taxonomy is not None:
+            self._means["outside_parent"] = outside_parent(truth, values, taxonomy, classes)
+
+    def weighted(self, weights: np.ndarray) -> dict[str, float]:
+        """The metrics that another sample of texts would change."""
+        return {name: weighted_mean(values, weights) for name, values in self._means.items()} | {
+            "macro_f1": mean_f1(self._truth, self._predicted, weights),
+            "ece": binned_error(self._confidence, self._means["accuracy"], weights),
+        }
+
+    def summary(self, sample_weight: ArrayLike | None = None) -> pd.Series:
+        weights = as_weights(sample_weight, len(self._truth))
+        scores = self.weighted(weights) | {"ece_floor": calibration_floor(self._proba, sample_weight=weights)}
+        if "ranking_accuracy" in scores:
+            scores["ranking_texts"] = np.isfinite(self._means["ranking_accuracy"]).sum()
+        return pd.Series({name: scores[name] for name in _ORDER if name in scores}, dtype=float)

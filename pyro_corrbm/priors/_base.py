@@ -10,19 +10,30 @@ import torch
 from torch import Tensor, nn
 
 from .._core.distributions import MatrixNormal
-from .._core.parts import Context, Ladder, Spec
+from .._core.parts import PENALTY_SCALES, Context, Ladder, Part
 from .._utils.checks import require_positive
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Prior(Spec):
-    """Base class. ``build(context)`` returns a module that maps features to a distribution.
+class Prior(Part):
+    """The base class of priors. A subclass defines ``build(context)``, and all else has a default.
 
-    :param weight_scale: the standard deviation τ of the L2 penalty on the head's weights, whose rows
-        get N(0, τ²P0); ``"auto"`` to validate it, or None to switch the penalty off.
+    ``build`` returns a module that maps features, ``[text, feature]``, to each text's distribution. If
+    ``latent`` is ``"weights"``, the module takes no argument and returns one over ``[feature, class]``.
+    An option named ``sigma0`` is taken as the prior's scale, which is otherwise 1.
+
+    Parameters
+    ----------
+    weight_scale : float, "auto" or None, default="auto"
+        The standard deviation τ of the L2 penalty on the head's weights, whose rows get N(M0, τ²P0).
+        None switches the penalty off. A guide on the weights has no separate penalty.
+
+    Attributes
+    ----------
+    latent : {"logits", "probs", "weights"}
+        What the distribution is over.
     """
 
-    #: What the distribution is over: ``"logits"`` or ``"probs"``.
     latent: ClassVar[str] = "logits"
 
     weight_scale: float | Literal["auto"] | None = "auto"
@@ -31,12 +42,29 @@ class Prior(Spec):
         if self.weight_scale is not None:
             require_positive("weight_scale", self.weight_scale, auto=True)
 
-    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
-        """Refuse classes that the prior cannot cover, given the ``known`` sources of similarity."""
+    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+        """Raise ``ValueError`` for classes that the prior cannot cover, before any text is encoded.
+
+        Parameters
+        ----------
+        classes : sequence
+            The labels, in order.
+        known : collection of str
+            Which of ``"centroids"``, ``"descriptions"`` and ``"taxonomy"`` the context will have.
+        """
+
+    def check_psi(self, psi: float | str) -> None:
+        """Raise ``ValueError`` for a ψ, perhaps ``"auto"``, at which the loss has no minimum."""
+
+    def is_normal(self) -> bool:
+        """Whether ``build`` gives exactly N(features @ mean_weights, sigma0² P0) on the logits.
+
+        The mode of such a prior has a quick closed form, and the prior can serve a guide on the weights.
+        """
+        return False
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
-        """The values to try, in this order, for each option that may be ``"auto"``."""
-        return {"weight_scale": Ladder.geometric(6.0, ratio=1.8, down=7, up=6)}
+        return {"weight_scale": PENALTY_SCALES}
 
     def correlation(self, context: Context) -> Tensor:
         """P0, ``[class, class]``."""
@@ -51,7 +79,7 @@ class Prior(Spec):
         return torch.zeros(context.n_features, context.n_classes)
 
 
-class WeightPrior(nn.Module):
+class NormalWeights(nn.Module):
     """Independent rows N(M0, scale² P0), which share evidence between related classes."""
 
     loc: Tensor

@@ -31,17 +31,19 @@ def _sources(similarity: Source) -> list[Source]:
 class Correlated(NormalPrior):
     """z(x) ~ N(m(x), σ0² P0): related classes have correlated logits.
 
-    :param similarity: where P0 comes from: ``"taxonomy"``, ``"descriptions"``, ``"centroids"``, a
-        DataFrame with the labels on both axes, or a list of these to average; a list within it counts
-        as one source. ``"auto"`` takes the centroids, adds the descriptions if validation favours
-        them, and gives a taxonomy half of the weight.
-    :param strength: a named source S enters as ``(1 − strength) I + strength S``; ``"auto"`` validates
-        0.75 against 0.5, and against 0 if ``similarity`` is ``"auto"`` too. A DataFrame
-        enters as it is, repaired if it is no correlation matrix.
-    :param sigma0: the prior standard deviation of a logit, or ``"auto"`` to validate it.
-    :param description_weight: m(x) is this multiple of the text's centred cosine to each class's
-        description; 0 for a zero mean, or ``"auto"`` to validate it.
-    :param weight_scale: see :class:`Prior`.
+    Parameters
+    ----------
+    similarity : str, DataFrame or list, default="auto"
+        Where P0 comes from: ``"taxonomy"``, ``"descriptions"``, ``"centroids"``, a DataFrame with the
+        labels on both axes, or a list of these to average; a list within it counts as one source.
+        ``"auto"`` takes the centroids, adds the descriptions if validation favours them, and gives a
+        taxonomy half of the weight.
+    strength : float or "auto", default="auto"
+        A named source S enters as ``(1 − strength) I + strength S``. ``"auto"`` validates 0.75 against
+        0.5, and against 0 if ``similarity`` is ``"auto"`` too. A DataFrame enters as it is, repaired if
+        it is no correlation matrix.
+    sigma0, description_weight, weight_scale
+        As for :class:`Independent`.
     """
 
     similarity: Source = "auto"
@@ -86,8 +88,8 @@ class Correlated(NormalPrior):
                 f"labels on both axes, or a list of sources; got {self.similarity!r:.80}."
             )
 
-    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
-        super()._check_classes(classes, known)
+    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+        super().check_classes(classes, known)
         for source in _sources(self.similarity):
             if isinstance(source, pd.DataFrame):
                 if repairs := as_correlation(match_by_label(source, classes))[1]:

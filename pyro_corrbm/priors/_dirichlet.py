@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from .._core.distributions import LogDirichlet
 from .._core.parts import Context
 from .._utils.checks import is_auto, require_positive
 from ._base import Prior
@@ -21,16 +21,20 @@ class SymmetricDirichlet(nn.Module):
         super().__init__()
         self.register_buffer("concentration", torch.full((n_classes,), float(beta)))
 
-    def forward(self, features: Tensor) -> dist.Dirichlet:
-        return dist.Dirichlet(self.concentration)
+    def forward(self, features: Tensor) -> LogDirichlet:
+        return LogDirichlet(self.concentration.log())
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Dirichlet(Prior):
     """π(x) ~ Dirichlet(β). With ``guides.Dirichlet`` and β = 1 this is belief matching, and ψ is its λ.
 
-    :param beta: the concentration of every class. Below 1 it needs a ψ above 1 − β.
-    :param weight_scale: see :class:`Prior`; P0 is the identity.
+    Parameters
+    ----------
+    beta : float, default=1
+        The concentration of every class. Below 1 it needs a ψ above 1 − β.
+    weight_scale : float, "auto" or None, default="auto"
+        See :class:`Prior`. P0 is the identity.
     """
 
     latent: ClassVar[str] = "probs"
@@ -44,7 +48,7 @@ class Dirichlet(Prior):
         super().check()
         require_positive("beta", self.beta)
 
-    def _check_psi(self, psi: float | str) -> None:
+    def check_psi(self, psi: float | str) -> None:
         """The loss holds ψ·KL to Dirichlet(1 + (β − 1)/ψ), and has no minimum unless that exists."""
         if self.beta < 1 and (is_auto(psi) or float(psi) + self.beta <= 1):
             raise ValueError(

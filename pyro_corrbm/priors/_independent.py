@@ -9,8 +9,12 @@ from ._normal import NormalPrior
 class Independent(NormalPrior):
     """z(x) ~ N(m(x), σ0² I): the classes are unrelated.
 
-    :param sigma0: the prior standard deviation of a logit, or ``"auto"`` to validate it.
-    :param description_weight: m(x) is this multiple of the text's centred cosine to each class's
-        description; 0 for a zero mean, or ``"auto"`` to validate it.
-    :param weight_scale: see :class:`Prior`.
+    Parameters
+    ----------
+    sigma0 : float or "auto", default="auto"
+        The prior standard deviation of a logit.
+    description_weight : float or "auto", default="auto"
+        m(x) is this multiple of the text's centred cosine to each class's description.
+    weight_scale : float, "auto" or None, default="auto"
+        See :class:`Prior`.
     """

@@ -41,6 +41,9 @@ class NormalPrior(Prior):
     def build(self, context: Context) -> nn.Module:
         return NormalDensity(self.mean_weights(context), float(self.sigma0), self.correlation_tril(context))
 
+    def is_normal(self) -> bool:
+        return type(self).build is NormalPrior.build  # a subclass may build another density
+
     def mean_weights(self, context: Context) -> Tensor:
         if context.descriptions is None:
             return super().mean_weights(context)
@@ -66,6 +69,6 @@ class NormalPrior(Prior):
         if not is_auto(weight) and not (isinstance(weight, Real) and 0 <= float(weight) < torch.inf):
             raise ValueError(f"description_weight must be 'auto' or a number of at least 0; got {weight!r}.")
 
-    def _check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
+    def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
         if self.description_weight not in ("auto", 0) and "descriptions" not in known:
             raise ValueError("description_weight needs the classifier's descriptions= argument.")

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, Encoder, guides, load, priors
 from pyro_corrbm._features.encoder import LoadedEncoder
-from pyro_corrbm._training.rows import first_occurrences, held_out_folds
+from pyro_corrbm._training.folds import make_folds
 
 TEXTS, LABELS = ["the cell", "the fuel", "a cell", "a fuel"], ["a", "b", "a", "b"]
 
@@ -158,7 +158,10 @@ def test_folds_keep_repeats_together_and_each_classes_only_text_in_training(seed
     rng = np.random.default_rng(seed)
     texts = rng.integers(25, size=30).astype(str)
     labels = np.unique(rng.integers(9, size=30), return_inverse=True)[1]
-    folds = held_out_folds(labels, first_occurrences([text + " " * rng.integers(2) for text in texts]), seed)
+    folds = [
+        fold.held_out
+        for fold in make_folds(None, [text + " " * rng.integers(2) for text in texts], labels, None, seed)
+    ]
     held_out = np.concatenate(folds)
     assert len(set(held_out)) == len(held_out)
     for fold in folds:

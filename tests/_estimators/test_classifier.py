@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_sco
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
+from torch.nn.modules.module import register_module_forward_hook
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, Encoder, SoftmaxClassifier, priors
 
@@ -227,3 +228,12 @@ def test_it_works_where_torch_defaults_to_float64(blobs):
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_predict_maps_features_once_and_leaves_novelty_until_asked(default, blobs):
+    X, calls = blobs(2)[0], []
+    with register_module_forward_hook(lambda module, *_: calls.append(type(module).__name__)):
+        default.predict(X)
+        assert (calls.count("FeatureMap"), calls.count("Novelty")) == (1, 0)
+        assert default.posterior(X).novelty.shape == (8,)
+    assert (calls.count("FeatureMap"), calls.count("Novelty")) == (2, 1)

@@ -1,69 +1,18 @@
-"""A prior and a guide as a user would write them in a notebook, with no closed-form KL."""
+"""What a user's own parts can do, beyond the suite that all pairs pass."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pyro.distributions as dist
 import pytest
+import quick
 import torch
-from one_fold import one_fold  # noqa: F401
+from own_parts import Evidential, Laplace, MeanField, StudentT
 from pyro import poutine
+from pyro.infer import Predictive
 from scipy import stats
 from torch import nn
 
-from pyro_corrbm import BeliefClassifier, guides, load, priors
-
-
-class StudentTLogits(nn.Module):
-    def __init__(self, df, scale_tril):
-        super().__init__()
-        self.df = df
-        self.register_buffer("scale_tril", scale_tril)
-
-    def forward(self, features):
-        return dist.MultivariateStudentT(self.df, features.new_zeros(len(self.scale_tril)), self.scale_tril)
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class StudentT(priors.Prior):
-    df: float = 4.0
-    sigma0: float | str = 10.0
-
-    def build(self, context):
-        return StudentTLogits(self.df, self.sigma0 * self.correlation_tril(context))
-
-    def correlation(self, context):
-        return (0.5 * context.centroids @ context.centroids.T).fill_diagonal_(1)
-
-    def ladders(self, context):
-        return {**super().ladders(context), "sigma0": priors.Ladder((0.1, 10.0), start=0.1)}
-
-
-class LaplaceLogits(nn.Module):
-    def __init__(self, context):
-        super().__init__()
-        self.log_scale = nn.Parameter(0.1 * torch.randn(context.n_classes))
-
-    def forward(self, features, location):
-        return dist.Laplace(location, self.log_scale.exp()).to_event(1)
-
-
-class Laplace(guides.Guide):
-    def build(self, context):
-        return LaplaceLogits(context)
-
-
-class SoftplusConcentration(nn.Module):
-    def forward(self, features, location):
-        return dist.Dirichlet(1 + 10 * nn.functional.softplus(location))
-
-
-class Evidential(guides.Guide):
-    latent = "probs"
-
-    def build(self, context):
-        return SoftplusConcentration()
-
+from pyro_corrbm import BeliefClassifier, LogDirichlet, ScaledCorrelatedNormal, guides, load, priors
 
 OWN = {
     "prior": {"prior": StudentT(df=3.0, weight_scale=3.0), "guide": guides.Structured()},
@@ -75,7 +24,10 @@ OWN = {
 
 @pytest.fixture(scope="module")
 def fits(blobs):
-    return {name: BeliefClassifier(encoder=None, psi=0.01, **OWN[name]).fit(*blobs()) for name in OWN}
+    return {
+        name: BeliefClassifier(encoder=None, psi=0.01, cv=quick.ONE_FOLD, **OWN[name]).fit(*blobs())
+        for name in OWN
+    }
 
 
 @pytest.mark.parametrize("name", OWN)
@@ -126,18 +78,96 @@ def test_training_used_the_own_prior_and_the_own_guide(fits, blobs):
 
 def test_an_own_option_can_be_validated(blobs, tmp_path):
     prior = StudentT(sigma0="auto", weight_scale=3.0)
-    clf = BeliefClassifier(encoder=None, prior=prior, guide=guides.Diagonal()).fit(*blobs())
+    clf = BeliefClassifier(encoder=None, prior=prior, guide=guides.Diagonal(), cv=2).fit(*blobs())
     assert clf.prior_.sigma0 == 10.0
     clf.save(tmp_path / "model")
     loaded = load(tmp_path / "model", prior=StudentT())
     assert (loaded.prior.sigma0, loaded.prior_.sigma0) == ("auto", 10.0)
 
 
-def test_own_parts_cannot_be_over_the_weights(blobs):
-    class OverWeights(Laplace):
-        latent = "weights"
+def test_a_guide_on_the_weights_needs_a_prior_that_it_can_read(blobs):
+    class Odd(Laplace):
+        latent = "other"
 
-    with pytest.raises(ValueError, match="StudentT prior does not go with the WeightSpace guide"):
-        BeliefClassifier(encoder=None, prior=StudentT(), guide=guides.WeightSpace()).fit(*blobs())
-    with pytest.raises(ValueError, match="must be over 'logits' or 'probs'"):
-        BeliefClassifier(encoder=None, guide=OverWeights()).fit(*blobs())
+    with pytest.raises(ValueError, match="StudentT prior does not go with the MeanField guide"):
+        BeliefClassifier(encoder=None, prior=StudentT(), guide=MeanField()).fit(*blobs())
+    with pytest.raises(ValueError, match=r"Odd\.latent must be one of"):
+        BeliefClassifier(encoder=None, guide=Odd()).fit(*blobs())
+
+
+def test_a_guides_option_can_be_validated(blobs, tmp_path):
+    class Fixed(nn.Module):
+        def __init__(self, scale):
+            super().__init__()
+            self.scale = scale
+
+        def forward(self, features, location):
+            return ScaledCorrelatedNormal(location, torch.tensor(self.scale), torch.eye(4))
+
+    @dataclass(kw_only=True, repr=False, eq=False)
+    class Noisy(quick.Brief):
+        scale: float | str = "auto"
+
+        def build(self, context):
+            return Fixed(self.scale)
+
+        def ladders(self, context):
+            return {"scale": guides.Ladder((0.5, 300.0), start=300.0)}
+
+    clf = quick.structured(guide=Noisy(), cv=2).fit(*blobs())
+    clf.save(tmp_path)
+    loaded = load(tmp_path, guide=Noisy())
+    assert (loaded.guide.scale, loaded.chosen_guide_.scale) == ("auto", 0.5)
+
+
+@pytest.mark.parametrize("guide", [guides.LowRank(rank="auto"), guides.Structured(correlation="auto")])
+def test_a_built_in_guides_option_can_be_validated(blobs, guide):
+    chosen = quick.structured(guide=guide, cv=quick.ONE_FOLD).fit(*blobs(5)).chosen_guide_
+    assert "auto" not in chosen.get_params().values()
+
+
+def test_a_subclass_of_weight_space_predicts_from_its_own_distribution(blobs):
+    class Subclass(guides.WeightSpace):
+        build = MeanField.build
+
+    clf = quick.weight_space(guide=Subclass(), calibrate=False, cv=quick.ONE_FOLD).fit(*blobs())
+    X = blobs(2, seed=1)[0]
+    posterior = clf.posterior(X)
+    with pytest.warns(UserWarning, match="not known to cover"):
+        lower, upper = posterior.interval(0.8)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        draws = Predictive(clf.model_, guide=clf.guide_, num_samples=4000, parallel=True)(clf.features(X))
+    expected = np.quantile(draws["logits"].softmax(-1).reshape(4000, 8, 4), [0.1, 0.9], axis=0)
+    np.testing.assert_allclose([lower, upper], expected, atol=0.05)
+    assert (upper - lower).max() > 0.2 and not posterior.intervals_cover
+
+
+def test_a_subclass_of_the_dirichlet_guide_trains_its_own_and_its_priors_parameters(blobs):
+    class Learned(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offset = nn.Parameter(torch.zeros(4))
+
+        def forward(self, features, location=0.0):
+            return LogDirichlet(location + self.offset)
+
+    class Guide(guides.Dirichlet):
+        def build(self, context):
+            return Learned()
+
+    class Prior(priors.Dirichlet):
+        def build(self, context):
+            return Learned()
+
+    clf = quick.dirichlet(prior=Prior(weight_scale=3.0), guide=Guide(), cv=quick.ONE_FOLD).fit(*blobs())
+    assert min(clf.guide_.family.offset.abs().max(), clf.model_.prior.offset.abs().max()) > 0.05
+
+
+def test_intervals_cover_decides_a_warning_and_not_the_fit(blobs):
+    class Claiming(quick.Brief):
+        intervals_cover = True
+
+    X, y = blobs(5)
+    plain, claiming = (quick.structured(guide=guide, cv=2).fit(X, y) for guide in (quick.Brief(), Claiming()))
+    np.testing.assert_array_equal(plain.predict_proba(X), claiming.predict_proba(X))

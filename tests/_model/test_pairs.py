@@ -1,14 +1,15 @@
-"""One suite for every valid pair of a prior and a guide."""
+"""One suite for every valid pair of a prior and a guide, the package's and a user's alike."""
 
 import itertools
 
 import numpy as np
+import own_parts
 import pyro
 import pytest
+import quick
 import torch
-from one_fold import one_fold  # noqa: F401
 from pyro import poutine
-from pyro.infer import Predictive, Trace_ELBO
+from pyro.infer import SVI, Predictive, Trace_ELBO
 from torch.distributions import Dirichlet, kl_divergence
 
 from pyro_corrbm import BeliefClassifier, EntropyScaledELBO, guides, load, priors
@@ -29,12 +30,20 @@ for prior_class, options in ((priors.Correlated, CORRELATED), (priors.Independen
         guides.WeightSpace(),
         1.0,
     )
+PAIRS |= {
+    "own prior": (own_parts.StudentT(weight_scale=3.0), guides.Structured(), 0.01),
+    "own guide": (priors.Independent(sigma0=10.0, weight_scale=3.0), own_parts.Laplace(), 0.01),
+    "own guide on the weights": (priors.Correlated(sigma0=3.0, **CORRELATED), own_parts.MeanField(), 1.0),
+    "own prior on the weights": (own_parts.Lasso(), guides.WeightSpace(), 1.0),
+}
 
 
 @pytest.fixture(scope="module")
 def fit(blobs):
     def fitted(prior, guide=None, psi=0.01, **options):
-        return BeliefClassifier(encoder=None, prior=prior, guide=guide, psi=psi, **options).fit(*blobs())
+        return BeliefClassifier(
+            encoder=None, prior=prior, guide=guide, psi=psi, cv=quick.ONE_FOLD, **options
+        ).fit(*blobs())
 
     return fitted
 
@@ -51,6 +60,11 @@ def new(blobs):
 
 def as_tensors(clf, X, y):
     return clf.features(X), torch.tensor(np.searchsorted(clf.classes_, y))
+
+
+def saved_and_loaded(clf, folder):
+    clf.save(folder)
+    return load(folder, prior=type(clf.prior_)(), guide=type(clf.chosen_guide_)())
 
 
 def test_it_classifies(clf, blobs):
@@ -102,12 +116,12 @@ def test_minibatches_scale_up_to_all_rows(clf, blobs):
         torch.manual_seed(0)
         whole, thirds = terms(slice(None)), np.mean([terms(slice(i, None, 3)) for i in range(3)], axis=0)
     assert thirds[0] == pytest.approx(whole.likelihood, rel=0.05)
-    np.testing.assert_allclose(thirds[1:], whole[1:], rtol=1e-4)
+    sampled = "own_parts" in (clf.prior_.__module__, clf.chosen_guide_.__module__)  # they have no exact KL
+    np.testing.assert_allclose(thirds[1:], whole[1:], rtol=0.02 if sampled else 1e-4)
 
 
 def test_it_saves_and_loads(clf, new, tmp_path):
-    clf.save(tmp_path / "model")
-    saved, loaded = (model.posterior(new[0]) for model in (clf, load(tmp_path / "model")))
+    saved, loaded = (model.posterior(new[0]) for model in (clf, saved_and_loaded(clf, tmp_path)))
     np.testing.assert_allclose(loaded.mean, saved.mean, atol=1e-6)
     np.testing.assert_allclose(loaded.sample(5, random_state=0), saved.sample(5, random_state=0), atol=1e-6)
 
@@ -131,14 +145,14 @@ def test_predictive_replicates_the_labels(clf, new, parallel):
 
 def test_it_traces_and_renders_and_leaves_the_parameter_store_alone(clf, new):
     features, labels = as_tensors(clf, *new)
-    latents = {"weights", clf.guide_.latent} if hasattr(clf.guide_, "latent") else {"weights"}
+    latents = {clf.guide_.latent}
     with pyro.get_param_store().scope() as store:
         guide = poutine.trace(clf.guide_).get_trace(features)
         model = poutine.trace(poutine.replay(clf.model_, guide)).get_trace(features, labels)
         graph = pyro.render_model(clf.model_, (features, labels), render_distributions=True)
     assert not store["params"]
     assert set(model.stochastic_nodes) - {"texts"} == set(guide.stochastic_nodes) - {"texts"} == latents
-    assert model.observation_nodes == ["label"]
+    assert set(model.observation_nodes) - {"weight_penalty"} == {"label"}
     assert model.log_prob_sum().isfinite()
     assert f"{min(latents)} -> label" in graph.source
 
@@ -147,8 +161,7 @@ def test_it_keeps_to_the_device_of_its_tensors(clf, new, tmp_path, monkeypatch):
     """The meta device computes nothing, but refuses a stray CPU tensor as CUDA does."""
     monkeypatch.setattr(torch, "_sample_dirichlet", torch.empty_like)  # it has no meta kernel
     features, labels = (tensor.to("meta") for tensor in as_tensors(clf, *new))
-    clf.save(tmp_path / "model")
-    copy = load(tmp_path / "model")
+    copy = saved_and_loaded(clf, tmp_path)
     model, guide = copy.model_.to("meta"), copy.guide_.to("meta")
     with pyro.validation_enabled(False):
         guide_trace = poutine.trace(guide).get_trace(features, labels)
@@ -156,6 +169,22 @@ def test_it_keeps_to_the_device_of_its_tensors(clf, new, tmp_path, monkeypatch):
         for trace in (guide_trace, model_trace):
             for site in poutine.util.prune_subsample_sites(trace).nodes.values():
                 assert site["type"] != "sample" or site["fn"].log_prob(site["value"]).is_meta
+
+
+def test_stock_svi_trains_it_and_no_other_classifier(clf, new, tmp_path):
+    trained, bystander = (saved_and_loaded(clf, tmp_path) for _ in range(2))
+    features, labels = as_tensors(clf, *new)
+    wrong = (labels + 1) % 4
+    with pyro.get_param_store().scope() as store, torch.random.fork_rng():
+        torch.manual_seed(0)
+        bystander.guide_(features)
+        svi = SVI(trained.model_, trained.guide_, pyro.optim.Adam({"lr": 0.3}), EntropyScaledELBO(clf.psi_))
+        for _ in range(40):
+            svi.step(features, wrong, 120)
+    assert trained.score(new[0], clf.classes_[wrong]) > 0.7
+    assert not any(map(torch.equal, trained.guide_.head.parameters(), clf.guide_.head.parameters()))
+    np.testing.assert_array_equal(bystander.predict_proba(new[0]), clf.predict_proba(new[0]))
+    assert not store["params"]
 
 
 def test_labels_in_a_column_are_refused(clf, new):
@@ -253,3 +282,21 @@ def test_draws_from_a_very_sparse_dirichlet_prior_are_nearly_one_hot(fit, new):
     assert np.isfinite(prior["logits"]).all()
     # E Σπ² = (β + 1)/(Kβ + 1)
     assert (prior["probs"] ** 2).sum("class").mean() == pytest.approx(1.0001 / 1.0004, abs=0.002)
+
+
+def test_no_draw_of_a_tiny_concentration_is_uniform(belief_matching, new):
+    features = belief_matching.features(new[0][:1])
+    weights = belief_matching.guide_.head.weights.detach()
+    tiny = torch.linalg.lstsq(weights.T, torch.full((4, 1), np.log(0.001))).solution.T.expand_as(features)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        predictive = Predictive(
+            belief_matching.model_,
+            guide=belief_matching.guide_,
+            num_samples=2000,
+            parallel=True,
+            return_sites=["probs"],
+        )
+        draws = predictive(tiny)["probs"].reshape(-1, 4)
+    assert (draws.max(1).values > 0.26).all()
+    assert draws.square().sum(1).mean().item() == pytest.approx(1.001 / 1.004, abs=0.003)

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
+import quick
 import torch
-from one_fold import one_fold  # noqa: F401
 from pyro import poutine
 from torch.distributions import MultivariateNormal
 
@@ -22,6 +22,7 @@ FROM_TAXONOMY = {"similarity": "taxonomy", "strength": 0.6}
 def published(blobs):
     X, y = blobs()
     return BeliefClassifier.published(
+        cv=quick.ONE_FOLD,
         sigma0=SIGMA0,
         psi=PSI,
         encoder=None,
@@ -123,7 +124,7 @@ def test_the_weight_penalty_follows_p0_and_can_be_switched_off(blobs, rows):
     def fitted(weight_scale):
         prior = priors.Correlated(sigma0=SIGMA0, weight_scale=weight_scale, **FROM_TAXONOMY)
         options = {"encoder": None, "taxonomy": TAXONOMY, "guide": guides.Structured(), "psi": PSI}
-        return BeliefClassifier(prior=prior, **options).fit(*blobs())
+        return BeliefClassifier(prior=prior, cv=quick.ONE_FOLD, **options).fit(*blobs())
 
     def beyond_the_formula(clf):
         elbo = EntropyScaledELBO(PSI)

@@ -6,7 +6,8 @@ import xarray as xr
 
 from pyro_corrbm import Posterior, diagnostics
 from pyro_corrbm._core.logits import NormalLogits
-from pyro_corrbm._posterior.posterior import Caveat
+from pyro_corrbm._posterior.caveats import Caveat
+from pyro_corrbm._posterior.posterior import Origin
 
 GROUPS = ["posterior", "posterior_predictive", "prior", "constant_data", "observed_data"]
 WORDS = np.array(["café", "costs $5", "zebra"], dtype=object)
@@ -18,16 +19,17 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
     """Logits N(location, scale²), under the prior N(0, 3²)."""
     location = torch.as_tensor(location, dtype=torch.float32)
     rows, count = location.shape
+    origin = Origin(
+        lambda x, draws: 3 * torch.randn(draws, len(x), count), None, Caveat(caveat), Caveat(None)
+    )
     return Posterior(
         classes=np.asarray(classes),
         texts=None if texts is None else np.array(texts, dtype=object),
-        novelty=np.zeros(rows),
+        novelty=lambda features: features[:, 0],
         n_truncated=0,
-        _beliefs=NormalLogits(location, torch.full_like(location, scale), torch.eye(count)),
-        _vectors=torch.zeros(rows, 1),
-        _draw_prior=lambda vectors, draws: 3 * torch.randn(draws, len(vectors), count),
-        _held_out=None,
-        _caveat=Caveat(caveat),
+        _unshifted=NormalLogits(location, torch.full_like(location, scale), torch.eye(count)),
+        _features=torch.zeros(rows, 1),
+        _origin=origin,
     )
 
 
@@ -86,7 +88,7 @@ def test_arviz_summarises_the_export(posterior):
 
 
 def test_an_export_that_is_too_large_is_refused_before_any_draw(posterior, monkeypatch):
-    monkeypatch.delattr(Posterior, "_sample_logits")
+    monkeypatch.setattr(NormalLogits, "sample", None)
     with pytest.raises(ValueError, match=r"19\.2 GB.*2 GB.*posterior\[rows\].*draws="):
         posterior.to_arviz(draws=10**8)
 

@@ -8,7 +8,8 @@ from mapie.classification import SplitConformalClassifier
 from sklearn.metrics import roc_auc_score
 
 from pyro_corrbm import BeliefClassifier, guides
-from pyro_corrbm._posterior.thresholds import HeldOut
+from pyro_corrbm._posterior.thresholds import abstention_threshold, conformal_sets
+from pyro_corrbm._training.result import HeldOut
 
 NOISE = 1.5  # about one text in five is misclassified
 SHARES = {"dog": 70, "cat": 20, "bee": 7, "ant": 3}
@@ -67,7 +68,7 @@ def test_the_finite_sample_correction_is_exact(rows, level, covered):
     proba, hits = np.random.default_rng(0).dirichlet([1, 1], rows + 1), 0
     for row in range(rows + 1):
         others = HeldOut(np.arange(rows), np.zeros(rows, int), np.delete(proba, row, 0), np.zeros(rows))
-        hits += others.conformal_sets(proba[[row]], np.arange(2), level, per_class=False)[0, 0]
+        hits += conformal_sets(others, proba[[row]], np.arange(2), level, per_class=False)[0, 0]
     assert hits == covered
 
 
@@ -196,7 +197,7 @@ def test_the_abstention_threshold_is_the_lowest_that_keeps_the_error_rate():
     labels = np.isin(np.arange(40), [5, 25, 28, 30, 33]).astype(int)
     held_out = HeldOut(np.arange(40), labels, np.c_[top, 1 - top], np.zeros(40))
     # The first 25 rows hold one error: (1 + 1)/(25 + 1) passes, and (2 + 1)/(28 + 1) does not.
-    assert held_out.abstention_threshold(0.1) == top[24]
+    assert abstention_threshold(held_out, 0.1) == top[24]
 
 
 def test_abstaining_meets_the_target_on_new_rows(classifier, fresh):

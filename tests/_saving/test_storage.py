@@ -124,19 +124,6 @@ def test_a_new_process_predicts_the_same_from_a_moved_folder(folder, classifier,
     np.testing.assert_array_equal(json.loads(output), classifier.predict_proba(X))
 
 
-@pytest.mark.parametrize("name", ["structured", "weight_space", "dirichlet"])
-def test_models_saved_in_format_1_predict_what_they_did(name):
-    pinned = json.loads((GOLDEN / "predictions.json").read_text())
-    posterior = load(GOLDEN / name).posterior(pinned["X"])
-    assert posterior.classes.tolist() == ["ant", "bee", "cat"]
-    np.testing.assert_allclose(posterior.mean, pinned[name]["mean"], atol=1e-5)
-    np.testing.assert_allclose(posterior.novelty, pinned[name]["novelty"], atol=1e-4)
-    assert posterior.conformal_sets(0.8).tolist() == pinned[name]["sets"]
-    # Dirichlet draws come from PyTorch's generator, which may differ between platforms.
-    tolerance = 0.05 if name == "dirichlet" else 1e-4
-    np.testing.assert_allclose(posterior.interval(), pinned[name]["interval"], atol=tolerance)
-
-
 def test_saving_again_replaces_the_model_and_keeps_the_users_files(folder, other, X):
     (folder / "notes.txt").write_text("mine")
     other.save(folder)
@@ -236,7 +223,7 @@ def test_a_truncated_or_altered_file_is_named(folder, pattern, spoil):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "format version 2, which is newer.*Upgrade"),
+        ({"format_version": 99}, "format version 99, which is newer.*Upgrade"),
         ({"format_version": "one"}, "damaged"),
         ({"tensors": "tensors-0123456789abcdef.safetensors"}, "incomplete"),
         ({"tensors": "model.json"}, "incomplete"),

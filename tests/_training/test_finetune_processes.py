@@ -14,7 +14,7 @@ import torch
 from finetuning import STEPS_PER_EPOCH, before_each_step, classifier, first_gradients, rows
 from safetensors.torch import load_file
 
-from pyro_corrbm import load
+from pyro_corrbm import Encoder, load
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
 ON_LOOPBACK = {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -124,3 +124,9 @@ def test_a_killed_run_resumes_and_ends_where_an_uninterrupted_one_does(tiny_enco
     new = rows(seed=1)[0]
     assert torch.equal(resumed.features(new), whole.features(new))
     np.testing.assert_array_equal(resumed.predict_proba(new), whole.predict_proba(new))
+
+
+def test_bfloat16_steps_see_the_current_weights_and_so_resume_exactly(tiny_encoder, tmp_path):
+    encoder = Encoder(tiny_encoder, precision="bfloat16")
+    resumed, _ = finetuning.stopped_and_resumed(encoder, tmp_path)
+    assert resumed.history_.equals(classifier(encoder).fit(*rows()).history_)

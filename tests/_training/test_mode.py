@@ -7,7 +7,8 @@ import quick
 import torch
 
 from pyro_corrbm import guides, priors
-from pyro_corrbm._model.pair import ModelGuidePair, ModelSpec
+from pyro_corrbm._model.pair import ModelGuidePair
+from pyro_corrbm._model.spec import ModelSpec
 from pyro_corrbm._training import mode
 from pyro_corrbm._training.rows import Rows
 from pyro_corrbm._utils.randomness import seeded
@@ -15,7 +16,7 @@ from pyro_corrbm.guides._point import Point
 
 # A small σ0 makes the prior on the logits count for as much as the rest.
 NORMAL = {"sigma0": 1.5, "description_weight": 4.0}
-RECIPES = {
+SPECS = {
     "penalised": ModelSpec(quick.prior(**NORMAL), guides.Structured(), 0.1),
     "published": ModelSpec(quick.prior(weight_scale=None, **NORMAL), guides.Structured(), 0.1),
     "independent": ModelSpec(priors.Independent(weight_scale=2.0, **NORMAL), guides.Diagonal(), 0.1),
@@ -30,8 +31,8 @@ def random_rows(count, dimension):
     return Rows(vectors, torch.arange(count) % 4, tuple("abcde"), torch.randn(5, dimension))
 
 
-def assert_both_forms_agree(recipe, rows):
-    pair = ModelGuidePair(recipe, rows.context, rows.feature_map)
+def assert_both_forms_agree(spec, rows):
+    pair = ModelGuidePair(spec, rows.context, rows.feature_map)
     weights = pair.guide.head.weights
     weights.data = 3 * torch.randn(weights.shape)
     expected = mode.through_programs(pair, rows)()
@@ -40,18 +41,18 @@ def assert_both_forms_agree(recipe, rows):
     assert (weights.grad - gradient).norm() < 1e-5 * gradient.norm()
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", SPECS)
 @pytest.mark.parametrize("shape", [(200, 6), (12, 30)], ids=["many rows", "fewer rows than features"])
 def test_the_closed_form_has_the_programs_terms_and_gradient(name, shape):
     with seeded(0):
-        assert_both_forms_agree(RECIPES[name], random_rows(*shape))
+        assert_both_forms_agree(SPECS[name], random_rows(*shape))
 
 
 def test_it_does_so_in_pieces_and_with_dropout_passes(monkeypatch):
     monkeypatch.setattr(mode, "_PIECE", 170)
     with seeded(0):
         rows = random_rows(50, 6)
-        assert_both_forms_agree(RECIPES["point"], replace(rows, passes=rows.vectors + torch.randn(3, 50, 6)))
+        assert_both_forms_agree(SPECS["point"], replace(rows, passes=rows.vectors + torch.randn(3, 50, 6)))
 
 
 def test_a_subclass_that_builds_another_density_is_not_taken_for_normal():
@@ -61,7 +62,7 @@ def test_a_subclass_that_builds_another_density_is_not_taken_for_normal():
 
     with seeded(0):
         rows = random_rows(50, 6)
-    recipe = ModelSpec(Heavy(weight_scale=2.0, **NORMAL), guides.Diagonal(), 0.1)
-    pair, fresh = (ModelGuidePair(recipe, rows.context, rows.feature_map) for _ in range(2))
-    first_step = mode.find_mode(pair, rows)[0]
+    spec = ModelSpec(Heavy(weight_scale=2.0, **NORMAL), guides.Diagonal(), 0.1)
+    pair, fresh = (ModelGuidePair(spec, rows.context, rows.feature_map) for _ in range(2))
+    first_step = mode.find_mode(pair, rows, guides.ModeStage())[0]
     assert first_step["prior"] == pytest.approx(mode.through_programs(fresh, rows)().prior / 50)

@@ -1,8 +1,8 @@
 import numpy as np
 import pyro
 import pytest
+import quick
 import torch
-from one_fold import one_fold  # noqa: F401
 from pyro import poutine
 from pyro.infer import MCMC, NUTS
 
@@ -19,6 +19,7 @@ def simulated(count, seed=0):
 
 def fitted(count):
     return BeliefClassifier(
+        cv=quick.ONE_FOLD,
         encoder=None,
         taxonomy={0: "a", 1: "a", 2: "b"},
         prior=priors.Correlated(similarity="taxonomy", strength=0.5, sigma0=2.0),
@@ -105,7 +106,10 @@ def test_class_counts_keep_the_error_that_all_texts_share(clf):
 
 def test_a_separate_weight_penalty_is_refused():
     clf = BeliefClassifier(
-        encoder=None, prior=priors.Independent(weight_scale=1.0), guide=guides.WeightSpace()
+        cv=quick.ONE_FOLD,
+        encoder=None,
+        prior=priors.Independent(weight_scale=1.0),
+        guide=guides.WeightSpace(),
     )
     with pytest.raises(ValueError, match="sigma0 is the scale of the weights"):
         clf.fit(*simulated(20))

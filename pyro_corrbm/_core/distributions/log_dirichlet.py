@@ -1,4 +1,4 @@
-"""A Dirichlet given by log α, whose entropy and KL stay accurate at extreme logits."""
+"""A Dirichlet given by log α, whose draws, entropy and KL stay accurate at extreme logits."""
 
 from __future__ import annotations
 
@@ -25,8 +25,21 @@ def _gamma_entropy(alpha: Tensor) -> Tensor:
     return torch.where(alpha < _SERIES_FROM, exact, series)
 
 
+def log_gamma_draws(alpha: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """Reparameterised logs of Gamma(α, 1) draws, whose softmax is a draw from Dirichlet(α)."""
+    # Gamma(α) = Gamma(α + 1) U^(1/α), whose log does not underflow at small α.
+    boosted = torch._standard_gamma(alpha + 1, generator)
+    return boosted.log() - torch.empty_like(boosted).exponential_(generator=generator) / alpha
+
+
 class LogDirichlet(Dirichlet):
-    """Dirichlet(α) with α = exp(log_concentration), the exponent held within ±30."""
+    """Dirichlet(α), given by log α. Its draws, entropy and KL stay accurate at extreme α.
+
+    Parameters
+    ----------
+    log_concentration : Tensor of shape (..., K)
+        log α, which is held within ±30.
+    """
 
     def __init__(self, log_concentration: Tensor) -> None:
         self.log_concentration = log_concentration
@@ -36,6 +49,11 @@ class LogDirichlet(Dirichlet):
         if tuple(batch_shape) == self.batch_shape:
             return self
         return LogDirichlet(self.log_concentration.expand(*batch_shape, -1))
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        # PyTorch's own draw is exactly uniform whenever all of its gammas underflow.
+        alpha = self.concentration.expand(self._extended_shape(torch.Size(sample_shape)))
+        return log_gamma_draws(alpha).softmax(-1).clamp(min=torch.finfo(alpha.dtype).tiny)
 
     def entropy(self) -> Tensor:
         return self._entropy

@@ -19,19 +19,37 @@ def project(features: Tensor, weights: Tensor) -> Tensor:
 
 
 class MatrixNormal(Independent):
-    """MN(M, U, V) on ``[feature, class]``, with U = diag(row_scale²) and V = diag(s) P diag(s)."""
+    """MN(M, U, V) on a head's weights, with U = diag(row_scale²) and V = diag(s) P diag(s).
+
+    Parameters
+    ----------
+    loc : Tensor of shape (..., n_features, n_classes)
+        The mean M.
+    row_scale : Tensor of shape (n_features,)
+        The square root of U's diagonal.
+    class_scale : Tensor of shape (n_classes,)
+        The standard deviations s.
+    correlation_tril : Tensor of shape (n_classes, n_classes)
+        The Cholesky factor of P.
+    """
 
     def __init__(self, loc: Tensor, row_scale: Tensor, class_scale: Tensor, correlation_tril: Tensor) -> None:
         self.row_scale, self.class_scale, self.correlation_tril = row_scale, class_scale, correlation_tril
         super().__init__(ScaledCorrelatedNormal(loc, row_scale[:, None] * class_scale, correlation_tril), 1)
 
     def expand(self, batch_shape: Sequence[int], _instance: None = None) -> MatrixNormal:
+        if tuple(batch_shape) == self.batch_shape:
+            return self
         loc = self.mean.expand(*batch_shape, -1, -1)
         return MatrixNormal(loc, self.row_scale, self.class_scale, self.correlation_tril)
 
+    def loadings(self, features: Tensor) -> Tensor:
+        """φU^½, ``[text, feature]``: how much of each row's noise reaches each text."""
+        return features * self.row_scale
+
     def marginal(self, features: Tensor) -> ScaledCorrelatedNormal:
         """Each text's logits Wᵀφ ~ N(Mᵀφ, (φᵀUφ) V), which is diag(h) P diag(h) again."""
-        spread = (features * self.row_scale).norm(dim=-1, keepdim=True)
+        spread = self.loadings(features).norm(dim=-1, keepdim=True)
         return ScaledCorrelatedNormal(
             project(features, self.mean), spread * self.class_scale, self.correlation_tril
         )

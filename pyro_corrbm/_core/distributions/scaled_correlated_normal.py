@@ -17,9 +17,16 @@ class ScaledCorrelatedNormal(TorchDistribution):
     All members of the batch share P, so density, entropy, KL and draws cost O(K²) each and no
     K×K matrix is formed for any of them.
 
-    :param loc: the mean f, ``[..., K]``.
-    :param scale: the standard deviations h, broadcastable with ``loc``.
-    :param correlation_tril: the Cholesky factor L of P = LLᵀ, ``[K, K]``.
+    Parameters
+    ----------
+    loc : Tensor of shape (..., K)
+        The mean f.
+    scale : Tensor
+        The standard deviations h, broadcastable with ``loc``.
+    correlation_tril : Tensor of shape (K, K)
+        The Cholesky factor L of P = LLᵀ.
+    validate_args : bool, optional
+        As for any PyTorch distribution.
     """
 
     arg_constraints = {  # noqa: RUF012
@@ -44,6 +51,8 @@ class ScaledCorrelatedNormal(TorchDistribution):
         super().__init__(shape[:-1], shape[-1:], validate_args=validate_args)
 
     def expand(self, batch_shape: Sequence[int], _instance: None = None) -> ScaledCorrelatedNormal:
+        if tuple(batch_shape) == self.batch_shape:
+            return self
         loc = self.loc.expand(*batch_shape, -1)
         expanded = ScaledCorrelatedNormal(loc, self.scale, self.correlation_tril, validate_args=False)
         expanded._validate_args = self._validate_args
@@ -59,7 +68,15 @@ class ScaledCorrelatedNormal(TorchDistribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(torch.Size(sample_shape))).normal_()
-        return self.loc + self.scale * (noise @ self.correlation_tril.T)
+        return self.place(self.correlate(noise))
+
+    def correlate(self, noise: Tensor) -> Tensor:
+        """Lε, from standard normal noise ε of shape ``[..., K]``. The whole batch can share it."""
+        return noise @ self.correlation_tril.T
+
+    def place(self, correlated: Tensor) -> Tensor:
+        """The draw f + h ⊙ Lε, from the result of :meth:`correlate`."""
+        return torch.addcmul(self.loc, self.scale, correlated)
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._validate_args:

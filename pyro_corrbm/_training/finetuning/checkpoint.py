@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from ..._utils.atomic import replacing
-from ..adam import Record
+from ..history import Record
 
 
 @dataclass

@@ -16,12 +16,19 @@ from ..._utils.randomness import RandomState
 class FineTune(BaseEstimator):
     """How to train the encoder with the heads. ``finetune=True`` means ``FineTune()``.
 
-    :param epochs: the most passes over the training rows.
-    :param learning_rate: the encoder's peak rate; ``"auto"`` is 2e-4 up to 384 dimensions, and falls
-        with the square of the width: 5e-5 at 768.
-    :param batch_size: texts in a step, over all processes; rounded up to a multiple of their number.
-    :param patience: stop after this many epochs in which the held-out log loss did not fall.
-    :param checkpoint: a folder for the state after each epoch. The same fit resumes from it.
+    Parameters
+    ----------
+    epochs : int, default=4
+        The most passes over the training rows.
+    learning_rate : float or "auto", default="auto"
+        The encoder's peak rate. ``"auto"`` is 2e-4 up to 384 dimensions, and falls with the square of
+        the width: 5e-5 at 768.
+    batch_size : int, default=64
+        Texts in a step, over all processes. It is rounded up to a multiple of their number.
+    patience : int, default=2
+        Stop after this many epochs in which the held-out log loss did not fall.
+    checkpoint : path, optional
+        A folder for the state after each epoch. The same fit resumes from it.
     """
 
     epochs: int = 4
@@ -29,6 +36,11 @@ class FineTune(BaseEstimator):
     batch_size: int = 64
     patience: int = 2
     checkpoint: str | os.PathLike[str] | None = None
+
+    @staticmethod
+    def _piles(rows: int) -> int:
+        """By default one of this many piles is held out: a fifth of few rows, and a tenth of many."""
+        return min(max(rows // 500, 5), 10)
 
     def _check(self, random_state: RandomState) -> None:
         for name in ("epochs", "batch_size", "patience"):

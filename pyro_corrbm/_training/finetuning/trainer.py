@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,15 +12,16 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..._core.elbo import EntropyScaledELBO, Terms
-from ..._core.logits import LogitPosterior
+from ..._core.logits import PointLogits
 from ..._features.encoder import LoadedEncoder
 from ..._features.network import Network
 from ..._model.pair import ModelGuidePair
 from ..._utils.checks import is_auto
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.randomness import seeded
-from ..adam import Record, record, whitened
-from ..calibration import fit_temperature, log_losses
+from ..history import Record, record
+from ..temperature import Scorer
+from ..whitening import whitened
 from .checkpoint import Checkpoint, Progress, snapshot
 from .processes import copy_from_first, require_same
 from .settings import FineTune
@@ -72,7 +72,7 @@ class FineTuner:
         processes = accelerator.num_processes
         # Under a launcher each process has its own card, whichever the frozen encoder is on.
         self.device = accelerator.device if processes > 1 else network.model.device
-        self.network = copy.deepcopy(network).to(self.device).requires_grad_(True)
+        self.network = network.twin(share_weights=False).to(self.device).requires_grad_(True)
         self.texts, self.labels = [network.clip(text) for text in training[0]], training[1]
         self.lengths = network.token_counts(self.texts)
         bfloat16 = precision == "bfloat16" and self.accelerator.mixed_precision == "no"
@@ -154,6 +154,7 @@ class FineTuner:
                 )
                 self.accelerator.clip_grad_norm_(self.network.parameters(), 1.0)
                 self.optimiser.step()
+                torch.clear_autocast_cache()  # within an outer autocast block, it would keep the old weights
                 bar.update()
         return records
 
@@ -179,6 +180,7 @@ class FineTuner:
         """The held-out log loss at the best temperature, agreed between the processes."""
         self.objective.eval()
         vectors, _ = LoadedEncoder(self.network, None).encode(texts)
-        modes = LogitPosterior(self.pair.location(vectors.to(self.device)).cpu())
-        loss = log_losses(modes.adjusted(fit_temperature([modes], labels)).mean(), labels).mean()
+        modes = [PointLogits(self.pair.guide.head(self.pair.feature_map(vectors.to(self.device))).cpu())]
+        scorer = Scorer(self.pair.spec.likelihood, labels)
+        loss = scorer.log_losses(modes, scorer.temperature(modes)).mean()
         return float(self.accelerator.reduce(loss.float().to(self.device), "mean"))

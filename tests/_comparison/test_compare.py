@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import quick
 import torch
+from scipy import stats
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from torch.nn.modules.module import register_module_forward_hook
 
-from pyro_corrbm import compare
+from pyro_corrbm import Encoder, compare
 
 
 @pytest.fixture
@@ -56,8 +57,55 @@ def test_means_and_standard_errors_equal_a_loop_over_seeds(blobs):
     losses = [log_loss(new_y, forest(seed).fit(X, y).predict_proba(new_X)) for seed in seeds]
     row = compare({"forest": forest()}, X, y, new_X, new_y, seeds=seeds).set_index("metric").loc["nll"]
     assert row["mean"] == pytest.approx(np.mean(losses))
-    assert row["se"] == pytest.approx(np.std(losses, ddof=1) / np.sqrt(3))
-    assert row["se"] > 0
+    truth = np.unique(new_y, return_inverse=True)[1]
+    of_rows = [-np.log(forest(seed).fit(X, y).predict_proba(new_X)[range(80), truth]) for seed in seeds]
+    assert row["se"] == pytest.approx(np.hypot(stats.sem(losses), stats.sem(np.mean(of_rows, 0))), rel=0.1)
+    each = compare({"forest": forest()}, X, y, new_X, new_y, seeds=seeds, per_seed=True).query(
+        "metric == 'nll'"
+    )
+    assert each["seed"].tolist() == seeds
+    np.testing.assert_allclose(each["value"], losses)
+
+
+@pytest.mark.parametrize("noise", [1.5, 0.1])
+def test_seeds_that_agree_still_leave_the_error_of_the_test_rows(blobs, noise):
+    table = compare({"logistic": LogisticRegression()}, *blobs(noise=noise), *blobs(31, seed=1, noise=noise))
+    share, error = table.set_index("metric").loc["accuracy", ["mean", "se"]]
+    assert error == pytest.approx(max(np.sqrt(share * (1 - share) / 124), 1 / 124), rel=0.15)
+
+
+def test_differences_from_a_baseline_are_paired(blobs):
+    (X, y), (new_X, new_y) = blobs(noise=1.5), blobs(50, seed=1, noise=1.5)
+    classifiers = {"weak": LogisticRegression(C=1.2), "strong": LogisticRegression(C=1.0)}
+    table = compare(classifiers, X, y, new_X, new_y, baseline="strong").query("metric == 'nll'")
+    truth = np.unique(new_y, return_inverse=True)[1]
+    weak, strong = (
+        -np.log(c.fit(X, y).predict_proba(new_X)[range(200), truth]) for c in classifiers.values()
+    )
+    np.testing.assert_allclose(table["difference"], [np.mean(weak - strong), 0], atol=1e-4)
+    np.testing.assert_allclose(table["difference_se"], [stats.sem(weak - strong), 0], rtol=0.15)
+    assert table["difference_se"].max() < table["se"].min() / 5
+
+
+@pytest.mark.filterwarnings("ignore:.*truncated")
+def test_a_classifier_of_vectors_gets_the_embeddings(tiny_encoder, corpus):
+    train, test = corpus.few_shot(3), corpus.test
+    classifiers = {"logistic": LogisticRegression(), "svm": LinearSVC()}
+    encoder = Encoder(tiny_encoder, precision="float32")
+    on_texts, on_vectors = (
+        compare(
+            classifiers,
+            read(train["text"]),
+            train["label"],
+            read(test["text"]),
+            test["label"],
+            seeds=1,
+            encoder=encoder,
+        ).query("metric != 'fit_seconds'")
+        for read in (list, encoder.encode)
+    )
+    pd.testing.assert_frame_equal(on_texts, on_vectors, atol=1e-4)
+    assert on_texts.query("classifier == 'svm'")["metric"].tolist() == ["accuracy", "macro_f1"]
 
 
 def test_classifiers_share_a_seeds_rows_and_are_scored_on_others(blobs, spy):
@@ -106,7 +154,8 @@ def test_texts_are_encoded_once(tiny_encoder, corpus):
         (quick.structured(psi=-1), {}, "psi must be"),
         (quick.structured(encoder="some/name"), {}, "For vectors, use encoder=None"),
         (quick.structured(taxonomy={"ant": "insect"}), {}, "missing from the taxonomy"),
-        (LinearSVC(), {}, "'last' has no predict_proba"),
+        (TfidfVectorizer(), {}, "'last' has no fit or no predict"),
+        (LogisticRegression(), {"baseline": "none"}, "baseline must be one of"),
         (LogisticRegression(), {"taxonomy": {"ant": "insect"}}, "missing from the taxonomy"),
         (LogisticRegression(), {"X_test": np.ones((1, 8))}, "both X_test and y_test"),
         (LogisticRegression(), {"X_test": np.ones((1, 8)), "y_test": ["eel"]}, "Unknown labels 'eel'"),

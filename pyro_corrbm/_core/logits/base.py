@@ -1,0 +1,106 @@
+"""What every distribution over logits can do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+# Saved models' predictions depend on this number.
+MEAN_DRAWS = 512
+BLOCK = 2**19  # numbers in one block of draws; small enough for the processor's cache
+
+
+@dataclass(frozen=True)
+class LogitPosterior:
+    """The logits of a batch of texts: a location plus a spread.
+
+    A subclass is a frozen dataclass that defines :meth:`sample`, and lists in ``per_text`` its fields that
+    have a row for each text. Means, intervals and draws then all come from that one method.
+
+    Parameters
+    ----------
+    location : Tensor of shape (n_texts, n_classes)
+        f(x). Calibration and class shares move it, and the draws must move with it.
+    """
+
+    location: Tensor
+
+    per_text: ClassVar[tuple[str, ...]] = ("location",)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.per_text})
+
+    def sample(self, count: int, seed: int) -> Tensor:
+        """Joint draws of all the texts' logits, ``[draw, text, class]``, which the seed decides."""
+        raise NotImplementedError
+
+    def widened(self, factor: float) -> Self:
+        """The same location, with ``factor`` times the spread. Needed only if a guide asks for it."""
+        raise NotImplementedError
+
+    def adjusted(self, temperature: float = 1.0, shift: Tensor | float = 0.0) -> Self:
+        """Move the location and keep the spread, so that calibration cannot narrow the logits."""
+        return replace(self, location=self.location / temperature + shift)
+
+    def mean(self, draws: int = MEAN_DRAWS) -> Tensor:
+        """E softmax(z), ``[text, class]``, in float64."""
+        mean = torch.empty(self.location.shape, dtype=torch.double)
+        for rows, logits in self.fixed_draws(draws):
+            mean[rows] = logits.softmax(-1).mean(1)
+        # Where float32 underflows, keep the classes in order and the log score finite.
+        mean += 1e-40 * self.location.double().softmax(-1)
+        return mean / mean.sum(-1, keepdim=True)
+
+    def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
+        """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects."""
+        for rows in self._blocks(count):
+            texts = range(len(self.location))[rows]
+            yield rows, torch.stack([self[row : row + 1].sample(count, 0)[:, 0] for row in texts])
+
+    def random_draws(self, count: int, seed: int) -> Iterator[Tensor]:
+        """Blocks of joint draws of all texts' logits, ``[draw, text, class]``."""
+        step = self._draws_per_block()
+        for start in range(0, count, step):
+            yield self.sample(min(step, count - start), seed + start)
+
+    def stacked_draws(self, count: int, seed: int) -> Tensor:
+        """All of :meth:`random_draws`, with no second copy in memory."""
+        logits, done = self.location.new_empty(count, *self.location.shape), 0
+        for block in self.random_draws(count, seed):
+            logits[done : done + len(block)] = block
+            done += len(block)
+        return logits
+
+    def chained_draws(self, count: int, seed: int) -> Tensor:
+        """``[chain, draw, text, class]``. Independent draws are one chain."""
+        return self.stacked_draws(count, seed)[None]
+
+    def _blocks(self, draws: int, size: int = BLOCK) -> Iterator[slice]:
+        texts, classes = self.location.shape
+        step = max(1, size // (draws * classes))
+        return (slice(start, start + step) for start in range(0, texts, step))
+
+    def _draws_per_block(self) -> int:
+        return max(1, BLOCK // max(1, self.location.numel()))
+
+
+class PointLogits(LogitPosterior):
+    """Logits with no spread."""
+
+    def sample(self, count: int, seed: int) -> Tensor:
+        return self.location.expand(count, -1, -1)
+
+    def widened(self, factor: float) -> Self:
+        return self
+
+    def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
+        return ((rows, self.location[rows, None]) for rows in self._blocks(1))
+
+
+def weight_draws_per_block(n_features: int, n_classes: int) -> int:
+    """Set by the weights alone, so that a seed gives the same weights whatever the texts."""
+    return max(1, min(8, BLOCK // (n_features * n_classes)))

@@ -1,0 +1,198 @@
+"""What the three classifiers answer once fitted: posteriors, predictions and decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import validate_data
+from torch import Tensor
+
+from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
+from .._data.labels import label_indices
+from .._features.feature_map import mean_of_passes
+from .._posterior import thresholds
+from .._posterior.outside_draws import checked_draws, posterior_from_draws
+from .._posterior.posterior import Posterior
+from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
+from .._training.result import HeldOut
+from .._utils.checks import require_count, require_level
+from .._utils.messages import progress_bar
+from .base import Estimator
+
+_CHUNK = 4096
+
+
+class TextClassifier(Estimator):
+    """Any number of threads may predict with one classifier."""
+
+    def posterior(self, X: Any, *, class_shares: Any = None) -> Posterior:
+        """The posterior over each text's class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+        class_shares : mapping or Series, optional
+            Each label's share expected in use, where that differs from the training rows'. Counts will do.
+
+        Returns
+        -------
+        Posterior
+        """
+        fitted = self._fitted
+        inputs, shift = self._checked(X), share_shift(fitted, class_shares)
+        return posterior_of(fitted, self._encoded(inputs), shift)
+
+    def posterior_from(self, draws: Mapping[str, Any], texts: Any) -> Posterior:
+        """The posterior that draws of ``model_``'s latent give, as from NUTS or an autoguide.
+
+        The draws are taken as they are, with no calibration.
+
+        Parameters
+        ----------
+        draws : mapping of str to Tensor
+            The result of ``MCMC.get_samples()``, with or without chains, or of ``Predictive``. Draws of
+            ``"weights"`` serve any texts. Those of ``"logits"`` or ``"probs"`` must be for these texts.
+        texts : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+
+        Returns
+        -------
+        Posterior
+        """
+        fitted, inputs = self._fitted, self._checked(texts)
+        return posterior_from_draws(fitted, checked_draws(fitted, draws, len(inputs)), self._encoded(inputs))
+
+    def stream(
+        self, X: Iterable[Any], *, chunk_size: int = _CHUNK, class_shares: Any = None
+    ) -> Iterator[Posterior]:
+        """Posteriors for chunks of texts, in memory that does not grow with their number.
+
+        Parameters
+        ----------
+        X : iterable
+            Texts, or vectors with ``encoder=None``.
+        chunk_size : int, default=4096
+            The texts in each posterior.
+        class_shares : mapping or Series, optional
+            As for :meth:`posterior`.
+
+        Yields
+        ------
+        Posterior
+        """
+        require_count("chunk_size", chunk_size)
+        if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
+            return self._in_chunks(X, chunk_size, class_shares)
+        shift, remaining = share_shift(self._fitted, class_shares), iter(X)
+        chunks = iter(lambda: list(islice(remaining, chunk_size)), [])
+        checked = (self._checked(chunk, i * chunk_size) for i, chunk in enumerate(chunks))
+        return self._posteriors(checked, len(X) if isinstance(X, Sized) else None, shift)
+
+    def predict_proba(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
+        """The posterior mean of each text's class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+        class_shares : mapping or Series, optional
+            As for :meth:`posterior`.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_classes)
+            The columns are in the order of ``classes_``.
+        """
+        return np.concatenate([part.mean for part in self._in_chunks(X, _CHUNK, class_shares)])
+
+    def predict(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
+        """Each text's likeliest label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+        class_shares : mapping or Series, optional
+            As for :meth:`posterior`.
+
+        Returns
+        -------
+        ndarray of shape (n_texts,)
+        """
+        parts = self._in_chunks(X, _CHUNK, class_shares)
+        return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
+
+    def features(self, X: Any) -> Tensor:
+        """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""
+        return mean_of_passes(self._encoded(self._checked(X)).features)
+
+    def conformalize(self, X: Any, y: Any) -> Self:
+        """Take sets and thresholds from these rows, which the model must not have trained on."""
+        inputs = self._checked(X)
+        labels = label_indices(as_labels(y, len(inputs)), self.classes_)
+        posterior = posterior_of(self._fitted, self._encoded(inputs))
+        held_out = HeldOut(np.arange(len(labels)), labels, posterior.mean, posterior.novelty)
+        self._fitted_state = replace(self._fitted, conformal=held_out)
+        return self
+
+    def conformal_sets(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
+        """Sets that hold the true label with probability ``level``, bool ``[text, class]``.
+
+        After :meth:`conformalize` that is guaranteed, on average over texts like the calibration rows;
+        with ``per_class``, within each class. Before it, the threshold comes from the fit's out-of-fold
+        predictions, which also chose the options, so it holds only approximately.
+
+        An empty set means that no class is as likely as the true class usually is. It counts as a
+        miss; give that text to a person.
+        """
+        require_level("level", level)
+        return self.posterior(X).conformal_sets(level, per_class=per_class)
+
+    def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
+        """The ``posterior.novelty`` that about this share of ordinary texts exceed."""
+        return thresholds.novelty_threshold(self._fitted.held_out, false_alarm_rate)
+
+    def abstention_threshold(self, error_rate: float = 0.05) -> float:
+        """Answer only texts whose top probability is at least this, to expect at most that error rate."""
+        return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
+
+    def _checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:
+        if self._fitted.encoder is not None:
+            return as_texts(X, first_row)
+        if feature_names(X) or self._fitted.feature_names:
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # the names alone
+        vectors = as_vectors(X, first_row=first_row)
+        if (found := vectors.shape[1]) != (expected := self.n_features_in_):
+            raise ValueError(
+                f"X has {found} features, but {type(self).__name__} is expecting {expected} features as "
+                f"input. The vectors have {found} dimensions, but the training rows have {expected}."
+            )
+        return vectors
+
+    def _encoded(self, inputs: list[str] | Tensor) -> Encoded:
+        encoded = encode(self._fitted, inputs, self.progress)
+        self._report_truncation(encoded.n_truncated, len(inputs))
+        return encoded
+
+    def _in_chunks(self, X: Any, size: int, class_shares: Any) -> Iterator[Posterior]:
+        inputs = self._checked(X)  # all rows, before any is encoded
+        chunks = (inputs[start : start + size] for start in range(0, len(inputs), size))
+        return self._posteriors(chunks, len(inputs), share_shift(self._fitted, class_shares))
+
+    def _posteriors(
+        self, chunks: Iterable[list[str] | Tensor], total: int | None, shift: Tensor | None
+    ) -> Iterator[Posterior]:
+        fitted, done, truncated = self._fitted, 0, 0
+        with progress_bar(self.progress, "Predicting", total) as bar:
+            for chunk in chunks:
+                encoded = encode(fitted, chunk, self.progress, done)
+                done, truncated = done + len(chunk), truncated + encoded.n_truncated
+                bar.update(len(chunk))
+                yield posterior_of(fitted, encoded, shift)
+        self._report_truncation(truncated, done)

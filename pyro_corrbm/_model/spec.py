@@ -1,0 +1,121 @@
+"""A prior, a guide, a likelihood and ψ, before any of them is built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sklearn.base import clone
+
+from .. import guides
+from .._core.parts import Context, Ladder
+from .._utils.checks import is_auto, require_positive
+from .._utils.messages import listing
+from ..guides import Guide, ModeStage
+from ..priors import Prior
+from .likelihoods import Categorical, Likelihood
+
+_VALID_PAIRS = (
+    "Valid pairs: priors Correlated and Independent with guides WeightSpace, Structured, Diagonal and "
+    "LowRank; the Dirichlet prior with the Dirichlet guide; parts of your own with the same latent; and a "
+    "normal prior on the logits with any guide on the weights."
+)
+_LATENTS = ("logits", "probs", "weights")
+
+
+def default_guide(prior: Prior) -> Guide:
+    by_latent = {"probs": guides.Dirichlet, "weights": guides.WeightSpace}
+    return by_latent.get(getattr(prior, "latent", "logits"), guides.Structured)()
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Specifications whose options may still be ``"auto"``."""
+
+    prior: Prior
+    guide: Guide
+    psi: float | str
+    #: The most rounds of L-BFGS. Without a weight penalty, stopping early is all that regularises.
+    rounds: int = 16
+    likelihood: Likelihood = field(default_factory=Categorical)
+
+    @property
+    def on_weights(self) -> bool:
+        return self.guide.latent == "weights"
+
+    @property
+    def sigma0(self) -> float:
+        return float(getattr(self.prior, "sigma0", 1.0))
+
+    @property
+    def weight_scale(self) -> float | None:
+        """The scale of the prior or penalty on the head's weights, if there is one."""
+        scale = self.sigma0 if self.on_weights else self.prior.weight_scale
+        return None if scale is None else float(scale)
+
+    @property
+    def mode_stage(self) -> ModeStage:
+        """The stage by which the search compares the prior's options."""
+        stages = self.guide.training_stages()
+        return next((stage for stage in stages if isinstance(stage, ModeStage)), ModeStage())
+
+    def check(self) -> None:
+        prior, guide = self.prior, self.guide
+        require_positive("psi", self.psi, auto=True)
+        for part in (prior, guide):
+            part.check()
+            if part.latent not in _LATENTS:
+                raise ValueError(f"{type(part).__name__}.latent must be one of {listing(_LATENTS)}.")
+        prior.check_psi(self.psi)
+        if prior.latent != guide.latent and not (self.on_weights and prior.is_normal()):
+            raise ValueError(
+                f"The {type(prior).__name__} prior does not go with the {type(guide).__name__} guide. "
+                f"{_VALID_PAIRS}"
+            )
+        if self.on_weights and not is_auto(prior.weight_scale):
+            raise ValueError(
+                f"With the {type(guide).__name__} guide, sigma0 is the scale of the weights and there is no "
+                "separate penalty. Leave weight_scale as it is, or pass guide=guides.Structured()."
+            )
+
+    def mode_ladders(self, context: Context) -> dict[str, Ladder]:
+        """The ``"auto"`` options that move the head's mode, named as for ``set_params``."""
+        ladders = dict(self.prior.ladders(context))
+        if self.on_weights:
+            ladders.pop("weight_scale", None)
+            if self.prior.latent != "weights":
+                ladders["sigma0"] = self.guide.sigma0_ladder()
+        rounds = {"rounds": Ladder((1, 2, 4, 8, 16), 2)} if self.prior.weight_scale is None else {}
+        return (
+            (self._psi_ladder() if self.mode_stage.keep_spread else {})
+            | rounds
+            | self._auto("prior", ladders)
+        )
+
+    def spread_ladders(self, context: Context) -> dict[str, Ladder]:
+        """The ``"auto"`` options whose effect only a fully trained guide shows."""
+        psi = {} if self.mode_stage.keep_spread else self._psi_ladder()
+        return psi | self._auto("guide", self.guide.ladders(context))
+
+    def resolved(self, choices: Mapping[str, Any]) -> ModelSpec:
+        """A copy with a value for each ladder, and with ψ from the guide's rule if none is among them."""
+        changes = {name: value for name, value in choices.items() if "__" not in name}
+        for role in ("prior", "guide"):
+            prefix = f"{role}__"
+            options = {key.removeprefix(prefix): v for key, v in choices.items() if key.startswith(prefix)}
+            changes[role] = clone(getattr(self, role)).set_params(**options)
+        spec = replace(self, **changes)
+        return replace(spec, psi=spec.guide.auto_psi(spec.sigma0)) if is_auto(spec.psi) else spec  # type: ignore[arg-type]
+
+    def _auto(self, role: str, ladders: Mapping[str, Ladder]) -> dict[str, Ladder]:
+        part = getattr(self, role)
+        return {
+            f"{role}__{name}": ladder
+            for name, ladder in ladders.items()
+            if is_auto(getattr(part, name, None))
+        }
+
+    def _psi_ladder(self) -> dict[str, Ladder]:
+        rule = self.guide.auto_psi(1.0)
+        return {"psi": rule} if is_auto(self.psi) and isinstance(rule, Ladder) else {}

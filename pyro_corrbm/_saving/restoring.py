@@ -1,0 +1,69 @@
+"""A fitted model, back from a folder's manifest and tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch import Tensor
+
+from .._core.parts import Context
+from .._data.inputs import as_labels
+from .._features.encoder import Encoder, LoadedEncoder
+from .._features.feature_map import FeatureMap
+from .._model.pair import ModelGuidePair
+from .._model.spec import ModelSpec
+from .._training.result import Calibration, FittedModel, HeldOut
+from .._utils.randomness import seeded
+from .folder import SCALARS, EncoderRecord, data_file
+
+
+@contextmanager
+def reporting_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"The model in {folder} is damaged: {error} is missing or unknown.") from error
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"The model in {folder} is damaged, or a prior or guide of your own has changed: {error}"
+        ) from error
+
+
+def without_encoder(
+    manifest: dict[str, Any], tensors: dict[str, dict[str, Tensor]], spec: ModelSpec
+) -> FittedModel:
+    classes = as_labels(manifest["classes"], what="classes")
+    context = Context(classes=tuple(classes.tolist()), **tensors["context"])
+    with seeded(0):  # a user's module may draw its starting values
+        pair = ModelGuidePair(spec, context, FeatureMap(context.n_features - 1))
+    pair.load_state_dict(tensors["pair"])
+    return FittedModel(
+        classes=classes,
+        pair=pair.eval(),
+        encoder=None,
+        calibration=Calibration(float(manifest["temperature"]), float(manifest["widening"])),
+        feature_names=manifest.get("feature_names"),
+        history=pd.DataFrame(manifest["history"]),
+        out_of_fold=_held_out(tensors["out_of_fold"]),
+        conformal=_held_out(tensors["conformal"]) if "conformal" in tensors else None,
+        **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
+    )
+
+
+def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
+    settings = replace(settings, revision=record.revision, prompt=record.prompt, max_length=record.max_length)
+    if record.folder is not None:
+        return replace(replace(settings, name=data_file(folder, record.folder))._load(), name=None)
+    try:
+        return replace(settings, name=moved_to or str(record.name))._load()
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
+
+
+def _held_out(tensors: dict[str, Tensor]) -> HeldOut:
+    return HeldOut(**{name: tensor.numpy() for name, tensor in tensors.items()})

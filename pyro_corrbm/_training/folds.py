@@ -1,0 +1,120 @@
+"""Which rows validation trains on, and which it holds out."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import check_cv
+from torch import Tensor
+
+from .._data.inputs import as_groups
+from .._utils.messages import warn
+
+FOLDS = 5
+# By default, further folds are left out once this many rows have been held out.
+ENOUGH_HELD_OUT = 1500
+
+
+class Fold(NamedTuple):
+    training: np.ndarray
+    held_out: np.ndarray
+
+    @classmethod
+    def without(cls, held_out: np.ndarray, rows: int) -> Fold:
+        return cls(np.setdiff1d(np.arange(rows), held_out), held_out)
+
+
+def make_folds(
+    cv: Any, inputs: list[str] | Tensor, labels: np.ndarray, groups: Any, seed: int, piles: int | None = None
+) -> list[Fold]:
+    """The folds that the option ``cv`` asks for; none if no class has two different texts.
+
+    ``piles`` replaces the default number of folds.
+    """
+    texts = first_occurrences(inputs)
+    if groups is not None:
+        groups = as_groups(groups, len(labels))
+    if hasattr(cv, "split") != isinstance(cv, Iterable):  # a string is both
+        return _from_splitter(cv, labels, texts, groups)
+    if cv is not None and not (isinstance(cv, Integral) and int(cv) >= 2):
+        raise ValueError(f"cv must be a number of folds of at least 2, or a splitter; got {cv!r}.")
+    bundles = texts if groups is None else _joined(texts, pd.factorize(groups)[0])
+    # With fewer rows a class than folds, a held-out row's class would be rarer than all its rivals.
+    piles = piles or min(FOLDS, int(_bundles_of_each_class(labels, bundles).max()))
+    hands = deal(labels, int(cv or piles), seed, bundles)
+    if cv is None:
+        hands = hands[: int(np.searchsorted(np.cumsum([len(hand) for hand in hands]), ENOUGH_HELD_OUT)) + 1]
+    folds = [Fold.without(hand, len(labels)) for hand in hands]
+    return folds if groups is None else _usable(folds, labels, texts)
+
+
+def _from_splitter(cv: Any, labels: np.ndarray, texts: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
+    rows = np.arange(len(labels))
+    splits = check_cv(cv).split(rows[:, None], labels, groups)
+    return _usable([Fold(rows[training], rows[held_out]) for training, held_out in splits], labels, texts)
+
+
+def _usable(folds: list[Fold], labels: np.ndarray, texts: np.ndarray) -> list[Fold]:
+    """No fold trains on a copy of a text that it scores, or scores a class that it has not trained on."""
+    usable, unscored = [], 0
+    for training, held_out in folds:
+        training = training[~np.isin(texts[training], texts[held_out])]
+        trained = np.unique(labels[training])
+        scored = held_out[np.isin(labels[held_out], trained) & (len(trained) > 1)]
+        unscored += len(held_out) - len(scored)
+        if len(scored):
+            usable.append(Fold(training, scored))
+    if not usable:
+        raise ValueError(
+            "No fold has both two classes to train on and other texts of those classes to hold out. "
+            "Choose another cv, or other groups."
+        )
+    if unscored:
+        warn(f"Validation leaves out {unscored} held-out rows, since their fold cannot train on their class.")
+    return usable
+
+
+def _joined(texts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the first row that a chain of shared texts and shared groups links it to."""
+    size = len(texts)
+    links = coo_array((np.ones(size), (texts, size + groups)), shape=(2 * size, 2 * size))
+    component = connected_components(links, directed=False)[1][texts]
+    _, first, inverse = np.unique(component, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def deal(labels: np.ndarray, piles: int, seed: int, bundles: np.ndarray | None = None) -> list[np.ndarray]:
+    """Deal the rows into piles, class by class. A class's only bundle is never dealt.
+
+    ``bundles`` gives each row the first of the rows that it must stay with, such as the copies of its text.
+    Apart, a model would be scored on texts that it has trained on.
+    """
+    bundles = np.arange(len(labels)) if bundles is None else bundles
+    only_ones = bundles[_bundles_of_each_class(labels, bundles)[labels] == 1]
+    rng = np.random.default_rng(seed)
+    shuffled = rng.permutation(np.setdiff1d(bundles, only_ones))
+    class_order = rng.permutation(labels.max() + 1)
+    by_class = shuffled[np.argsort(class_order[labels[shuffled]], kind="stable")]
+    hands = (by_class[pile::piles] for pile in range(min(piles, len(by_class))))
+    return [np.flatnonzero(np.isin(bundles, hand)) for hand in hands]
+
+
+def _bundles_of_each_class(labels: np.ndarray, bundles: np.ndarray) -> np.ndarray:
+    return np.bincount(np.unique([labels, bundles], axis=1)[0])
+
+
+def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
+    """Each row's first copy. The encoder strips texts, so white space around one does not make it new."""
+    keys = (
+        (hash(row.tobytes()) for row in inputs.numpy())
+        if isinstance(inputs, Tensor)
+        else map(str.strip, inputs)
+    )
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])

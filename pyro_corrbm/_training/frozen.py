@@ -1,0 +1,34 @@
+"""A fit on a frozen encoder: encode, choose the options, train, and calibrate."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._utils.messages import progress_bar, warn
+from .._utils.randomness import seeded
+from .calibration import Unseen, calibrate
+from .plan import FitPlan
+from .result import FittedModel
+from .search import choose_options
+from .stages import train
+
+
+def fit_frozen(plan: FitPlan) -> FittedModel:
+    encoder = None if plan.encoder is None else plan.encoder._load()
+    with seeded(plan.seed):
+        rows, truncated = plan.encoded(encoder, dropout=plan.dropout_draws > 0)
+        if not plan.folds:
+            warn(
+                "No class has two rows with different texts, so nothing can be validated: the options "
+                "keep their starting values and the probabilities are not calibrated."
+            )
+        with progress_bar(plan.progress, "Validating") as bar:
+            spec = choose_options(plan.spec, rows, plan.folds, bar.update)
+        unseen = []
+        with progress_bar(plan.progress, "Training", len(plan.folds) + 1) as bar:
+            for training, held_out in plan.folds:
+                pair = train(spec, rows.subset(training))[0]
+                unseen.append(Unseen(pair, held_out, pair.feature_map(rows.encodings(held_out))))
+                bar.update()
+            pair, history = train(spec, rows)
+        return plan.result(pair, encoder, history, truncated, *calibrate(replace(plan, spec=spec), unseen))

@@ -1,0 +1,51 @@
+"""What a guide can say about how it is trained and calibrated."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class ModeStage(NamedTuple):
+    """A stage of training that fits the head alone, by L-BFGS on all rows.
+
+    Attributes
+    ----------
+    keep_spread : bool, default=False
+        By default the guide is collapsed to a point, so the stage finds the posterior mode. True keeps
+        the guide's own distribution, which suits a loss that needs no sampling.
+    """
+
+    keep_spread: bool = False
+
+
+class AdamStage(NamedTuple):
+    """A stage of training that fits all parameters of the prior and the guide, by Adam on minibatches.
+
+    It is skipped if the stage before it kept the spread and the head is all there is to learn.
+
+    Attributes
+    ----------
+    steps : int
+        The fewest steps. On many rows there are enough to see each row once for every 20 of these.
+    learning_rate : float
+        The size of the first step. It falls linearly to 0.
+    """
+
+    steps: int
+    learning_rate: float
+
+
+class CalibrationRule(NamedTuple):
+    """What ``calibrate=True`` does to a guide's logits.
+
+    Attributes
+    ----------
+    widening : float, default=1
+        A factor on the spread, for a family that is known to understate it.
+    cautious : bool, default=False
+        Search without a temperature, and keep it at 1 unless the held-out rows reject that. This is for a
+        guide whose width comes from σ0, where a temperature would cover for a wrong σ0.
+    """
+
+    widening: float = 1.0
+    cautious: bool = False
