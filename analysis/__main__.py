@@ -11,6 +11,8 @@ STUDIES = (
     "comparison",
     "decisions",
     "intervals",
+    "reference_intervals",
+    "votes",
     "finetuning",
     "ideas",
     "encoders",
@@ -24,6 +26,6 @@ names = parser.parse_args().studies or STUDIES
 if unknown := sorted(set(names) - set(STUDIES)):
     parser.error(f"no such study: {', '.join(unknown)}")
 
-warnings.filterwarnings("ignore", ".*(were truncated|not known to cover)")
+warnings.filterwarnings("ignore", ".*(were truncated|not known to cover|not to be trusted)")
 for name in names:
     fill_docs(import_module(f".{name}", __package__).tables())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
@@ -18,7 +20,16 @@ ENCODER = Encoder(MINILM, precision="float32", cache=CACHE)
 
 @cache
 def dataset(name: str) -> datasets.Dataset:
-    return getattr(datasets, name)()
+    """The sets without a loader are read from the folder that CORRBM_CSV names; see docs/datasets.md."""
+    if name in SETS:
+        return getattr(datasets, name)()
+    if "CORRBM_CSV" not in os.environ:
+        raise FileNotFoundError(f"Set CORRBM_CSV to the folder that holds {name}/; see docs/datasets.md.")
+    folder = Path(os.environ["CORRBM_CSV"]).expanduser() / name
+    train, test = (pd.read_csv(folder / f"{part}.csv", keep_default_na=False) for part in ("train", "test"))
+    parents = folder / "taxonomy.csv"
+    taxonomy = pd.read_csv(parents, index_col="label")["parent"].to_dict() if parents.exists() else None
+    return datasets.Dataset(name, train, test, taxonomy=taxonomy)
 
 
 def training_rows(name: str, rows: str, seed: int) -> pd.DataFrame:

@@ -20,11 +20,16 @@ LEVELS = (0.5, 0.9, 0.95)
 _NEW_TEXTS = 300
 # The defaults were developed on lower seeds.
 _FIRST_SEED = 1000
+_WORLDS: tuple[tuple[str, float | None, int], ...] = (
+    *(("simulated", 4, rows) for rows in (100, 1000, 10000)),
+    *(("simulated", sigma, 1000) for sigma in (1.5, 15)),
+    *(("arxiv", sigma, 800) for sigma in (8, 20, None)),
+)
 METHODS: dict[str, dict[str, Any]] = {
-    "WeightSpace": {"guide": guides.WeightSpace()},
     "Structured": {"guide": guides.Structured()},
     "Diagonal": {"guide": guides.Diagonal()},
     "LowRank": {"guide": guides.LowRank()},
+    "WeightSpace": {"guide": guides.WeightSpace()},
     "BM": {"prior": priors.Dirichlet()},
 }
 
@@ -107,25 +112,18 @@ def interval_cells(records: list[Record], scope: str) -> Record:
     } | {"90%: within 0.01": estimate(100 * frame[f"near_{scope}_0.9"], 0)}
 
 
-def _rows(method: str, source: str, sigma: float | None, rows: int, draws: int, scope: str) -> Record:
-    records = [interval_coverage(method, source, sigma, rows, _FIRST_SEED + i) for i in range(draws)]
-    truth = f"{source}, " + ("fitted weights" if sigma is None else f"σ = {sigma}")
-    return {"Truth": truth, "Rows": rows, "Guide": method, "Draws": draws, **interval_cells(records, scope)}
+def _cell(method: str, world: tuple[str, float | None, int], scope: str) -> str:
+    draws = 10 if method == "Structured" else 3
+    runs = pd.DataFrame(interval_coverage(method, *world, _FIRST_SEED + i) for i in range(draws))
+    return f"{estimate(100 * runs[f'held_{scope}_0.9'], 0)}, {runs[f'width_{scope}_0.9'].mean():.2f}"
 
 
 def tables() -> Tables:
-    main = [("simulated", 4, 100), ("simulated", 4, 1000), ("simulated", 4, 10000), ("arxiv", 8, 800)]
-    stress = [("simulated", 1.5, 1000), ("simulated", 15, 1000), ("arxiv", 20, 800), ("arxiv", None, 800)]
-    result = {}
-    for scope in ("all", "top"):
-        result[f"intervals-{scope}"] = [
-            _rows(method, *world, 20 if method == "WeightSpace" else 3, scope)
-            for method in METHODS
-            for world in main
-        ]
-    result["intervals-stress"] = [
-        {"Classes": heading, **_rows("WeightSpace", *world, 3, scope)}
-        for scope, heading in (("all", "all"), ("top", "predicted"))
-        for world in stress
-    ]
-    return result
+    rows = []
+    for world in _WORLDS:
+        source, sigma, count = world
+        truth = f"{source}, " + ("fitted weights" if sigma is None else f"σ = {sigma}")
+        by_method = {method: _cell(method, world, "top") for method in METHODS}
+        every_class = {"Structured, all classes": _cell("Structured", world, "all")}
+        rows.append({"Truth": truth, "Rows": count, **by_method, **every_class})
+    return {"intervals-simulated": rows}

@@ -16,7 +16,7 @@ from scipy.signal import fftconvolve
 from scipy.stats import binom
 
 from ._core.credible_sets import credible_sets
-from ._posterior.arviz import variable
+from ._posterior.arviz import has_votes, variable
 from ._utils.checks import require_level
 from .metrics._arguments import probabilities
 
@@ -46,23 +46,31 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
 
     Columns: ``statistic`` ("accuracy" or "count"), ``class``, ``observed``, ``replicated`` (the mean over
     draws), its band ``lower`` to ``upper``, and ``flagged`` if the observed value is outside it.
+
+    With votes, each vote counts as a label, and a row "agreement" is added: the share of votes that are
+    with their text's plurality. Too narrow a posterior replicates too little agreement.
     """
     require_level("band", band)
-    truth, proba, classes = _observed(data)
-    predicted = proba.argmax(1)
+    mean = variable(data, "constant_data", "mean_probs")
+    predicted, classes = mean.values.argmax(1), mean["class"].values
+    name, shares = ("votes", ["accuracy", "agreement"]) if has_votes(data) else ("label", ["accuracy"])
 
     def counts(labels: np.ndarray) -> np.ndarray:
-        return np.append((labels == predicted).sum(), np.bincount(labels, minlength=len(classes)))
+        if labels.ndim == 1:
+            return np.append((labels == predicted).sum(), np.bincount(labels, minlength=len(classes)))
+        return np.r_[labels[np.arange(len(labels)), predicted].sum(), labels.max(1).sum(), labels.sum(0)]
 
-    draws = variable(data, "posterior_predictive", "label").transpose(..., "text").values
-    replicated = np.array([counts(labels) for labels in draws.reshape(-1, len(truth))])
-    observed = counts(truth)
-    lower, upper = _envelope(replicated, band).clip(0, len(truth))
-    unit = np.append(len(truth), np.ones(len(classes)))  # accuracy is a share
+    truth = variable(data, "observed_data", name)
+    draws = variable(data, "posterior_predictive", name).transpose(..., *truth.dims).values
+    replicated = np.array([counts(labels) for labels in draws.reshape(-1, *truth.shape)])
+    observed = counts(truth.values)
+    total = observed[len(shares) :].sum()
+    lower, upper = _envelope(replicated, band).clip(0, total)
+    unit = np.append(np.full(len(shares), total), np.ones(len(classes)))
     return pd.DataFrame(
         {
-            "statistic": ["accuracy"] + ["count"] * len(classes),
-            "class": pd.Series([None, *classes.tolist()], dtype=object),
+            "statistic": shares + ["count"] * len(classes),
+            "class": pd.Series([None] * len(shares) + classes.tolist(), dtype=object),
             "observed": observed / unit,
             "replicated": replicated.mean(0) / unit,
             "lower": lower / unit,

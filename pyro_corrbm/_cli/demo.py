@@ -33,36 +33,30 @@ def demo(
     train, test = corpus.train, corpus.test
     echo(f"Fitting on {len(train)} sentences about {train['label'].nunique()} subjects.\n{_CAUTION}")
 
-    from .. import BeliefClassifier, Encoder, guides
+    from .. import BeliefClassifier, Encoder
     from .._report.evaluation import Evaluation
     from .._report.page import write_report
-    from .._report.wording import score_table
+    from .._report.wording import INTERVALS, score_table
 
-    evaluations = {}
-    for name, guide in {"structured": guides.Structured(), "weight-space": guides.WeightSpace()}.items():
-        classifier = BeliefClassifier(
-            encoder=Encoder(**shared.given(name=encoder)),
-            taxonomy=corpus.taxonomy,
-            descriptions=corpus.descriptions,
-            guide=guide,
-            progress=not quiet,
-        ).fit(train["text"], train["label"])
-        evaluations[name] = Evaluation.of(classifier, test["text"], test["label"], _LEVEL)
-    echo(
-        f"\nMetrics on {len(test)} held-out sentences. The structured guide is the published one;\n"
-        "the weight-space guide gives intervals whose width follows the evidence.\n"
-    )
-    echo(score_table({name: evaluation.scores for name, evaluation in evaluations.items()}))
+    classifier = BeliefClassifier(
+        encoder=Encoder(**shared.given(name=encoder)),
+        taxonomy=corpus.taxonomy,
+        descriptions=corpus.descriptions,
+        progress=not quiet,
+    ).fit(train["text"], train["label"])
+    evaluation = Evaluation.of(classifier, test["text"], test["label"], _LEVEL)
+    echo(f"\nMetrics on {len(test)} held-out sentences:\n\n{score_table({'': evaluation.scores})}")
 
-    echo(f"\nFour of them, from sure to doubtful, with the weight-space guide's {_LEVEL:.0%} intervals:")
-    with_intervals = evaluations["weight-space"]
-    surest_first = (-with_intervals.proba.max(1)).argsort()
-    shown = test.iloc[surest_first[[0, len(test) // 2, 9 * len(test) // 10, -1]]]
-    posterior = with_intervals.classifier.posterior(shown["text"])
-    for position, (text, label) in enumerate(zip(shown["text"], shown["label"], strict=True)):
-        echo(f"\n{textwrap.fill(text, 100)}\n{_ranked_classes(posterior[position], label)}")
+    echo(f"\nFour of them, from sure to doubtful, with {_LEVEL:.0%} intervals:")
+    posterior = classifier.posterior(test["text"])
+    for row in (-posterior.mean.max(1)).argsort()[[0, len(test) // 2, 9 * len(test) // 10, -1]]:
+        text, label = test.iloc[row][["text", "label"]]
+        echo(f"\n{textwrap.fill(text, 100)}\n{_ranked_classes(posterior[row], label)}")
+    now, plenty = posterior.outlook()
+    outlook = f"The model expects to get {now:.0%} of these right, and {plenty:.0%} with plenty of labels."
+    echo(f"\n{textwrap.fill(INTERVALS, 100)}\n\n{outlook}")
 
-    write_report(evaluations["structured"], report, "The demo, with the structured guide", caution=_CAUTION)
+    write_report(evaluation, report, "The demo", caution=_CAUTION)
     echo(f"\nWrote the report to {report}. For your own file, see: corrbm fit --help")
 
 

@@ -21,6 +21,8 @@ def evaluate(
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
     text_column: shared.TextColumn = "text",
     label_column: shared.LabelColumn = "label",
+    weight_column: shared.WeightColumn = None,
+    vote_columns: shared.VoteColumns = None,
     sheet: shared.Sheet = None,
     skip_unknown_labels: Annotated[
         bool, Option("--skip-unknown-labels", help="Leave out rows whose label the model never saw.")
@@ -37,13 +39,21 @@ def evaluate(
     quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
+    from .._data.labels import ancestor_paths
     from .._tables import check_output, read_similarity
     from .._utils.checks import require_level
     from .._utils.messages import listing
     from .reading import class_finder, describe_labels, load_model, read_labelled
 
     require_level("--level", level)
-    table = read_labelled(file, text_column, label_column, sheet)
+    weighted = weight_column is not None or vote_columns is not None
+    if weighted and report is not None:
+        raise ValueError(
+            "The report counts each text once, with one label, so it cannot take weights or votes."
+        )
+    table = read_labelled(
+        file, text_column, label_column, sheet, weight_column, vote_columns
+    ).one_label_a_line()
     matrix = None if similarity is None else read_similarity(similarity)
     check_output(report, [file, similarity], suffixes=(".html", ".htm"))
 
@@ -59,7 +69,11 @@ def evaluate(
     known = table["label"].map(lambda label: find_class(label) in classes)
     skipped, left_out = table["label"][~known], None
     if len(skipped):
+        taxonomy = getattr(classifier, "taxonomy", None)
+        paths = [] if taxonomy is None else ancestor_paths(taxonomy, classes)
         problem = f"{file} has labels that the model never saw: {describe_labels(skipped)}."
+        if set(skipped) & {node for path in paths for node in path}:
+            problem += " A parent as a label can be fitted, but these metrics need each text's class."
         if not (skip_unknown_labels and known.any()):
             advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
             raise ValueError(f"{problem} Its classes are {listing(classes)}.{advice}")
@@ -67,12 +81,15 @@ def evaluate(
         warnings.warn(left_out, stacklevel=2)
 
     table = table[known]
-    evaluation = Evaluation.of(classifier, table["text"], table["label"].map(find_class), level, matrix)
+    labels, weights, texts = table["label"].map(find_class), table["weight"].to_numpy(), table.index.nunique()
+    evaluation = Evaluation.of(
+        classifier, table["text"], labels, level, matrix, weights if weighted else None
+    )
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
-        echo(json.dumps({"texts": len(table), **scores, "skipped_rows": skipped.index.tolist()}))
+        echo(json.dumps({"texts": texts, **scores, "skipped_rows": skipped.index.unique().tolist()}))
     else:
-        echo(f"Metrics on {len(table):,} texts from {file}:\n\n{score_table({'': evaluation.scores})}")
+        echo(f"Metrics on {texts:,} texts from {file}:\n\n{score_table({'': evaluation.scores})}")
     if report is not None:
         from .._report.page import write_report
 

@@ -14,10 +14,10 @@ from . import options as shared
 from .options import given
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from .._estimators.belief import BeliefClassifier
     from ..priors import Prior
+    from .reading import Labelled
+
+Ancestors = dict[str, tuple[str, ...]]
 
 
 class PriorName(StrEnum):
@@ -43,8 +43,13 @@ def fit(
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
     text_column: shared.TextColumn = "text",
     label_column: shared.LabelColumn = "label",
+    weight_column: shared.WeightColumn = None,
+    vote_columns: shared.VoteColumns = None,
     sheet: shared.Sheet = None,
-    taxonomy: Annotated[Path | None, Option(metavar="FILE", help="Columns label and parent.")] = None,
+    taxonomy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Columns label and parent. A parent may then be a row's label."),
+    ] = None,
     descriptions: Annotated[
         Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
     ] = None,
@@ -56,11 +61,11 @@ def fit(
     ] = None,
     calibration_sheet: Annotated[str | None, Option(metavar="NAME", help="That file's sheet.")] = None,
     prior: Annotated[PriorName, Option(help="Dirichlet is belief matching.")] = PriorName.Correlated,
-    guide: Annotated[
-        GuideName | None, Option(help="By default the prior's own. Choose weight-space for intervals.")
-    ] = None,
+    guide: Annotated[GuideName | None, Option(help="By default the prior's own.")] = None,
     sigma0: Annotated[float | None, Option(help="The prior's scale; by default validated.")] = None,
-    psi: Annotated[float | None, Option(help="The entropy's weight; by default the guide's rule.")] = None,
+    psi: Annotated[
+        float | None, Option(help="The entropy's weight; by default the data set the width.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Seeds the folds and the training.")] = 0,
     encoder: shared.EncoderName = None,
     revision: Annotated[str | None, Option(metavar="NAME", help="Its branch, tag or commit.")] = None,
@@ -81,17 +86,20 @@ def fit(
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
     from .._tables import read_descriptions, read_similarity, read_taxonomy
+    from .fit_summary import out_of_fold_scores
     from .reading import read_labelled
 
-    table = read_labelled(file, text_column, label_column, sheet)
+    table = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
     ancestors = None if taxonomy is None else read_taxonomy(taxonomy)
     described = None if descriptions is None else read_descriptions(descriptions)
     matrix = None if similarity is None else read_similarity(similarity)
-    classes = _classes(table, described or {})
+    classes = _classes(table, described or {}, ancestors)
     held_out = None
     if calibration is not None:
-        held_out = read_labelled(calibration, text_column, label_column, calibration_sheet)
-        _check_calibration(calibration, held_out, table, classes)
+        held_out = read_labelled(
+            calibration, text_column, label_column, calibration_sheet, weight_column, vote_columns
+        )
+        _check_calibration(calibration, held_out, table, classes, ancestors or {})
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
     _check_out(out, encoder=encoder, cache=cache, checkpoint=checkpoint)
@@ -121,33 +129,45 @@ def fit(
         finetune=FineTune(**tuning) if finetune or tuning else False,
         random_state=seed,
         progress=speaks and not quiet,
-    ).fit(table["text"], table["label"])
+    ).fit(table.texts, table.y, table.weights)
     if held_out is not None:
-        classifier.conformalize(held_out["text"], held_out["label"])
+        classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
     classifier.set_params(progress=True).save(out)
     if speaks:
-        echo(f"Fitted on {len(table):,} texts of {len(classes):,} classes, and saved in {out}.\n")
-        echo(_out_of_fold_scores(classifier, matrix))
+        echo(f"Fitted on {len(table.texts):,} texts of {len(classes):,} classes, and saved in {out}.\n")
+        echo(out_of_fold_scores(classifier, table, matrix))
 
 
-def _classes(table: pd.DataFrame, descriptions: dict[str, str]) -> list[str]:
+def _classes(table: Labelled, descriptions: dict[str, str], ancestors: Ancestors | None) -> list[str]:
+
+    from .._data.taxonomy import parent_labels
     from .._utils.messages import listing
 
-    if rowless := sorted(set(descriptions) - set(table["label"])):
+    names = sorted({*table.names, *descriptions})
+    classes = sorted(set(names) - set(parent_labels(names, ancestors, None)))
+    if (
+        ancestors is not None
+        and table.y.ndim == 2
+        and (odd := sorted(table.names & set(classes) - set(ancestors)))
+    ):
+        raise ValueError(f"These columns of votes are no class, as the taxonomy lacks them: {listing(odd)}.")
+    if rowless := sorted(set(classes) - table.names):
         message = f"These classes have no rows, so their descriptions alone define them: {listing(rowless)}."
         warnings.warn(message, stacklevel=2)
-    return sorted({*table["label"], *descriptions})
+    return classes
 
 
 def _check_calibration(
-    path: Path, held_out: pd.DataFrame, training: pd.DataFrame, classes: list[str]
+    path: Path, held_out: Labelled, training: Labelled, classes: list[str], ancestors: Ancestors
 ) -> None:
     from .._tables import name_rows
     from .reading import describe_labels
 
-    if len(unknown := held_out["label"][~held_out["label"].isin(classes)]):
+    labels = held_out.one_label_a_line()["label"]
+    known = {node for name in classes for node in (name, *ancestors.get(name, ()))}
+    if len(unknown := labels[~labels.isin(known)]):
         raise ValueError(f"{path} has labels that are not in the training file: {describe_labels(unknown)}.")
-    if len(repeats := held_out.index[held_out["text"].str.strip().isin(training["text"].str.strip())]):
+    if len(repeats := held_out.texts.index[held_out.texts.str.strip().isin(training.texts.str.strip())]):
         warnings.warn(
             f"{path} repeats training texts in {name_rows(repeats)}. Unless new texts repeat them as "
             "often, the conformal sets will be too small.",
@@ -175,20 +195,3 @@ def _prior(name: PriorName, **options: Any) -> Prior:
     if foreign := [option for option in options if option not in prior.get_params()]:
         raise ValueError(f"--{foreign[0]} does not apply to --prior {name}.")
     return prior.set_params(**options)
-
-
-def _out_of_fold_scores(classifier: BeliefClassifier, similarity: pd.DataFrame | None) -> str:
-    from .. import metrics
-    from .._report.wording import score_table
-
-    _, labels, proba = classifier.out_of_fold_
-    if not len(labels):
-        return "No text could be held out, so there are no out-of-fold metrics."
-    scores = metrics.summary(
-        labels, proba, classes=classifier.classes_, taxonomy=classifier.taxonomy, similarity=similarity
-    )
-    return (
-        f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.\n"
-        "They also chose the model's settings, so new texts may score a little worse.\n\n"
-        + score_table({"": scores.to_dict()})
-    )

@@ -20,6 +20,13 @@ LabelledFile = Annotated[Path, Argument(metavar="FILE", help=f"Texts and their l
 
 TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
 LabelColumn = Annotated[str, Option(metavar="NAME", help="The column of labels, in any letter case.")]
+WeightColumn = Annotated[
+    str | None, Option(metavar="NAME", help="A column of weights: 2 counts a row twice, and 0 leaves it out.")
+]
+VoteColumns = Annotated[
+    str | None,
+    Option(metavar="A,B,…", help="In place of labels: a column of counts or shares for each class."),
+]
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="FILE's sheet; by default the first that has the columns.")
 ]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._tables import name_rows, read_table
+from .._tables import find_column, name_rows, read_table, require_filled
 
 if TYPE_CHECKING:
     from .._estimators.text_classifier import TextClassifier
@@ -16,11 +18,57 @@ if TYPE_CHECKING:
 _LABELS_SHOWN = 10
 
 
-def read_labelled(path: Path, text: str, label: str, sheet: str | None) -> pd.DataFrame:
-    table = read_table(path, text=text, label=label, sheet=sheet)
+@dataclass(frozen=True)
+class Labelled:
+    """A file's rows, indexed by their numbers in it."""
+
+    texts: pd.Series
+    y: pd.Series | pd.DataFrame  # labels, or votes with a column a class
+    weights: pd.Series | None
+
+    @property
+    def names(self) -> set[str]:
+        """The labels that count."""
+        if isinstance(self.y, pd.DataFrame):
+            return set(self.y.columns)
+        return set(self.y if self.weights is None else self.y[self.weights > 0])
+
+    def one_label_a_line(self) -> pd.DataFrame:
+        """``text``, ``label`` and ``weight``. A row of votes gives a line for each class that got some."""
+        if isinstance(self.y, pd.DataFrame):
+            lines = self.y.melt(var_name="label", value_name="weight", ignore_index=False).sort_index(
+                kind="stable"
+            )
+        else:
+            lines = pd.DataFrame({"label": self.y, "weight": 1.0})
+        if self.weights is not None:
+            lines["weight"] *= self.weights[lines.index].to_numpy()
+        return lines.assign(text=self.texts[lines.index].to_numpy())[lines["weight"] > 0]
+
+
+def read_labelled(
+    path: Path, text: str, label: str, sheet: str | None, weight: str | None = None, votes: str | None = None
+) -> Labelled:
+    voted = [] if votes is None else next(csv.reader([votes], skipinitialspace=True), [])
+    if votes is not None and len(voted) < 2:
+        raise ValueError(f"--vote-columns needs at least two names, with commas between them; got {votes!r}.")
+    numbers = [*voted, *([] if weight is None else [weight])]
+    table = read_table(path, text=text, label=None if voted else label, sheet=sheet, numbers=numbers)
     if table.empty:
         raise ValueError(f"{path} has a header but no rows.")
-    return table[["text", "label"]]
+    require_filled(path, text=table["text"])
+    columns = [find_column(path, table.columns.tolist(), name) for name in numbers]
+    weights = None if weight is None else table[columns.pop()]
+    if weights is not None and weights.isna().any():
+        raise ValueError(f"{path} has no weight in {name_rows(table.index[weights.isna()])}.")
+    if weights is not None and not weights.any():
+        raise ValueError(f"All weights in {path} are zero, so no row counts.")
+    if not voted:
+        return Labelled(table["text"], table["label"], weights)
+    counts = table[columns].fillna(0)  # people leave a count of 0 empty
+    if len(unvoted := table.index[~counts.any(axis=1)]):
+        raise ValueError(f"{path} has no votes in {name_rows(unvoted)}. Fill in or delete each such row.")
+    return Labelled(table["text"], counts, weights)
 
 
 def load_model(folder: Path, quiet: bool, **encoder_options: Any) -> TextClassifier:

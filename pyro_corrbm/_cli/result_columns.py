@@ -61,9 +61,13 @@ class Results:
         ranked = np.argsort(-posterior.mean, axis=1, kind="stable")
         proba = np.take_along_axis(posterior.mean, ranked, axis=1)
         columns = {"predicted_label": classes[ranked[:, 0]], "probability": proba[:, 0]}
+        bounds = {}
         if posterior.intervals_cover:
-            for name, bound in zip(("lower", "upper"), posterior.interval(self.level), strict=True):
-                columns[f"probability_{name}"] = bound[np.arange(len(ranked)), ranked[:, 0]]
+            top = posterior.to_frame(top=1, level=self.level)
+            bounds = {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
+        # Other guides' bounds come last, so that scripts which count the columns still find theirs.
+        if self.classifier._fitted.pair.spec.on_weights:
+            columns |= bounds
         for rank in range(1, min(self.runners_up + 1, len(classes))):
             columns[f"runner_up_{rank}"] = classes[ranked[:, rank]]
             columns[f"runner_up_{rank}_probability"] = proba[:, rank]
@@ -79,7 +83,7 @@ class Results:
         return pd.DataFrame(
             {
                 name: pd.Series(values, dtype=_NULLABLE.get(values.dtype.kind, values.dtype))
-                for name, values in columns.items()
+                for name, values in (columns | bounds).items()
             }
         ).round(_DECIMALS)
 

@@ -19,7 +19,7 @@ class Context:
     classes : tuple
         The labels, in order.
     counts : Tensor of shape (n_classes,)
-        The training rows in each class.
+        The training texts in each class. With weights or votes, the median text counts as 1.
     energy : Tensor of shape (n_features,)
         Each feature's sum of squares over the training rows.
     centroids : Tensor of shape (n_classes, n_features)

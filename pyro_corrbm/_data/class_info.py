@@ -11,8 +11,10 @@ import numpy as np
 from torch import Tensor
 
 from .._utils.messages import listing, warn
+from .annotations import Annotations
 from .inputs import as_labels, as_vectors
-from .labels import ancestor_paths, by_label, renumbering_advice
+from .labels import Taxonomy, ancestor_paths, by_label, renumbering_advice
+from .taxonomy import membership, parent_labels
 
 # Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
 MAX_CLASSES = 2000
@@ -23,6 +25,24 @@ class ClassInfo:
     classes: np.ndarray
     paths: list[tuple[Hashable, ...]] | None
     descriptions: list[str] | Tensor | None
+    parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
+
+    @classmethod
+    def of_fitted(cls, classes: np.ndarray, taxonomy: Taxonomy | None, labels: np.ndarray) -> ClassInfo:
+        """For further labels of a fitted model's classes."""
+        paths = None if taxonomy is None else ancestor_paths(taxonomy, classes)
+        inner = {node for path in paths or [] for node in path} - set(classes.tolist())
+        return cls(classes, paths, None, tuple(label for label in labels.tolist() if label in inner))
+
+    @property
+    def nodes(self) -> list[Any]:
+        """All that a label may be: the classes, and then the parents."""
+        return [*self.classes.tolist(), *self.parents]
+
+    @property
+    def members(self) -> np.ndarray:
+        """The classes that each parent stands for, bool ``[parent, class]``."""
+        return membership(self.parents, self.paths or [()] * len(self.classes))
 
     @property
     def sources(self) -> list[str]:
@@ -32,11 +52,22 @@ class ClassInfo:
 
 
 def checked_class_info(
-    labels: np.ndarray, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
+    annotations: Annotations, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
 ) -> ClassInfo:
     """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
-    present = np.unique(labels)
-    classes = present if declared is None else np.unique(as_labels(declared, what="classes"))
+    labels = annotations.names
+    listed = None if declared is None else np.unique(as_labels(declared, what="classes"))
+    parents = parent_labels(labels.tolist(), taxonomy, listed)
+    present = labels[[label not in parents for label in labels.tolist()]]
+    classes = present if listed is None else listed
+    annotations.refuse_columns_outside({*classes.tolist(), *parents}, "classes=")
+    if taxonomy is not None:
+        annotations.refuse_columns_outside({*taxonomy.keys(), *parents}, "the taxonomy")
+    if parents and len(present) < 2:
+        raise ValueError(
+            f"The labels {listing(parents)} are parents in the taxonomy, which leaves rows of fewer than two "
+            "classes. Label some texts with the classes themselves."
+        )
     if undeclared := sorted(set(present.tolist()) - set(classes.tolist())):
         raise ValueError(
             f"Labels missing from classes=: {listing(undeclared)}.{renumbering_advice(present, classes)}"
@@ -59,7 +90,8 @@ def checked_class_info(
     if undescribed := [label for label in rowless if label not in given]:
         raise ValueError(f"Classes with no rows need a description: {listing(undescribed)}.")
     described = _sentences(names, given) if dimension is None else _vectors(names, given, dimension)
-    return ClassInfo(classes, None if taxonomy is None else ancestor_paths(taxonomy, names), described)
+    paths = None if taxonomy is None else ancestor_paths(taxonomy, names)
+    return ClassInfo(classes, paths, described, tuple(parents))
 
 
 def _sentences(classes: list[Any], given: dict[Any, Any]) -> list[str] | None:

@@ -95,13 +95,12 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     """A weight of at least 0 for each row; all 1 for None."""
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
+    sample_weight = np.asarray(sample_weight)
     if np.shape(sample_weight) != (rows,):
         raise ValueError(
             f"sample_weight must have shape ({rows},), one a row; got {np.shape(sample_weight)}."
         )
-    weights = pd.to_numeric(pd.Series(np.asarray(sample_weight)), errors="coerce").to_numpy(
-        float, na_value=np.nan
-    )
+    weights = pd.to_numeric(pd.Series(sample_weight), errors="coerce").to_numpy(float, na_value=np.nan)
     refuse_rows("Weights that are missing, infinite or not numbers", ~np.isfinite(weights))
     refuse_rows("Negative weights", weights < 0)
     if not weights.any():

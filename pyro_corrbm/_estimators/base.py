@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
+from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
-from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
-from .._data.labels import label_indices
+from .._data.inputs import as_texts, as_vectors, feature_names
+from .._data.targets import gathered
 from .._features.encoder import Encoder
+from .._model.likelihoods import likelihood_for
 from .._model.spec import ModelSpec
 from .._saving.folder import write_model
 from .._training.finetuning.settings import FineTune
@@ -23,6 +25,7 @@ from .._training.folds import make_folds
 from .._training.frozen import fit_frozen
 from .._training.plan import FitPlan
 from .._training.result import FittedModel
+from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 
@@ -35,9 +38,9 @@ class OutOfFold(NamedTuple):
     Attributes
     ----------
     rows : ndarray of shape (n_held_out,)
-        Positions in the training data. Of many rows, only some are held out.
+        Positions in the training data, one for each text. Of many texts, only some are held out.
     labels : ndarray of shape (n_held_out,)
-        Their labels.
+        Their labels. For a text with several votes, one of them is drawn at random.
     proba : ndarray of shape (n_held_out, n_classes)
         Their probabilities.
     """
@@ -60,8 +63,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def _spec(self) -> ModelSpec:
         raise NotImplementedError
 
-    def _class_info(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
-        return replace(checked_class_info(labels, None, None, None, dimension), descriptions=None)
+    def _class_info(self, annotations: Annotations, dimension: int | None) -> ClassInfo:
+        return replace(checked_class_info(annotations, None, None, None, dimension), descriptions=None)
 
     def _part(self, name: str) -> Any:
         """The object that an option stands for, such as an Encoder for a name; None if there is none."""
@@ -83,15 +86,19 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 setattr(self, name, clone(part))
         return super().set_params(**nested)
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the options left at ``"auto"``, train, and calibrate on held-out rows.
 
         Parameters
         ----------
         X : array-like of shape (n_rows,) or (n_rows, dimension)
             Texts, or vectors with ``encoder=None``.
-        y : array-like of shape (n_rows,)
-            Labels, all strings or all whole numbers.
+        y : array-like of shape (n_rows,), or DataFrame of shape (n_rows, n_classes)
+            Labels, all strings or all whole numbers. An inner node of the taxonomy means "one of its
+            classes". A DataFrame holds counts of votes, or shares as soft labels, with a column a class.
+            The labels of rows with the same text are gathered as that text's votes.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight of 2 counts a row twice, and 0 leaves it out. Only the weights' ratios matter.
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as an author, are held out together. A ``cv`` splitter is given them.
 
@@ -99,18 +106,19 @@ class Estimator(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        plan = self._plan(X, y, groups)
+        plan = self._plan(X, y, sample_weight, groups)
         if (finetune := self._part("finetune")) is None:
             fitted = fit_frozen(plan)
         else:
             from .._training.finetuning.run import fit_fine_tuned  # Accelerate is slow to import
 
             fitted = fit_fine_tuned(plan, finetune)
-        self._fitted_state = replace(fitted, feature_names=None if plan.encoder else feature_names(X))
+        names = None if plan.encoder else feature_names(X)
+        self._fitted_state = replace(fitted, feature_names=names, taxonomy=getattr(self, "taxonomy", None))
         self._report_truncation(self.n_truncated_, len(plan.inputs))
         return self
 
-    def _plan(self, X: Any, y: Any, groups: Any = None) -> FitPlan:
+    def _plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> FitPlan:
         """All the checks of a fit, and none of its slow work."""
         encoder, finetune, spec = self._part("encoder"), self._part("finetune"), self._spec()
         if not isinstance(encoder, Encoder | None):
@@ -123,25 +131,27 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         spec.check()
         inputs = as_vectors(X) if encoder is None else as_texts(X)
-        labels = as_labels(y, len(inputs))
-        class_info = self._class_info(labels, inputs.shape[1] if isinstance(inputs, Tensor) else None)
+        annotations = as_annotations(y, len(inputs), sample_weight)
+        class_info = self._class_info(annotations, inputs.shape[1] if isinstance(inputs, Tensor) else None)
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
-        indices, seed = label_indices(labels, class_info.classes), as_seed(self.random_state)
-        piles = None if finetune is None else finetune._piles(len(indices))
-        folds = make_folds(self.cv, inputs, indices, groups, seed, piles)
+        targets, seed = gathered(annotations, inputs, class_info), as_seed(self.random_state)
+        piles = None if finetune is None else finetune._piles(len(inputs))
+        folds = make_folds(self.cv, targets, groups, seed, piles)
         if finetune is not None and not folds:
             raise ValueError(
-                "Fine-tuning needs rows to hold out, but no class has two rows with different texts."
+                "Fine-tuning needs rows to hold out, but no class has two rows with different texts, or "
+                "there are too few different texts."
             )
         return FitPlan(
-            inputs=inputs,
-            labels=indices,
+            given=inputs,
+            targets=targets,
             class_info=class_info,
-            spec=spec,
+            spec=replace(spec, likelihood=likelihood_for(targets)),
             folds=folds,
             encoder=encoder,
             dropout_draws=0,
             calibrate=self.calibrate,
+            spread_from_data=bool(self.calibrate) and is_auto(spec.psi),
             seed=seed,
             progress=self.progress,
         )

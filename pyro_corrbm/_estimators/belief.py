@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Literal, Self
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from .._core.parts import Part
+from .._data.annotations import Annotations
 from .._data.class_info import ClassInfo, checked_class_info
 from .._features.encoder import DEFAULT_ENCODER
 from .._model.spec import ModelSpec, default_guide
@@ -39,16 +39,16 @@ class BeliefClassifier(TextClassifier):
         By default ``priors.Correlated()``.
     guide : guides.Guide, optional
         By default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
-        ``guides.WeightSpace()`` gives intervals whose width follows the evidence.
     psi : float or "auto", default="auto"
-        The weight of the entropy term; ``"auto"`` is the guide's own rule.
+        The weight of the entropy term; ``"auto"`` is the guide's own rule, and then takes the posterior's
+        width from the data. With a number, the width stays as the loss leaves it.
     calibrate : bool, default=True
-        Fit a temperature to out-of-fold predictions.
+        Fit a temperature to out-of-fold predictions, and the width too if ``psi="auto"``.
     finetune : bool or FineTune, default=False
         Train the encoder too.
     cv : int, splitter or iterable of (train, test) positions, optional
         The folds that choose the options and calibrate. By default there are up to five, stratified, and
-        they stop once 1,500 rows have been held out. Fine-tuning uses the first fold alone.
+        they stop once 1,500 texts have been held out. Fine-tuning uses the first fold alone.
     random_state : int, generator or None, default=0
         Seeds the folds and the training.
     progress : bool, default=True
@@ -121,9 +121,11 @@ class BeliefClassifier(TextClassifier):
                 )
         return ModelSpec(self._part("prior"), self._part("guide"), self.psi)
 
-    def _class_info(self, labels: np.ndarray, dimension: int | None) -> ClassInfo:
-        class_info = checked_class_info(labels, self.classes, self.taxonomy, self.descriptions, dimension)
-        has_rowless = len(class_info.classes) > len(set(labels))
+    def _class_info(self, annotations: Annotations, dimension: int | None) -> ClassInfo:
+        class_info = checked_class_info(
+            annotations, self.classes, self.taxonomy, self.descriptions, dimension
+        )
+        has_rowless = len(class_info.nodes) > len(annotations.names)
         if has_rowless and not getattr(self._part("prior"), "description_weight", 0):
             raise ValueError(
                 "Classes with no rows need a prior with a description_weight, such as the default."
@@ -152,9 +154,9 @@ class BeliefClassifier(TextClassifier):
 
     @property
     def correlation_(self) -> pd.DataFrame | None:
-        """The guide's P, or None for a guide without one."""
-        pair = self._fitted.pair
-        tril = getattr(pair.logit_posterior(torch.ones(1, pair.context.n_features)), "correlation_tril", None)
+        """The posterior's P, or None for a guide without one. With votes, it is learned from them."""
+        logits = self._fitted.logit_posterior(torch.ones(1, self._fitted.pair.context.n_features))
+        tril = getattr(getattr(logits, "spread", logits), "correlation_tril", None)
         return None if tril is None else self._labelled(tril)
 
     def _labelled(self, tril: Tensor) -> pd.DataFrame:
@@ -173,9 +175,8 @@ class BeliefClassifier(TextClassifier):
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])
         if not self.__sklearn_is_fitted__():
             return text
-        rows = int(self._fitted.pair.context.counts.sum())
         return (
-            f"{text}\nfitted on {rows} rows of {len(self.classes_)} classes:\n"
+            f"{text}\nfitted on {self._fitted.n_rows} rows of {len(self.classes_)} classes:\n"
             f"    prior_={_describe(self.prior_)}\n"
             f"    chosen_guide_={_describe(self.chosen_guide_)}\n"
             f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}"

@@ -84,7 +84,7 @@ def load(
         fitted_with: Any = getattr(loaded.encoder, "precision", "auto")
         settings = Encoder(device=device, precision=precision or fitted_with, cache=cache)
         fitted = replace(fitted, encoder=recorded_encoder(folder, record, encoder, settings))
-    loaded._fitted_state = fitted
+    loaded._fitted_state = replace(fitted, taxonomy=getattr(loaded, "taxonomy", None))
     return loaded
 
 

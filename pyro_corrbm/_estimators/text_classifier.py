@@ -12,8 +12,11 @@ import pandas as pd
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
-from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
+from .._data.annotations import Annotations, as_annotations
+from .._data.class_info import ClassInfo
+from .._data.inputs import as_texts, as_vectors, feature_names
 from .._data.labels import label_indices
+from .._data.targets import gathered
 from .._features.feature_map import mean_of_passes
 from .._posterior import thresholds
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
@@ -21,7 +24,7 @@ from .._posterior.posterior import Posterior
 from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
-from .._utils.messages import progress_bar
+from .._utils.messages import listing, progress_bar, warn
 from .base import Estimator
 
 _CHUNK = 4096
@@ -132,13 +135,50 @@ class TextClassifier(Estimator):
         """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""
         return mean_of_passes(self._encoded(self._checked(X)).features)
 
-    def conformalize(self, X: Any, y: Any) -> Self:
-        """Take sets and thresholds from these rows, which the model must not have trained on."""
-        inputs = self._checked(X)
-        labels = label_indices(as_labels(y, len(inputs)), self.classes_)
-        posterior = posterior_of(self._fitted, self._encoded(inputs))
-        held_out = HeldOut(np.arange(len(labels)), labels, posterior.mean, posterior.novelty)
-        self._fitted_state = replace(self._fitted, conformal=held_out)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy: the share of labels or votes that name the predicted class, or a parent of it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+        """
+        annotations = as_annotations(y, len(self._checked(X)), sample_weight)
+        class_info, entries = self._known(annotations), annotations.entries
+        if annotations.columns is None and not class_info.parents:
+            return float(super().score(X, y, sample_weight))
+        predicted = label_indices(self.predict(X), self.classes_)[entries["row"]]
+        stands_for = np.vstack([np.eye(len(self.classes_), dtype=bool), class_info.members])
+        right = stands_for[label_indices(entries["label"], class_info.nodes), predicted]
+        return float(np.average(right, weights=entries["count"] * entries["weight"]))
+
+    def conformalize(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take sets and thresholds from these rows, which the model must not have trained on.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`. Rows with only a parent as their label cannot be used, and are left out.
+
+        Returns
+        -------
+        self
+        """
+        fitted, inputs = self._fitted, self._checked(X)
+        annotations = as_annotations(y, len(inputs), sample_weight)
+        class_info = self._known(annotations)
+        targets = gathered(annotations, inputs, class_info)
+        if class_info.parents:
+            warn(f"Calibration leaves out the rows labelled with the parents {listing(class_info.parents)}.")
+        posterior = posterior_of(fitted, self._encoded(inputs))[targets.first_rows]
+        held_out = HeldOut.of(
+            targets, np.arange(len(targets)), posterior.mean, posterior.novelty, fitted.seed
+        )
+        self._fitted_state = replace(fitted, conformal=held_out)
         return self
 
     def conformal_sets(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
@@ -161,6 +201,14 @@ class TextClassifier(Estimator):
     def abstention_threshold(self, error_rate: float = 0.05) -> float:
         """Answer only texts whose top probability is at least this, to expect at most that error rate."""
         return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
+
+    def _known(self, annotations: Annotations) -> ClassInfo:
+        labels = (
+            np.unique(annotations.entries["label"]) if annotations.columns is None else annotations.columns
+        )
+        class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, labels)
+        annotations.refuse_columns_outside(class_info.nodes, "the model")
+        return class_info
 
     def _checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:
         if self._fitted.encoder is not None:

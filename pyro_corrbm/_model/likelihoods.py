@@ -12,6 +12,9 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from .._core.distributions.tally import Tally
+from .._data.targets import Targets
+
 #: A log-probability, in the site's batch shape, from the guide's distributions by site name.
 Expectation = Callable[[Mapping[str, Any]], Tensor | None]
 
@@ -45,7 +48,15 @@ class Likelihood:
         return -self.log_prob(probabilities.clamp(min=1e-12).log(), labels)
 
     def class_shares(self, labels: Tensor, n_classes: int) -> Tensor:
-        """How much each text counts toward each class, ``[text, class]``, dense or sparse."""
+        """How each text is divided among the classes, ``[text, class]``, dense or sparse."""
+        raise NotImplementedError
+
+    def weights(self, labels: Tensor) -> Tensor:
+        """How much each text counts."""
+        return torch.ones(len(labels))
+
+    def strata(self, labels: Tensor) -> Tensor:
+        """A whole number for each text, by which samples of the texts are stratified."""
         raise NotImplementedError
 
 
@@ -67,3 +78,61 @@ class Categorical(Likelihood):
     def class_shares(self, labels: Tensor, n_classes: int) -> Tensor:
         cells, shape = torch.stack([torch.arange(len(labels)), labels]), (len(labels), n_classes)
         return torch.sparse_coo_tensor(cells, torch.ones(len(labels)), shape, check_invariants=False)
+
+    def strata(self, labels: Tensor) -> Tensor:
+        return labels
+
+
+class Votes(Likelihood):
+    """Σ_k m_k log π_k, for a mass m ``[text, class]``: counts of votes, soft labels or weighted labels.
+
+    Class indices are taken too, each as a single vote.
+    """
+
+    def distribution(self, logits: Tensor, labels: Tensor | None) -> TorchDistribution:
+        if labels is None or labels.dim() == 1:
+            return dist.Categorical(logits=logits)
+        return Tally(self._of_nodes(logits.log_softmax(-1)))
+
+    def dirichlet_log_prob(self, concentration: Tensor, labels: Tensor) -> Tensor:
+        if labels.dim() == 1:
+            return Categorical().dirichlet_log_prob(concentration, labels)
+        # The sum of some classes' probabilities has the sum of their concentrations.
+        of_nodes = self._of_nodes(concentration.log()).exp()
+        return (labels * (of_nodes.digamma() - concentration.sum(-1, keepdim=True).digamma())).sum(-1)
+
+    def class_shares(self, labels: Tensor, n_classes: int) -> Tensor:
+        return labels / labels.sum(1, keepdim=True)
+
+    def weights(self, labels: Tensor) -> Tensor:
+        return labels.sum(1)
+
+    def strata(self, labels: Tensor) -> Tensor:
+        return labels.argmax(1)
+
+    def _of_nodes(self, log_values: Tensor) -> Tensor:
+        return log_values
+
+
+class ParentLabels(Votes):
+    """Votes with further columns, for labels that mean "one of these classes".
+
+    ``members`` is bool ``[parent, class]``. A parent's probability is the sum of its classes'.
+    """
+
+    def __init__(self, members: Tensor) -> None:
+        self.members = members
+
+    def class_shares(self, labels: Tensor, n_classes: int) -> Tensor:
+        shares = super().class_shares(labels, n_classes)
+        return shares[:, :n_classes] + shares[:, n_classes:] @ (self.members / self.members.sum(1, True))
+
+    def _of_nodes(self, log_values: Tensor) -> Tensor:
+        parents = [log_values[..., members].logsumexp(-1, keepdim=True) for members in self.members]
+        return torch.cat([log_values, *parents], -1)
+
+
+def likelihood_for(targets: Targets) -> Likelihood:
+    if len(targets.parents):
+        return ParentLabels(torch.tensor(targets.parents))
+    return Categorical() if targets.is_plain else Votes()

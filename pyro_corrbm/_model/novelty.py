@@ -15,7 +15,7 @@ class Novelty(nn.Module):
     """The distance to the nearest class mean, less a share of the largest logit.
 
     The distance is Mahalanobis', with a shrunken covariance pooled within classes. Both parts are
-    measured against the class means, so that scores from different folds are comparable.
+    measured against the class means, so that they can be added.
     """
 
     whitening: Tensor
@@ -42,8 +42,14 @@ class Novelty(nn.Module):
         self.typical_logit = _largest(seen @ weights).mean().clamp(min=1e-6)
 
     @torch.no_grad()
-    def forward(self, features: Tensor, weights: Tensor) -> Tensor:
+    def forward(self, features: Tensor, weights: Tensor, units: Novelty | None = None) -> Tensor:
+        """A fold's scores set the final model's threshold, so it gives its distances in those ``units``.
+
+        Its own unit, the distance between class means, is longer by the noise of fewer rows.
+        """
         distance = torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
+        if units is not None:
+            distance *= units.whitening.norm() / self.whitening.norm()
         # Capped, since a linear head's logits keep growing far from the data.
         return distance - _LOGIT_WEIGHT * (_largest(features @ weights) / self.typical_logit).clamp(max=1.5)
 

@@ -46,15 +46,20 @@ class ModelGuidePair(nn.Module):
             self.model = TextModel(
                 prior.latent, prior.build(context), spec.likelihood, weight_prior, head, context.counts
             )
-        width = guide.starting_width(spec.sigma0, self.psi)
-        family = guide.build(GuideContext(**vars(context), correlation_tril=self.prior_tril, width=width))
-        self.guide = GuideProgram(guide.latent, head, family)
+        self.guide = GuideProgram(guide.latent, head, guide.build(self._guide_context()))
+
+    def _guide_context(self) -> GuideContext:
+        width = self.spec.guide.starting_width(self.spec.sigma0, self.psi)
+        return GuideContext(**vars(self.context), correlation_tril=self.prior_tril, width=width)
+
+    def new_disagreement(self) -> nn.Module | None:
+        return self.spec.guide.disagreement(self._guide_context())
 
     def fit_novelty(self, features: Tensor, shares: Tensor) -> None:
         self.novelty.fit(features, shares, self.guide.head.weights)
 
-    def novelty_of(self, features: Tensor) -> Tensor:
-        return self.novelty(features, self.guide.head.weights)
+    def novelty_of(self, features: Tensor, units: Novelty | None = None) -> Tensor:
+        return self.novelty(features, self.guide.head.weights, units)
 
     @torch.no_grad()
     def logit_posterior(self, features: Tensor) -> LogitPosterior:

@@ -14,13 +14,15 @@ import xarray as xr
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
+from .._data.annotations import is_vote_table, whole_votes
 from .._data.labels import label_indices
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, as_seed, seeded
-from .replicates import draw_labels
+from .replicates import draw_labels, draw_votes
 
 MAX_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 16  # logits and probabilities, of posterior and prior, in float32
+_DIMS = ("chain", "draw", "text", "class")
 _LABEL_ATTRS = {"description": "position in the class coordinate"}
 
 
@@ -41,7 +43,8 @@ class Export:
         """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
         require_count("draws", draws)
         _refuse_if_too_large(int(draws) * (getattr(self.logits, "chains", None) or 1), *mean.shape)
-        truth = None if labels is None else label_indices(labels, self.classes)
+        votes = whole_votes(labels, self.classes, len(mean)) if is_vote_table(labels) else None
+        truth = None if labels is None or votes is not None else label_indices(labels, self.classes)
         if truth is not None and len(truth) != len(mean):
             raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(mean)} texts.")
 
@@ -68,6 +71,12 @@ class Export:
         }
         if truth is not None:
             groups["observed_data"] = xr.Dataset({"label": ("text", truth, _LABEL_ATTRS)}, by_text)
+        if votes is not None:
+            groups["observed_data"] = xr.Dataset({"votes": (("text", "class"), votes)}, coords)
+            again = np.array(
+                [[draw_votes(p, votes.sum(1), rng) for p in chain] for chain in posterior["probs"].values]
+            )
+            groups["posterior_predictive"] = xr.Dataset({"votes": (_DIMS, again)}, _by_draw(again) | coords)
         if is_arviz_1():
             return xr.DataTree.from_dict(groups)
         import arviz
@@ -81,18 +90,25 @@ def storable(text: str) -> str:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
+def has_votes(data: Any) -> bool:
+    return "votes" in getattr(data, "observed_data", ())
+
+
 def variable(data: Any, group: str, name: str) -> xr.DataArray:
     """One variable of an export, from either version of ArviZ."""
     if not (hasattr(data, "posterior") and hasattr(data, "constant_data")):
         raise TypeError(f"Expected the result of posterior.to_arviz(labels); got {type(data).__name__}.")
+    if name == "label" and has_votes(data):
+        raise ValueError(
+            "This needs one label a text, but the data has votes. Use diagnostics.predictive_check."
+        )
     if group not in data or name not in data[group]:
         raise ValueError(f"The data has no {group}.{name}. Export it with posterior.to_arviz(labels).")
     return data[group][name]
 
 
 def _draws_group(logits: Tensor, coords: dict[str, Any]) -> xr.Dataset:
-    dims = ("chain", "draw", "text", "class")
-    values = {"logits": (dims, logits.float().numpy()), "probs": (dims, logits.float().softmax(-1).numpy())}
+    values = {"logits": (_DIMS, logits.float().numpy()), "probs": (_DIMS, logits.float().softmax(-1).numpy())}
     return xr.Dataset(values, _by_draw(logits) | coords)
 
 

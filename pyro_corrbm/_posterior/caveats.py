@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from .._data.targets import FEWEST_TEXTS
 from .._training.result import FittedModel
 from .._utils.messages import warn
+
+_ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
 
 
 @dataclass(frozen=True)
@@ -21,20 +25,45 @@ class Caveat:
             warn(self.message)
 
 
-def caveat_of(fitted: FittedModel) -> Caveat:
-    pair = fitted.pair
-    if not pair.spec.guide.intervals_cover:
-        cause = "This classifier's spread has not been shown to follow the evidence"
-    elif pair.psi != 1:
-        cause = f"psi={pair.psi:.3g} scales the spread that the evidence gives at psi=1"
-    elif fitted.calibration.widening != pair.spec.guide.calibration_rule().widening:
-        cause = "calibrate=False leaves the guide's spread too narrow"
-    elif fitted.encoder is not None and fitted.encoder.name is None:
-        cause = "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
-    else:
-        return Caveat(None)
-    return Caveat(
-        f"{cause}, so these intervals are not known to cover. For intervals that do, use "
-        "BeliefClassifier(guide=guides.WeightSpace()) with a frozen encoder.",
-        fitted.caveats_given,
+class Caveats(NamedTuple):
+    intervals: Caveat
+    outlook: Caveat
+    counts: Caveat
+    sets: Caveat = Caveat(None)
+
+
+def caveats_of(fitted: FittedModel) -> Caveats:
+    def caveat(cause: str | None, effect: str) -> Caveat:
+        return Caveat(cause and f"{cause}, so {effect}", fitted.caveats_given)
+
+    cause, from_votes = _why_unproven(fitted), fitted.spread.disagreement is not None
+    shared = fitted.pair.spec.on_weights and not from_votes
+    return Caveats(
+        intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
+        outlook=caveat(cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}"),
+        counts=caveat(
+            cause if shared else "Each text is drawn apart, without the error that all texts share",
+            "these counts' intervals are not known to cover. For that error, use "
+            "BeliefClassifier(guide=guides.WeightSpace()) with a frozen encoder and one label a text.",
+        ),
     )
+
+
+def _why_unproven(fitted: FittedModel) -> str | None:
+    pair, guide = fitted.pair, fitted.pair.spec.guide
+    if not guide.intervals_cover:
+        return "This classifier's spread has not been shown to follow the evidence"
+    if fitted.encoder is not None and fitted.encoder.name is None:
+        return "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
+    if (rule := guide.calibration_rule()).width_from_data:
+        if len(fitted.out_of_fold.rows) < FEWEST_TEXTS:
+            return "Too few texts could be held out to measure the width"
+        if fitted.spread.width is None:
+            return (
+                "The width is a setting, as with a given psi, calibrate=False or an earlier release's model"
+            )
+    elif pair.psi != 1:
+        return f"psi={pair.psi:.3g} scales the spread that the evidence gives at psi=1"
+    if fitted.calibration.widening != rule.widening:
+        return "calibrate=False leaves the guide's spread too narrow"
+    return None

@@ -13,7 +13,7 @@ from .._core.logits.sampled import as_logits
 from .._features.feature_map import mean_of_passes
 from .._training.result import FittedModel
 from .._utils.messages import listing
-from .caveats import Caveat
+from .caveats import Caveat, Caveats
 from .posterior import Posterior
 from .prediction import Encoded, assembled
 
@@ -66,4 +66,5 @@ def posterior_from_draws(fitted: FittedModel, draws: SiteDraws, encoded: Encoded
         logits: StoredDraws = StoredWeights.of(draws.values, mean_of_passes(encoded.features), draws.chains)
     else:
         logits = StoredLogits.of(draws.values, draws.chains)
-    return assembled(fitted, encoded, logits, Caveat(_INTERVALS), sets_caveat=Caveat(_SETS))
+    unproven = Caveat(_INTERVALS)
+    return assembled(fitted, encoded, logits, Caveats(unproven, unproven, unproven, Caveat(_SETS)))

@@ -13,12 +13,14 @@ from torch import Tensor
 
 from .._core.credible_sets import credible_sets
 from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._data.labels import Taxonomy
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
 from . import thresholds
-from .caveats import Caveat
+from .caveats import Caveats
 from .replicates import draw_labels
+from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
 
@@ -28,8 +30,10 @@ class Origin(NamedTuple):
 
     prior_logits: Callable[[Tensor, int], Tensor]
     held_out: HeldOut
-    intervals_caveat: Caveat
-    sets_caveat: Caveat
+    caveats: Caveats
+    taxonomy: Taxonomy | None
+    #: Where the spread is from votes: the narrower one that labels of other texts could remove.
+    learnable: Callable[[Tensor], LogitPosterior] | None
 
 
 class Posterior:
@@ -94,8 +98,8 @@ class Posterior:
 
     @property
     def intervals_cover(self) -> bool:
-        """Whether simulation has shown that intervals of this kind hold π(x) as often as they claim."""
-        return self._origin.intervals_caveat.message is None
+        """Whether intervals of this kind have been shown to hold π(x) as often as they claim."""
+        return self._origin.caveats.intervals.message is None
 
     def sample(self, draws: int = 1000, random_state: RandomState = None) -> np.ndarray:
         """Draws of π, ``[draw, text, class]`` in float32.
@@ -111,20 +115,12 @@ class Posterior:
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Marginal, equal-tailed intervals for π(x): ``(lower, upper)``, each ``[text, class]``.
 
-        Only ``guides.WeightSpace`` on a frozen encoder gives intervals that hold the true π(x) about
-        as often as they claim: as far as a linear head can express it, and with bounds near 0 or 1
-        good to about 0.01. The width of the amortised guides is set by σ0√ψ, belief matching's by λ,
-        and dropout's by its rate. Theirs show the model's own spread, not the evidence, and the first
-        call warns of that.
+        π(x) is what a model with plenty of labels would say, or with votes, what all voters would. So an
+        interval from near 0 to near 1 means that more labels would settle the text. Read a bound near 0 or
+        1 as good to about 0.01. Where the width does not come from the data, the first call warns.
         """
-        require_level("level", level)
-        self._origin.intervals_caveat.warn()
-        bounds = np.empty((2, len(self), len(self.classes)))
-        for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
-            draws = np.sort(logits.softmax(-1).transpose(1, 2).contiguous().numpy())
-            tail = int((1 - level) / 2 * draws.shape[-1])
-            bounds[:, rows] = draws[..., tail], draws[..., -1 - tail]
-        return bounds[0], bounds[1]
+        lower, upper = self._bounds(level)
+        return lower, upper
 
     def credible_sets(self, level: float = 0.95) -> np.ndarray:
         """The fewest classes whose mean reaches ``level``, bool ``[text, class]``. No guarantee."""
@@ -134,11 +130,14 @@ class Posterior:
         """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
         # The guarantee needs these texts to be scored just as the calibration rows were.
         proba = self.mean if self._shift is None else self._unshifted.mean().numpy()
-        self._origin.sets_caveat.warn()
+        self._origin.caveats.sets.warn()
         return thresholds.conformal_sets(self._origin.held_out, proba, self.classes, level, per_class)
 
     def uncertainty(self) -> pd.DataFrame:
-        """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference."""
+        """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference.
+
+        More labels would remove the epistemic part. The aleatoric part is the text's own ambiguity.
+        """
         total = torch.special.entr(torch.from_numpy(self.mean)).sum(-1).numpy()
         epistemic = np.empty(len(self))
         for rows, logits in self._logits.fixed_draws(MEAN_DRAWS):
@@ -148,6 +147,51 @@ class Posterior:
             epistemic[rows] = gap.numpy()
         epistemic = epistemic.clip(0, total)
         return pd.DataFrame({"total": total, "aleatoric": total - epistemic, "epistemic": epistemic})
+
+    def outlook(self) -> pd.Series:
+        """The accuracy to expect on these texts ``now``, and with ``plenty`` of labels.
+
+        Both come from the posterior alone: they are the means over the texts of max E π and of E max π.
+        If they are close, more labelling is not worth it. Pass texts that the model has not trained on.
+
+        Returns
+        -------
+        Series
+            The two accuracies, from 0 to 1.
+        """
+        self._origin.caveats.outlook.warn()
+        logits, gains = self._logits, np.empty(len(self))
+        if self._origin.learnable is not None:
+            logits = self._origin.learnable(self._features)
+            logits = logits if self._shift is None else logits.adjusted(shift=self._shift)
+        for rows, draws in logits.fixed_draws(MEAN_DRAWS):
+            proba = draws.softmax(-1)
+            gains[rows] = (proba.amax(-1).mean(1) - proba.mean(1).amax(-1)).numpy()
+        now = self.mean.max(1).mean()
+        return pd.Series({"now": now, "plenty": min(1.0, now + max(0.0, gains.mean()))}, name="accuracy")
+
+    def roll_up(self, level: float = 0.9, *, taxonomy: Taxonomy | None = None) -> pd.DataFrame:
+        """Each text's deepest node of the taxonomy whose probability reaches ``level``.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The least probability of an answer.
+        taxonomy : mapping or Series, optional
+            In place of the classifier's own; the baselines have none.
+
+        Returns
+        -------
+        DataFrame
+            One row a text, with the node's ``label``, ``probability`` and ``depth``, and ``is_class``. The
+            top nodes have depth 1. Where none of them reaches the level, the label is None and the depth 0.
+        """
+        require_level("level", level)
+        if (taxonomy := self._origin.taxonomy if taxonomy is None else taxonomy) is None:
+            raise ValueError("roll_up needs a taxonomy, and the classifier has none. Pass taxonomy=.")
+        return self._identify(np.arange(len(self))).join(
+            deepest_nodes(self.mean, self.classes, taxonomy, level)
+        )
 
     def class_counts(
         self, level: float = 0.9, draws: int = 1000, random_state: RandomState = 0
@@ -159,7 +203,7 @@ class Posterior:
         """
         require_level("level", level)
         require_count("draws", draws)
-        self._origin.intervals_caveat.warn()
+        self._origin.caveats.counts.warn()
         rng = np.random.default_rng(as_seed(random_state))
         counts = [
             np.bincount(labels, minlength=len(self.classes))
@@ -189,7 +233,7 @@ class Posterior:
             rank=ranks + 1, label=self.classes[at[1]], probability=self.mean[at]
         )
         if level is not None:
-            frame["lower"], frame["upper"] = (bound[at] for bound in self.interval(level))
+            frame["lower"], frame["upper"] = self._bounds(level, ranked).reshape(2, -1)
         return frame
 
     def label_next(self, count: int | None = None) -> pd.DataFrame:
@@ -209,8 +253,8 @@ class Posterior:
 
         Parameters
         ----------
-        labels : array-like of shape (n_texts,), optional
-            The texts' true labels.
+        labels : array-like of shape (n_texts,) or DataFrame of shape (n_texts, n_classes), optional
+            The texts' true labels, or their counts of votes. Each replicate then has as many votes.
         draws : int, default=200
             How many draws to export. Those given to ``posterior_from`` keep their chains and their
             order, and each chain is thinned if it is longer than this.
@@ -226,6 +270,20 @@ class Posterior:
         draw_prior = partial(self._origin.prior_logits, self._features)
         export = Export(self.classes, self.texts, self._logits, draw_prior, self.intervals_cover)
         return export.to_arviz(self.mean, labels, draws, random_state)
+
+    def _bounds(self, level: float, columns: np.ndarray | None = None) -> np.ndarray:
+        """Both bounds for all classes, or for each text's own ``columns``, as sorting is the slow part."""
+        require_level("level", level)
+        self._origin.caveats.intervals.warn()
+        bounds = np.empty((2, len(self), len(self.classes) if columns is None else columns.shape[1]))
+        for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
+            proba = logits.softmax(-1)
+            if columns is not None:
+                proba = proba.take_along_dim(torch.tensor(columns[rows, None]), -1)
+            draws = np.sort(proba.transpose(1, 2).contiguous().numpy())
+            tail = int((1 - level) / 2 * draws.shape[-1])
+            bounds[:, rows] = draws[..., tail], draws[..., -1 - tail]
+        return bounds
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})

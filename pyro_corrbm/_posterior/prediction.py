@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +19,7 @@ from .._features.feature_map import mean_of_passes
 from .._training.result import FittedModel
 from .._utils.messages import listing
 from .._utils.randomness import seeded
-from .caveats import Caveat, caveat_of
+from .caveats import Caveats, caveats_of
 from .posterior import Origin, Posterior
 
 
@@ -42,19 +45,21 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
 
 
 def posterior_of(fitted: FittedModel, encoded: Encoded, shift: Tensor | None = None) -> Posterior:
-    logits = fitted.calibration.applied(fitted.pair.logit_posterior(encoded.features))
-    return assembled(fitted, encoded, logits, caveat_of(fitted), shift)
+    logits, learnable = fitted.logit_posterior(encoded.features), None
+    if fitted.spread.disagreement is not None:
+        learnable = partial(fitted.logit_posterior, spread=replace(fitted.spread, disagreement=None))
+    return assembled(fitted, encoded, logits, caveats_of(fitted), shift, learnable)
 
 
 def assembled(
     fitted: FittedModel,
     encoded: Encoded,
     logits: LogitPosterior,
-    caveat: Caveat,
+    caveats: Caveats,
     shift: Tensor | None = None,
-    sets_caveat: Caveat | None = None,
+    learnable: Callable[[Tensor], LogitPosterior] | None = None,
 ) -> Posterior:
-    origin = Origin(fitted.pair.model.prior_logits, fitted.held_out, caveat, sets_caveat or Caveat(None))
+    origin = Origin(fitted.pair.model.prior_logits, fitted.held_out, caveats, fitted.taxonomy, learnable)
     return Posterior(
         fitted.classes,
         encoded.texts,

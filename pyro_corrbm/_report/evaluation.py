@@ -30,6 +30,7 @@ class Evaluation:
         labels: pd.Series,
         level: float,
         similarity: pd.DataFrame | None = None,
+        weights: np.ndarray | None = None,
     ) -> Evaluation:
         """Scores as in ``metrics.summary``, and those of the conformal sets at ``level``."""
         classes, taxonomy = classifier.classes_, getattr(classifier, "taxonomy", None)
@@ -39,11 +40,13 @@ class Evaluation:
         parts = [(part.mean, part.conformal_sets(level)) for part in classifier.stream(texts)]
         proba, sets = map(np.concatenate, zip(*parts, strict=True))
         covered = sets[np.arange(len(truth)), truth]
-        summary = metrics.summary(labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity)
+        summary = metrics.summary(
+            labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity, sample_weight=weights
+        )
         scores = {
             **summary.to_dict(),
             "conformal_level": level,
-            "conformal_coverage": float(covered.mean()),
-            "conformal_width": float(sets.sum(1).mean()),
+            "conformal_coverage": float(np.average(covered, weights=weights)),
+            "conformal_width": float(np.average(sets.sum(1), weights=weights)),
         }
         return cls(classifier, texts, truth, proba, covered, scores)

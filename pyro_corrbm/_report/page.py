@@ -20,7 +20,7 @@ from ..diagnostics import _coverage_table
 from ..plots._coverage import CURVE_LEVELS, coverage_figure
 from . import tables
 from .evaluation import Evaluation
-from .wording import number, score_rows
+from .wording import INTERVALS, VOTE_INTERVALS, number, score_rows
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -31,6 +31,10 @@ def write_report(evaluation: Evaluation, path: Path, title: str, caution: str | 
     right = int((proba.argmax(1) == truth).sum())
     coverage = _coverage_table(truth, proba, CURVE_LEVELS)
     pairs = tables.correlated_pairs(evaluation)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* texts were truncated")  # the evaluation has said so
+        doubtful = tables.with_intervals(evaluation, tables.doubtful_texts(evaluation))
+        outlook = tables.outlook(evaluation)
 
     environment = Environment(
         loader=PackageLoader(__package__, "."),
@@ -60,7 +64,9 @@ def write_report(evaluation: Evaluation, path: Path, title: str, caution: str | 
         pairs=pairs.to_dict("records"),
         classes=tables.per_class(evaluation).to_dict("records"),
         mistakes=tables.confident_mistakes(evaluation).to_dict("records"),
-        doubtful=tables.doubtful_texts(evaluation).to_dict("records"),
+        doubtful=doubtful.to_dict("records"),
+        intervals=INTERVALS if classifier._fitted.spread.disagreement is None else VOTE_INTERVALS,
+        outlook=outlook,
     )
     with replacing(path.expanduser()) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")

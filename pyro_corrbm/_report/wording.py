@@ -28,6 +28,16 @@ METRICS = {
     "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
 }
 
+INTERVALS = (
+    "An interval says where the probability could end up with plenty of labels. If it runs from near 0 to "
+    "near 1, more labels would probably settle the text one way or the other. If it is narrow and in the "
+    "middle, the text is ambiguous in itself, and more labels will not help."
+)
+VOTE_INTERVALS = (
+    "An interval says what share of many voters could choose the class. If it is wide, the model cannot tell "
+    "how they would divide. If it is narrow and in the middle, it expects them to disagree."
+)
+
 
 def number(value: float, spec: str) -> str:
     return "n/a" if math.isnan(value) else format(value, spec)

@@ -78,6 +78,8 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
             **vars(fitted.calibration),
+            "n_rows": fitted.n_rows,
+            "likelihood": type(spec.likelihood).__name__,
             "feature_names": fitted.feature_names,
             "recipe": {name: to_json(getattr(spec, name)) for name in ("prior", "guide", "psi", "rounds")},
             "options": {name: to_json(value) for name, value in options.items()},
@@ -95,11 +97,15 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
 
 
 def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
+    spread = fitted.spread
     groups = {
         "pair": fitted.pair.state_dict(),
         "context": {
             name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
         },
+        "likelihood": vars(fitted.pair.spec.likelihood),
+        "spread": {"width": spread.width},
+        "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
         "out_of_fold": vars(fitted.out_of_fold),
         "conformal": vars(fitted.conformal) if fitted.conformal else {},
     }
@@ -108,6 +114,7 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
             f"{group}/{name}": torch.asarray(value, copy=True).contiguous()
             for group, values in groups.items()
             for name, value in values.items()
+            if value is not None
         }
     )
     name = f"tensors-{_digest(data)}.safetensors"

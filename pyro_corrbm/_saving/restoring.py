@@ -15,11 +15,14 @@ from .._core.parts import Context
 from .._data.inputs import as_labels
 from .._features.encoder import Encoder, LoadedEncoder
 from .._features.feature_map import FeatureMap
+from .._model.likelihoods import Categorical, ParentLabels, Votes
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
-from .._training.result import Calibration, FittedModel, HeldOut
+from .._training.result import Calibration, FittedModel, HeldOut, Spread
 from .._utils.randomness import seeded
 from .folder import SCALARS, EncoderRecord, data_file
+
+_LIKELIHOODS = {cls.__name__: cls for cls in (Categorical, Votes, ParentLabels)}
 
 
 @contextmanager
@@ -39,14 +42,23 @@ def without_encoder(
 ) -> FittedModel:
     classes = as_labels(manifest["classes"], what="classes")
     context = Context(classes=tuple(classes.tolist()), **tensors["context"])
+    # Format 1 has only labels of one class each, and no spread but the guide's own.
+    likelihood = _LIKELIHOODS[manifest.get("likelihood", "Categorical")](**tensors.get("likelihood", {}))
     with seeded(0):  # a user's module may draw its starting values
-        pair = ModelGuidePair(spec, context, FeatureMap(context.n_features - 1))
-    pair.load_state_dict(tensors["pair"])
+        pair = ModelGuidePair(
+            replace(spec, likelihood=likelihood), context, FeatureMap(context.n_features - 1)
+        )
+        pair.load_state_dict(tensors["pair"])
+        disagreement: Any = pair.new_disagreement() if "disagreement" in tensors else None
+    if "disagreement" in tensors:
+        disagreement.load_state_dict(tensors["disagreement"])
     return FittedModel(
         classes=classes,
         pair=pair.eval(),
         encoder=None,
         calibration=Calibration(float(manifest["temperature"]), float(manifest["widening"])),
+        spread=Spread(tensors.get("spread", {}).get("width"), disagreement),
+        n_rows=int(manifest.get("n_rows", context.counts.sum())),
         feature_names=manifest.get("feature_names"),
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=_held_out(tensors["out_of_fold"]),

@@ -2,18 +2,21 @@
 
 from ._classes import read_descriptions, read_similarity, read_taxonomy
 from ._grid import name_rows
-from ._reading import Chunk, read_chunks
+from ._header import find_column
+from ._reading import Chunk, read_chunks, require_filled
 from ._texts import read_table
 from ._writing import check_output, write_chunks
 
 __all__ = [
     "Chunk",
     "check_output",
+    "find_column",
     "name_rows",
     "read_chunks",
     "read_descriptions",
     "read_similarity",
     "read_table",
     "read_taxonomy",
+    "require_filled",
     "write_chunks",
 ]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ._grid import Table, name_rows
 from ._header import columns_named, find_column, header_with, matrix_header
+from ._numbers import as_number
 from ._reading import PathLike, filled_rows, open_table, require_filled, strings
 from ._texts import warn_of_look_alikes
 
@@ -121,10 +122,6 @@ def _by_label(path: Path, labels: pd.Series, values: Iterable[Value], what: str)
 
 
 def _number(path: Path, row: Hashable, column: str, cell: str) -> float:
-    try:
-        number = float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
+    if math.isnan(number := as_number(cell)):
         raise ValueError(f"{path}, row {row}, column {column!r}: {cell!r} is not a number.")
     return number

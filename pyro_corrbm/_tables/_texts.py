@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,13 +12,19 @@ import pandas as pd
 
 from ._grid import name_rows
 from ._header import find_column, header_with
+from ._numbers import amounts
 from ._reading import PathLike, filled_rows, open_table, require_filled, strings
 
 GROUPS_SHOWN = 10
 
 
 def read_table(
-    path: PathLike, *, text: str = "text", label: str | None = "label", sheet: str | None = None
+    path: PathLike,
+    *,
+    text: str = "text",
+    label: str | None = "label",
+    sheet: str | None = None,
+    numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read texts and labels from a CSV, TSV, JSON Lines, Parquet or xlsx file.
 
@@ -26,6 +33,8 @@ def read_table(
         text: The name of the column of texts, in any letter case.
         label: The name of the column of labels, or None for a file without labels.
         sheet: The name of a workbook's sheet; by default the first that has the columns.
+        numbers: The names of columns of weights or votes, in any letter case. They must hold numbers of at
+            least 0, and an empty cell gives NaN.
 
     Returns:
         The file's columns, with those two named ``text`` and ``label`` and holding strings as they were
@@ -39,16 +48,19 @@ def read_table(
     """
     path = Path(path)
     wanted = {"text": text} if label is None else {"text": text, "label": label}
-    table = open_table(path, header_with(*wanted.values()), sheet)
+    table = open_table(path, header_with(*wanted.values(), *numbers), sheet)
     roles = {find_column(path, table.columns, name): role for role, name in wanted.items()}
     if len(roles) < len(wanted):
         raise ValueError(f"The texts and the labels cannot both come from the column {text!r}.")
+    numeric = {find_column(path, table.columns, name) for name in numbers}
+    if len(numeric - set(roles)) < len(numbers):
+        raise ValueError(f"A column cannot serve twice; got {[*wanted.values(), *numbers]}.")
 
     frame = filled_rows(table)
     columns = [
         strings(path, column).rename(roles[name])
         if name in roles
-        else _other_column(column, taken=list(wanted))
+        else _other_column(amounts(path, column) if name in numeric else column, taken=list(wanted))
         for name, column in frame.items()
     ]
     frame = pd.concat(columns, axis=1)

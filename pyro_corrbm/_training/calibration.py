@@ -23,7 +23,9 @@ class Unseen(NamedTuple):
     features: Tensor  # theirs, by its own feature map
 
 
-def calibrate(plan: FitPlan, unseen: Sequence[Unseen]) -> tuple[Calibration, HeldOut]:
+def calibrate(
+    plan: FitPlan, labels: Tensor, pair: ModelGuidePair, unseen: Sequence[Unseen]
+) -> tuple[Calibration, HeldOut]:
     rule = plan.spec.guide.calibration_rule()
     calibration = Calibration(widening=rule.widening if plan.calibrate else 1.0)
     if not unseen:
@@ -33,10 +35,12 @@ def calibrate(plan: FitPlan, unseen: Sequence[Unseen]) -> tuple[Calibration, Hel
     rows = np.concatenate([fold.rows for fold in unseen])
     posteriors = [fold.pair.logit_posterior(fold.features) for fold in unseen]
     if plan.calibrate:
-        scorer = Scorer(plan.spec.likelihood, torch.tensor(plan.labels[rows]))
+        scorer = Scorer(plan.spec.likelihood, labels[rows])
         choose = scorer.cautious_temperature if rule.cautious else scorer.temperature
         calibration = replace(calibration, temperature=choose([calibration.applied(p) for p in posteriors]))
     proba = torch.cat([calibration.applied(posterior).mean() for posterior in posteriors]).numpy()
-    novelty = torch.cat([fold.pair.novelty_of(mean_of_passes(fold.features)) for fold in unseen]).numpy()
+    novelty = torch.cat(
+        [fold.pair.novelty_of(mean_of_passes(fold.features), pair.novelty) for fold in unseen]
+    ).numpy()
     rows, first = np.unique(rows, return_index=True)  # a user's folds may overlap
-    return calibration, HeldOut(rows, plan.labels[rows], proba[first], novelty[first])
+    return calibration, HeldOut.of(plan.targets, rows, proba[first], novelty[first], plan.seed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
-from torch import Tensor
 
 from .._data.inputs import as_groups
+from .._data.targets import Targets
 from .._utils.messages import warn
 
 FOLDS = 5
-# By default, further folds are left out once this many rows have been held out.
+# By default, further folds are left out once this many texts have been held out.
 ENOUGH_HELD_OUT = 1500
 
 
@@ -25,39 +25,44 @@ class Fold(NamedTuple):
     training: np.ndarray
     held_out: np.ndarray
 
-    @classmethod
-    def without(cls, held_out: np.ndarray, rows: int) -> Fold:
-        return cls(np.setdiff1d(np.arange(rows), held_out), held_out)
 
-
-def make_folds(
-    cv: Any, inputs: list[str] | Tensor, labels: np.ndarray, groups: Any, seed: int, piles: int | None = None
-) -> list[Fold]:
-    """The folds that the option ``cv`` asks for; none if no class has two different texts.
+def make_folds(cv: Any, targets: Targets, groups: Any, seed: int, piles: int | None = None) -> list[Fold]:
+    """The folds of different texts that the option ``cv`` asks for; none if there are too few texts.
 
     ``piles`` replaces the default number of folds.
     """
-    texts = first_occurrences(inputs)
     if groups is not None:
-        groups = as_groups(groups, len(labels))
+        groups = as_groups(groups, len(targets.strata))
     if hasattr(cv, "split") != isinstance(cv, Iterable):  # a string is both
-        return _from_splitter(cv, labels, texts, groups)
-    if cv is not None and not (isinstance(cv, Integral) and int(cv) >= 2):
+        folds = _from_splitter(cv, targets, groups)
+    elif cv is not None and not (isinstance(cv, Integral) and int(cv) >= 2):
         raise ValueError(f"cv must be a number of folds of at least 2, or a splitter; got {cv!r}.")
-    bundles = texts if groups is None else _joined(texts, pd.factorize(groups)[0])
+    elif targets.too_few_texts and cv is None:
+        return []
+    else:
+        folds = _dealt(cv, targets, groups, seed, piles)
+    return [Fold(*(pd.unique(targets.text_of_row[rows]) for rows in fold)) for fold in folds]
+
+
+def _dealt(cv: Any, targets: Targets, groups: np.ndarray | None, seed: int, piles: int | None) -> list[Fold]:
+    rows = np.flatnonzero(targets.text_of_row >= 0)
+    labels, texts = targets.strata[rows], targets.text_of_row[rows]
+    bundles = _joined(texts, texts if groups is None else pd.factorize(groups[rows])[0])
     # With fewer rows a class than folds, a held-out row's class would be rarer than all its rivals.
     piles = piles or min(FOLDS, int(_bundles_of_each_class(labels, bundles).max()))
     hands = deal(labels, int(cv or piles), seed, bundles)
     if cv is None:
-        hands = hands[: int(np.searchsorted(np.cumsum([len(hand) for hand in hands]), ENOUGH_HELD_OUT)) + 1]
-    folds = [Fold.without(hand, len(labels)) for hand in hands]
-    return folds if groups is None else _usable(folds, labels, texts)
+        held_out = np.cumsum([len(np.unique(texts[hand])) for hand in hands])
+        hands = hands[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
+    folds = [Fold(np.delete(rows, hand), rows[hand]) for hand in hands]
+    return folds if groups is None else _usable(folds, targets.strata, targets.text_of_row)
 
 
-def _from_splitter(cv: Any, labels: np.ndarray, texts: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
-    rows = np.arange(len(labels))
-    splits = check_cv(cv).split(rows[:, None], labels, groups)
-    return _usable([Fold(rows[training], rows[held_out]) for training, held_out in splits], labels, texts)
+def _from_splitter(cv: Any, targets: Targets, groups: np.ndarray | None) -> list[Fold]:
+    rows, counted = np.arange(len(targets.strata)), targets.text_of_row >= 0
+    splits = check_cv(cv).split(rows[:, None], targets.strata, groups)
+    folds = [Fold(*(rows[part][counted[part]] for part in split)) for split in splits]
+    return _usable(folds, targets.strata, targets.text_of_row)
 
 
 def _usable(folds: list[Fold], labels: np.ndarray, texts: np.ndarray) -> list[Fold]:
@@ -107,14 +112,3 @@ def deal(labels: np.ndarray, piles: int, seed: int, bundles: np.ndarray | None =
 
 def _bundles_of_each_class(labels: np.ndarray, bundles: np.ndarray) -> np.ndarray:
     return np.bincount(np.unique([labels, bundles], axis=1)[0])
-
-
-def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
-    """Each row's first copy. The encoder strips texts, so white space around one does not make it new."""
-    keys = (
-        (hash(row.tobytes()) for row in inputs.numpy())
-        if isinstance(inputs, Tensor)
-        else map(str.strip, inputs)
-    )
-    first: dict[Hashable, int] = {}
-    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])

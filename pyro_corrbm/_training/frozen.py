@@ -7,10 +7,12 @@ from dataclasses import replace
 from .._utils.messages import progress_bar, warn
 from .._utils.randomness import seeded
 from .calibration import Unseen, calibrate
+from .disagreement import learn_disagreement
 from .plan import FitPlan
-from .result import FittedModel
+from .result import FittedModel, Spread
 from .search import choose_options
 from .stages import train
+from .width import choose_width
 
 
 def fit_frozen(plan: FitPlan) -> FittedModel:
@@ -18,9 +20,14 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
     with seeded(plan.seed):
         rows, truncated = plan.encoded(encoder, dropout=plan.dropout_draws > 0)
         if not plan.folds:
+            cause = (
+                f"The rows have only {len(rows)} different texts"
+                if plan.targets.too_few_texts
+                else "No class has two rows with different texts"
+            )
             warn(
-                "No class has two rows with different texts, so nothing can be validated: the options "
-                "keep their starting values and the probabilities are not calibrated."
+                f"{cause}, so nothing can be validated: the options keep their starting values and the "
+                "probabilities are not calibrated."
             )
         with progress_bar(plan.progress, "Validating") as bar:
             spec = choose_options(plan.spec, rows, plan.folds, bar.update)
@@ -31,4 +38,10 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
                 unseen.append(Unseen(pair, held_out, pair.feature_map(rows.encodings(held_out))))
                 bar.update()
             pair, history = train(spec, rows)
-        return plan.result(pair, encoder, history, truncated, *calibrate(replace(plan, spec=spec), unseen))
+        plan = replace(plan, spec=spec)
+        calibration, out_of_fold = calibrate(plan, rows.labels, pair, unseen)
+        spread = Spread(
+            width=choose_width(plan, rows, pair, unseen),
+            disagreement=learn_disagreement(plan, pair, unseen, calibration, rows.vectors),
+        )
+        return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread)

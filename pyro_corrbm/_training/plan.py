@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
+from .._data.targets import Targets
 from .._features.encoder import Encoder, LoadedEncoder
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .folds import Fold
 from .history import Record
-from .result import Calibration, FittedModel, HeldOut
+from .result import Calibration, FittedModel, HeldOut, Spread
 from .rows import Rows
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
@@ -25,16 +26,25 @@ TRAINING_PASSES = 4
 
 @dataclass(frozen=True)
 class FitPlan:
-    inputs: list[str] | Tensor
-    labels: np.ndarray  # class indices
+    given: list[str] | Tensor  # every row, copies too
+    targets: Targets
     class_info: ClassInfo
     spec: ModelSpec
     folds: list[Fold]
     encoder: Encoder | None
     dropout_draws: int
     calibrate: bool
+    spread_from_data: bool
     seed: int
     progress: bool
+
+    @cached_property
+    def inputs(self) -> list[str] | Tensor:
+        """The different texts, to which the folds refer."""
+        rows = self.targets.first_rows
+        if len(rows) == len(self.given):
+            return self.given
+        return self.given[rows] if isinstance(self.given, Tensor) else [self.given[row] for row in rows]
 
     def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, int]:
         """The rows as vectors, and how many of their texts were truncated."""
@@ -51,7 +61,7 @@ class FitPlan:
             described = encoder.encode(described)[0]
         paths, classes = self.class_info.paths, tuple(self.class_info.classes.tolist())
         taxonomy = None if paths is None else shared_ancestors(paths)
-        labels = torch.tensor(self.labels)
+        labels = torch.from_numpy(self.targets.labels())
         return Rows(vectors, labels, classes, described, taxonomy, passes, self.spec.likelihood), truncated
 
     def result(
@@ -62,6 +72,7 @@ class FitPlan:
         truncated: int,
         calibration: Calibration,
         out_of_fold: HeldOut,
+        spread: Spread,
     ) -> FittedModel:
         return FittedModel(
             classes=self.class_info.classes,
@@ -69,7 +80,9 @@ class FitPlan:
             encoder=encoder,
             calibration=calibration,
             dropout_draws=self.dropout_draws,
+            spread=spread,
             seed=self.seed,
+            n_rows=len(self.given),
             n_truncated=truncated,
             history=pd.DataFrame(history).rename_axis("step").reset_index(),
             out_of_fold=out_of_fold,

@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor, nn
 
-from .._core.logits import LogitPosterior
+from .._core.logits import LogitPosterior, MeanPreserving
+from .._data.labels import Taxonomy
+from .._data.targets import Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._model.pair import ModelGuidePair
+
+# At this spread every draw is as good as one-hot, so more would only strain float32.
+_WIDEST = 30.0
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,18 @@ class HeldOut:
     labels: np.ndarray  # [text] class indices
     proba: np.ndarray  # [text, class]
     novelty: np.ndarray  # [text]
+    weights: np.ndarray | None = None  # [text] with mean 1; None if all are equal
+
+    @classmethod
+    def of(
+        cls, targets: Targets, texts: np.ndarray, proba: np.ndarray, novelty: np.ndarray, seed: int
+    ) -> HeldOut:
+        """Each text stands once. One with several votes is scored against one of them, drawn at random."""
+        drawn = targets.one_label_each(seed).reindex(texts).reset_index(drop=True).dropna().sort_values("row")
+        rows, labels = (drawn[name].to_numpy(np.int64, copy=True) for name in ("row", "node"))
+        weights = trimmed(drawn["mass"].to_numpy())
+        equal = len(np.unique(weights)) < 2
+        return cls(rows, labels, proba[drawn.index], novelty[drawn.index], None if equal else weights)
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,26 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """What the data showed of the posterior's spread. Neither part moves its mean."""
+
+    #: ``[feature]``: a text's spread is the guide's times √(φ² · width), from the rows' learning curve.
+    width: Tensor | None = None
+    #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
+    disagreement: nn.Module | None = None
+
+    def applied(self, logits: LogitPosterior, features: Tensor) -> LogitPosterior:
+        if self.disagreement is not None:
+            with torch.no_grad():
+                return MeanPreserving.of(logits, self.disagreement(features))
+        if self.width is not None:
+            return MeanPreserving.of(
+                logits, logits.widened((features.square() @ self.width).sqrt().clamp(max=_WIDEST)[:, None])
+            )
+        return logits
+
+
+@dataclass(frozen=True)
 class FittedModel:
     """Replaced as a whole, so that a failed fit leaves the earlier one intact."""
 
@@ -42,19 +81,27 @@ class FittedModel:
     pair: ModelGuidePair
     encoder: LoadedEncoder | None
     calibration: Calibration
+    spread: Spread
     dropout_draws: int  # 0 for one pass without dropout
     seed: int
+    n_rows: int
     n_truncated: int
     history: pd.DataFrame
     out_of_fold: HeldOut
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None
+    taxonomy: Taxonomy | None = None
     caveats_given: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         # Rounding depends on the layout in memory, and a loaded model must predict exactly the same.
         for tensor in (*self.pair.parameters(), *self.pair.buffers()):
             tensor.data = tensor.data.contiguous()
+
+    def logit_posterior(self, features: Tensor, spread: Spread | None = None) -> LogitPosterior:
+        """The distribution that all predictions come from."""
+        calibrated = self.calibration.applied(self.pair.logit_posterior(features))
+        return (spread or self.spread).applied(calibrated, features)
 
     @property
     def held_out(self) -> HeldOut:

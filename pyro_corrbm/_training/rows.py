@@ -10,14 +10,14 @@ import numpy as np
 from torch import Tensor
 
 from .._core.parts import Context
-from .._core.similarity import class_means, class_totals, directions
+from .._core.similarity import class_means, directions
 from .._features.feature_map import FeatureMap
 from .._model.likelihoods import Categorical, Likelihood
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Encoded, labelled rows with what is known about their classes."""
+    """Different texts, encoded and labelled, with what is known about their classes."""
 
     vectors: Tensor  # [text, dimension]
     labels: Tensor  # [text, ...] in the likelihood's form
@@ -55,7 +55,8 @@ class Rows:
     @cached_property
     def context(self) -> Context:
         features = self.features[: len(self)]
-        counts = class_totals(self.shares).long()
+        counts = (self.shares.T @ self.likelihood.weights(self.labels)[:, None])[:, 0]
+        counts = counts.long() if counts.equal(counts.round()) else counts
         described = self.description_vectors
         return Context(
             classes=self.classes,

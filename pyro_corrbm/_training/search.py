@@ -95,6 +95,6 @@ def _thinned(rows: Rows) -> Rows:
     piles = len(rows) // max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * len(rows.classes))
     if piles < 2:
         return rows
-    labels = rows.labels.numpy()
+    labels = rows.likelihood.strata(rows.labels).numpy()
     one_of_each = np.unique(labels, return_index=True)[1]
     return rows.subset(np.union1d(deal(labels, piles, seed=0)[0], one_of_each))

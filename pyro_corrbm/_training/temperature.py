@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
+from .._data.targets import trimmed
 from .._model.likelihoods import Likelihood
 from .ladders import beats
 
@@ -25,15 +26,24 @@ Posteriors = Sequence[LogitPosterior]
 
 @dataclass(frozen=True)
 class Scorer:
+    """Each text's loss counts by its trimmed weight."""
+
     likelihood: Likelihood
     labels: Tensor
 
+    @cached_property
+    def _weights(self) -> Tensor:
+        return torch.from_numpy(trimmed(self.likelihood.weights(self.labels).numpy()))
+
     def log_losses(self, posteriors: Posteriors, temperature: float) -> Tensor:
-        return self.likelihood.held_out_loss(_mean(posteriors, temperature), self.labels)
+        losses = self.likelihood.held_out_loss(_mean(posteriors, temperature), self.labels)
+        return self._weights * losses / self.likelihood.weights(self.labels)
 
     def brier_losses(self, posteriors: Posteriors, temperature: float) -> Tensor:
         mean = _mean(posteriors, temperature)
-        return (mean - self.likelihood.class_shares(self.labels, mean.shape[1])).square().sum(1)
+        return self._weights * (mean - self.likelihood.class_shares(self.labels, mean.shape[1])).square().sum(
+            1
+        )
 
     def temperature(self, posteriors: Posteriors) -> float:
         """The temperature at which the posterior mean has the least log loss."""

@@ -19,7 +19,9 @@ from .._core.logits import (
     SampledWeights,
     SharedNormalLogits,
 )
-from .._core.parts import Context, Ladder, Part
+from .._core.parts import Context, GuideContext, Ladder, Part
+from ._correlation import LearnedCorrelation
+from ._disagreement import NormalDisagreement
 from ._rules import AdamStage, CalibrationRule, ModeStage
 
 # Past this, the prior already makes nearly every π one-hot, and the ELBO is hard to optimise.
@@ -39,8 +41,9 @@ class Guide(Part):
     latent : {"logits", "probs", "weights"}
         What the distribution is over.
     intervals_cover : bool
-        Whether its intervals for π(x) have been shown to hold the truth as often as they claim. It decides
-        a warning and nothing else. A subclass with a distribution of its own does not inherit it.
+        Whether its intervals for π(x) have been shown to hold the truth as often as they claim, with its
+        defaults. It decides a warning and nothing else. A subclass with a distribution of its own does not
+        inherit it.
     steps, learning_rate : int, float
         The settings of the default :class:`AdamStage`.
     """
@@ -59,8 +62,9 @@ class Guide(Part):
     def auto_psi(self, sigma0: float) -> float | Ladder:
         """What ``psi="auto"`` means: a number, or a ladder for validation to climb.
 
-        One label a text cannot identify h(x), so a guide for each text fixes σ0√ψ at 1. A guide on the
-        weights takes the ordinary ELBO, since there the evidence sets the width.
+        One label a text cannot identify h(x), so a guide for each text trains with σ0√ψ at 1, and gets its
+        width afterwards. A guide on the weights takes the ordinary ELBO, whose width follows the
+        evidence by itself.
         """
         return 1.0 if self.latent == "weights" else sigma0**-2
 
@@ -82,8 +86,16 @@ class Guide(Part):
         return ModeStage(), AdamStage(self.steps, self.learning_rate)
 
     def calibration_rule(self) -> CalibrationRule:
-        """How a fit calibrates this guide: by default a temperature, with the spread as it is."""
-        return CalibrationRule()
+        """How a fit calibrates this guide: a temperature, and for each text's logits a width too."""
+        return CalibrationRule(width_from_data=self.latent == "logits")
+
+    def disagreement(self, context: GuideContext) -> nn.Module | None:
+        """The spread to learn from votes, or None to keep the guide's own.
+
+        The module maps features, ``[text, feature]``, to a :class:`LogitPosterior` whose location does not
+        matter. By default that is N(·, diag(h) P diag(h)), with h and P learned.
+        """
+        return NormalDisagreement(context, LearnedCorrelation(context.correlation_tril))
 
     def logit_posterior(self, program: Any, features: Tensor) -> LogitPosterior:
         """The distribution of these texts' logits, from which all predictions are made.

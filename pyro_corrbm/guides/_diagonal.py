@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from torch import nn
 
 from .._core.parts import GuideContext
@@ -12,5 +14,10 @@ from ._structured import Structured
 class Diagonal(Guide):
     """Independent logits: ``Structured(correlation="identity")`` by its usual name."""
 
+    intervals_cover: ClassVar[bool] = True
+
     def build(self, context: GuideContext) -> nn.Module:
         return Structured(correlation="identity").build(context)
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return Structured(correlation="identity").disagreement(context)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .._core.distributions import LogDirichlet
 from .._core.parts import GuideContext, Ladder
 from ._base import Guide
+from ._disagreement import DirichletDisagreement
 from ._rules import AdamStage, ModeStage
 
 
@@ -25,6 +26,9 @@ class Dirichlet(Guide):
 
     def build(self, context: GuideContext) -> nn.Module:
         return AmortisedDirichlet()
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return DirichletDisagreement(context)
 
     def training_stages(self) -> Sequence[ModeStage | AdamStage]:
         """The loss needs no sampling, so L-BFGS takes all of it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from torch import nn
 
@@ -11,6 +11,7 @@ from .._core.parts import Context, GuideContext, Ladder
 from .._utils.checks import is_auto, require_count
 from ._base import Guide
 from ._correlation import LowRankCorrelation
+from ._disagreement import NormalDisagreement
 from ._structured import AmortisedNormal
 
 
@@ -24,10 +25,15 @@ class LowRank(Guide):
         The number of shared factors. More than there are classes means all of them.
     """
 
+    intervals_cover: ClassVar[bool] = True
+
     rank: int | Literal["auto"] = 4
 
     def build(self, context: GuideContext) -> nn.Module:
         return AmortisedNormal(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return NormalDisagreement(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         return {"rank": Ladder((1, 2, 4, 8, 16, 32), 4)}

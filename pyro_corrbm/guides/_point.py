@@ -26,6 +26,9 @@ class Point(Guide):
     def build(self, context: GuideContext) -> nn.Module:
         return PointWeights()
 
+    def disagreement(self, context: GuideContext) -> None:
+        return None
+
     def sigma0_ladder(self) -> Ladder:
         return PENALTY_SCALES
 

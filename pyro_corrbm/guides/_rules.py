@@ -45,7 +45,11 @@ class CalibrationRule(NamedTuple):
     cautious : bool, default=False
         Search without a temperature, and keep it at 1 unless the held-out rows reject that. This is for a
         guide whose width comes from σ0, where a temperature would cover for a wrong σ0.
+    width_from_data : bool, default=False
+        With ``psi="auto"``, rescale each text's spread to what further labels could still change, and
+        keep its mean.
     """
 
     widening: float = 1.0
     cautious: bool = False
+    width_from_data: bool = False

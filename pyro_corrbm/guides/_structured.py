@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, GuideContext, Ladder
 from ._base import Guide
 from ._correlation import FixedCorrelation, LearnedCorrelation
+from ._disagreement import NormalDisagreement
 
 
 class AmortisedNormal(nn.Module):
@@ -36,7 +37,7 @@ class AmortisedNormal(nn.Module):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Structured(Guide):
-    """The published guide. Its width is set by σ0√ψ and not by the evidence.
+    """The published guide. With ``psi="auto"`` its width comes from the data, and otherwise from σ0√ψ.
 
     Parameters
     ----------
@@ -44,13 +45,21 @@ class Structured(Guide):
         P is learned, starting at P0, or is fixed to P0 or to the identity. ``"auto"`` validates the three.
     """
 
+    intervals_cover: ClassVar[bool] = True
+
     correlation: Literal["learned", "prior", "identity", "auto"] = "learned"
 
     def build(self, context: GuideContext) -> nn.Module:
+        return AmortisedNormal(context, self._correlation(context))
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return NormalDisagreement(context, self._correlation(context))
+
+    def _correlation(self, context: GuideContext) -> nn.Module:
         if self.correlation == "learned":
-            return AmortisedNormal(context, LearnedCorrelation(context.correlation_tril))
+            return LearnedCorrelation(context.correlation_tril)
         tril = context.correlation_tril if self.correlation == "prior" else torch.eye(context.n_classes)
-        return AmortisedNormal(context, FixedCorrelation(tril))
+        return FixedCorrelation(tril)
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         return {"correlation": Ladder(("prior", "learned", "identity"), "learned")}

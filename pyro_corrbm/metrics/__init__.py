@@ -10,6 +10,7 @@ from ._coverage import Coverage, coverage, risk_coverage
 from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
 from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
 from ._summary import summary
+from ._votes import vote_coverage, vote_loss
 
 __all__ = [
     "Coverage",
@@ -26,4 +27,6 @@ __all__ = [
     "reliability",
     "risk_coverage",
     "summary",
+    "vote_coverage",
+    "vote_loss",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from .._posterior.arviz import storable, variable
+from .._posterior.arviz import has_votes, storable, variable
 from .._utils.checks import require_count, require_level
 from ._figure import ALERT, MODEL, new_figure, readable
 from ._forest import forest
@@ -29,7 +29,8 @@ def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0
     number = _text_number(means, text)
     mean = means.sel(text=number)
     shown = np.argsort(-mean.values, kind="stable")[:top].tolist()
-    truth = int(data["observed_data"]["label"].sel(text=number)) if "observed_data" in data else None
+    labelled = "observed_data" in data and not has_votes(data)
+    truth = int(data["observed_data"]["label"].sel(text=number)) if labelled else None
     if truth is not None and truth not in shown:
         shown.append(truth)
     draws = variable(data, "posterior", "probs").sel(text=number).values.reshape(-1, len(mean))

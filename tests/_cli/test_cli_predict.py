@@ -23,6 +23,8 @@ RESULTS = [
     "conformal_set",
     "conformal_set_size",
     "novelty",
+    "probability_lower",
+    "probability_upper",
 ]
 
 
@@ -94,9 +96,11 @@ def test_sets_and_flags_follow_their_options(model, rows, per_class):
     assert "runner_up_3" in table and "runner_up_4" not in table
 
 
-def test_a_guide_whose_intervals_cover_adds_them(models, rows):
-    table = corrbm("predict", models / "weights", saved(rows, "in.csv"), "--level", 0.7).table
-    expected = load(models / "weights").posterior(rows["Text"]).to_frame(top=1, level=0.7)
+@pytest.mark.parametrize(("name", "position"), [("weights", 5), ("structured", 12)])
+def test_a_guide_whose_intervals_cover_adds_them(models, rows, name, position):
+    table = corrbm("predict", models / name, saved(rows, "in.csv"), "--level", 0.7).table
+    assert table.columns[position] == "probability_lower"
+    expected = load(models / name).posterior(rows["Text"]).to_frame(top=1, level=0.7)
     np.testing.assert_allclose(
         table[["probability_lower", "probability_upper"]], expected[["lower", "upper"]], atol=1e-4
     )

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, Encoder, guides, load, priors
 from pyro_corrbm._features.encoder import LoadedEncoder
-from pyro_corrbm._training.folds import make_folds
 
 TEXTS, LABELS = ["the cell", "the fuel", "a cell", "a fuel"], ["a", "b", "a", "b"]
 
@@ -149,7 +148,7 @@ def test_repeated_rows_do_not_flatter_validation():
     X, y = rng.normal(size=(40, 60)), np.arange(40) % 2  # noise, which a head can learn by heart
     clf = quick.brief().fit(np.tile(X, (3, 1)), np.tile(y, 3))
     rows, labels, proba = clf.out_of_fold_
-    assert len(rows) == 120
+    assert rows.tolist() == list(range(40))
     assert np.mean(proba.argmax(1) == labels) < 0.7
 
 
@@ -158,10 +157,10 @@ def test_folds_keep_repeats_together_and_each_classes_only_text_in_training(seed
     rng = np.random.default_rng(seed)
     texts = rng.integers(25, size=30).astype(str)
     labels = np.unique(rng.integers(9, size=30), return_inverse=True)[1]
-    folds = [
-        fold.held_out
-        for fold in make_folds(None, [text + " " * rng.integers(2) for text in texts], labels, None, seed)
-    ]
+    plan = quick.dirichlet(encoder="./never-loaded", random_state=seed)._plan(
+        [text + " " * rng.integers(2) for text in texts], labels
+    )
+    folds = [np.flatnonzero(np.isin(plan.targets.text_of_row, fold.held_out)) for fold in plan.folds]
     held_out = np.concatenate(folds)
     assert len(set(held_out)) == len(held_out)
     for fold in folds:

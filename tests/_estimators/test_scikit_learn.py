@@ -12,6 +12,9 @@ TAXONOMY = {"ant": "insect", "bee": "insect", "cat": "mammal", "dog": "mammal"}
 EXPECTED_FAILURES = {
     "check_dtype_object": "cells that are no numbers raise ValueError, as released, and not TypeError",
     "check_requires_y_none": "y=None raises TypeError, as released, and not ValueError",
+    "check_sample_weight_equivalence_on_dense_data": (
+        "it shuffles the rows and wants 1e-7, but training is in float32 and draws in the rows' order"
+    ),
     "check_supervised_y_2d": "a table of one column is an ordinary way to pass labels, and gets no warning",
 }
 

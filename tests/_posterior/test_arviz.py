@@ -6,7 +6,7 @@ import xarray as xr
 
 from pyro_corrbm import Posterior, diagnostics
 from pyro_corrbm._core.logits import NormalLogits
-from pyro_corrbm._posterior.caveats import Caveat
+from pyro_corrbm._posterior.caveats import Caveat, Caveats
 from pyro_corrbm._posterior.posterior import Origin
 
 GROUPS = ["posterior", "posterior_predictive", "prior", "constant_data", "observed_data"]
@@ -19,9 +19,8 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
     """Logits N(location, scale²), under the prior N(0, 3²)."""
     location = torch.as_tensor(location, dtype=torch.float32)
     rows, count = location.shape
-    origin = Origin(
-        lambda x, draws: 3 * torch.randn(draws, len(x), count), None, Caveat(caveat), Caveat(None)
-    )
+    caveats = Caveats(*[Caveat(caveat)] * 3)
+    origin = Origin(lambda x, draws: 3 * torch.randn(draws, len(x), count), None, caveats, None, None)
     return Posterior(
         classes=np.asarray(classes),
         texts=None if texts is None else np.array(texts, dtype=object),

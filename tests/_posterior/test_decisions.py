@@ -148,12 +148,20 @@ def bayes(proba, ratio):
     return proba * ratio / (proba * ratio).sum(-1, keepdims=True)
 
 
-def test_class_shares_apply_bayes_rule_to_every_draw(classifier, fresh):
-    X = fresh[0][:20]
+def test_class_shares_apply_bayes_rule_to_every_draw(training, fresh):
+    X, classifier = fresh[0][:20], quick.brief(psi=0.001).fit(*training)
     shifted = classifier.posterior(X, class_shares=SHARES)
     expected = bayes(classifier.posterior(X).sample(4000, random_state=0), np.array([3, 7, 20, 70]))
     np.testing.assert_allclose(shifted.sample(4000, random_state=0), expected, atol=1e-5)
     np.testing.assert_allclose(classifier.predict_proba(X, class_shares=SHARES), expected.mean(0), atol=0.015)
+
+
+def test_a_width_from_the_data_follows_the_shifted_mean(training, fresh):
+    X, classifier = fresh[0][:20], quick.brief().fit(*training)
+    shifted = classifier.posterior(X, class_shares=SHARES)
+    expected = bayes(classifier.predict_proba(X), np.array([3, 7, 20, 70]))
+    np.testing.assert_allclose(shifted.mean, expected, atol=0.08)
+    np.testing.assert_allclose(shifted.sample(8000, random_state=0).mean(0), shifted.mean, atol=0.015)
 
 
 def test_class_shares_are_relative_to_the_training_rows(training):

@@ -137,7 +137,13 @@ def test_shared_weights_widen_the_counts(fits, X):
 
 
 @pytest.mark.parametrize(
-    "first_use", [lambda p: p.interval(), lambda p: p.to_frame(level=0.9), lambda p: p.class_counts(draws=5)]
+    "first_use",
+    [
+        lambda p: p.interval(),
+        lambda p: p.to_frame(level=0.9),
+        lambda p: p.class_counts(draws=5),
+        lambda p: p.outlook(),
+    ],
 )
 def test_intervals_not_known_to_cover_warn_once_at_the_users_line(blobs, first_use):
     X, y = blobs(2)
@@ -146,8 +152,8 @@ def test_intervals_not_known_to_cover_warn_once_at_the_users_line(blobs, first_u
         warnings.simplefilter("always")
         first_use(classifier.posterior(X))
         assert len(caught) == 1
-        classifier.posterior(X)[:2].interval()
-        classifier.conformalize(X, y).posterior(X).interval()
+        first_use(classifier.posterior(X)[:2])
+        first_use(classifier.conformalize(X, y).posterior(X))
     assert [warning.filename for warning in caught] == [__file__]
     assert "guides.WeightSpace" in str(caught[0].message)
 

@@ -137,3 +137,15 @@ def test_every_one_of_150_classes_is_listed_and_overconfidence_is_named(evaluati
     assert sorted(int(row[0]) for row in rows_in(page, "classes")) == list(range(150))
     assert "the model is too sure" in page
     assert all(len(row[1]) <= 300 for row in rows_in(page, "mistakes"))
+
+
+def test_doubtful_texts_have_intervals_only_where_they_cover(
+    evaluation, page, corpus, tiny_encoder, tmp_path
+):
+    text = tables.doubtful_texts(evaluation)["text"].iloc[0]
+    top = evaluation.classifier.posterior([text]).to_frame(top=1, level=0.9).iloc[0]
+    assert rows_in(page, "doubtful")[0][-1] == f"{top.lower:.0%} to {top.upper:.0%}"
+    assert "with plenty of labels" in page
+    assert "with plenty of labels" not in page_of(
+        evaluation_of(quick.dirichlet(encoder=tiny_encoder), corpus), tmp_path
+    )

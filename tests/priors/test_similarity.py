@@ -180,7 +180,7 @@ def test_each_fold_builds_p0_from_its_own_rows(blobs):
         built.clear()
         prior = Watched(similarity="centroids", strength=0.5, sigma0=10.0, weight_scale="auto")
         with warnings.catch_warnings(action="error"):
-            clf = BeliefClassifier(encoder=None, prior=prior, guide=Brief()).fit(X, y)
+            clf = BeliefClassifier(encoder=None, prior=prior, guide=Brief(), psi=0.01).fit(X, y)
         # All rows serve the chosen value alone, and never its rivals.
         assert {scale for rows, scale, _ in built if rows == len(y)} == {clf.prior_.weight_scale}
         assert len({scale for _, scale, _ in built}) > 1

@@ -2,6 +2,7 @@
 
 from .base import MEAN_DRAWS, LogitPosterior, PointLogits
 from .dirichlet import DirichletLogits
+from .mean_preserving import MeanPreserving
 from .normal import NormalLogits, SharedNormalLogits
 from .sampled import SampledLogits, SampledWeights
 from .stored import StoredDraws, StoredLogits, StoredWeights
@@ -10,6 +11,7 @@ __all__ = [
     "MEAN_DRAWS",
     "DirichletLogits",
     "LogitPosterior",
+    "MeanPreserving",
     "NormalLogits",
     "PointLogits",
     "SampledLogits",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from torch import Tensor
 
 # Saved models' predictions depend on this number.
 MEAN_DRAWS = 512
+_SCALINGS, _SMALLEST_MEAN = 24, 1e-15  # and their intervals on these
 BLOCK = 2**19  # numbers in one block of draws; small enough for the processor's cache
 
 
@@ -38,9 +40,28 @@ class LogitPosterior:
         """Joint draws of all the texts' logits, ``[draw, text, class]``, which the seed decides."""
         raise NotImplementedError
 
-    def widened(self, factor: float) -> Self:
-        """The same location, with ``factor`` times the spread. Needed only if a guide asks for it."""
+    def widened(self, factor: float | Tensor) -> Self:
+        """The same location, with ``factor`` times the spread: a number, or ``[text, 1]``.
+
+        It is needed only if the guide's :class:`CalibrationRule` changes the spread.
+        """
         raise NotImplementedError
+
+    def with_mean(self, mean: Tensor) -> Self:
+        """The same spread, at the location where E softmax(z) is ``mean``."""
+        mean = mean.float().clamp(min=_SMALLEST_MEAN)
+        centred, locations = self.adjusted(shift=-self.location), []
+        for rows, deviations in centred.fixed_draws(MEAN_DRAWS):
+            locations.append(_location_for(mean[rows], deviations))
+        return centred.adjusted(shift=torch.cat(locations)) if locations else self
+
+    def vote_log_prob(self, votes: Tensor) -> Tensor:
+        """log E Π π_k^votes_k, ``[text]``: the marginal likelihood of counts, less its constant."""
+        parts = [
+            (logits.log_softmax(-1) @ votes[rows, :, None])[..., 0].logsumexp(1) - math.log(logits.shape[1])
+            for rows, logits in self.fixed_draws(MEAN_DRAWS)
+        ]
+        return torch.cat(parts)
 
     def adjusted(self, temperature: float = 1.0, shift: Tensor | float = 0.0) -> Self:
         """Move the location and keep the spread, so that calibration cannot narrow the logits."""
@@ -94,11 +115,33 @@ class PointLogits(LogitPosterior):
     def sample(self, count: int, seed: int) -> Tensor:
         return self.location.expand(count, -1, -1)
 
-    def widened(self, factor: float) -> Self:
+    def widened(self, factor: float | Tensor) -> Self:
         return self
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
         return ((rows, self.location[rows, None]) for rows in self._blocks(1))
+
+
+def _location_for(mean: Tensor, deviations: Tensor) -> Tensor:
+    """The f at which softmax(f + deviations) averages to ``mean`` over the draws, ``[text, draw, class]``.
+
+    This is Sinkhorn's scaling, so the draws are exponentiated once and not in every step.
+    """
+    # Averaging over wide logits flattens the probabilities, and the start undoes most of that.
+    flattening = (1 + deviations.detach()[:, :32].square().mean((1, 2)) / 4).sqrt()
+    start = flattening[:, None] * mean.log()
+    logits = (start[:, None] + deviations).mT.contiguous()
+    # Each class is near 1 in its best draw, which keeps the scaling within float32.
+    logits = logits - logits.detach().amax(1, keepdim=True)
+    best = logits.detach().amax(2)
+    kernel = (logits - best[..., None]).clamp(min=-40).exp()
+    scaling = best.clamp(min=-30).exp()
+    for step in range(_SCALINGS):
+        # The last steps carry nearly all of the fixed point's gradient.
+        values = kernel if step >= _SCALINGS - 8 else kernel.detach()
+        scaling = mean / ((scaling[:, None] @ values).reciprocal() @ values.mT)[:, 0]
+        scaling = (scaling / scaling.amax(1, keepdim=True)).clamp(min=1e-20)
+    return start - best + scaling.log()
 
 
 def weight_draws_per_block(n_features: int, n_classes: int) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from ..._utils.randomness import generator
@@ -19,9 +19,21 @@ class DirichletLogits(LogitPosterior):
     def sample(self, count: int, seed: int) -> Tensor:
         return log_gamma_draws(self._log_concentration().exp().expand(count, -1, -1), generator(seed)).float()
 
-    def widened(self, factor: float) -> Self:
+    def widened(self, factor: float | Tensor) -> Self:
         # The variance of a log gamma draw is about 1/α.
-        return replace(self, location=self.location - 2 * math.log(factor))
+        return replace(self, location=self.location - 2 * torch.as_tensor(factor).log())
+
+    def with_mean(self, mean: Tensor) -> Self:
+        return replace(self, location=mean.clamp(min=1e-30).log().float() + self.location.logsumexp(-1, True))
+
+    def vote_log_prob(self, votes: Tensor) -> Tensor:
+        alpha = self._log_concentration().exp()
+        total = alpha.sum(-1)
+        return (
+            ((alpha + votes).lgamma() - alpha.lgamma()).sum(-1)
+            + total.lgamma()
+            - (total + votes.sum(-1)).lgamma()
+        )
 
     def mean(self, draws: int = MEAN_DRAWS) -> Tensor:
         return self._log_concentration().softmax(-1)

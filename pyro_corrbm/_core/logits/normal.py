@@ -36,7 +36,7 @@ class NormalLogits(LogitPosterior):
         normal = self._normal(slice(None))
         return normal.place(normal.correlate(self._noise(count, generator(seed))))
 
-    def widened(self, factor: float) -> Self:
+    def widened(self, factor: float | Tensor) -> Self:
         return replace(self, scale=factor * self.scale)
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:

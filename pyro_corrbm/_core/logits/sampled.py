@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -26,15 +26,19 @@ def as_logits(draws: Tensor, latent: str) -> Tensor:
 class _Sampled(LogitPosterior):
     features: Tensor
     trained_location: Tensor  # which the guide's own draws lie around
-    factor: float = field(default=1.0, kw_only=True)
+    factor: float | Tensor = field(default=1.0, kw_only=True)
 
     per_text = (*LogitPosterior.per_text, "features", "trained_location")
+
+    def __getitem__(self, rows: Any) -> Self:
+        part = super().__getitem__(rows)
+        return replace(part, factor=self.factor[rows]) if isinstance(self.factor, Tensor) else part
 
     def sample(self, count: int, seed: int) -> Tensor:
         with seeded(seed), torch.no_grad():
             return self.location + self.factor * (self._from_guide(count) - self.trained_location)
 
-    def widened(self, factor: float) -> Self:
+    def widened(self, factor: float | Tensor) -> Self:
         return replace(self, factor=factor * self.factor)
 
     def _from_guide(self, count: int) -> Tensor:

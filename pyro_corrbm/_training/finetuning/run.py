@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from ..._features.encoder import LoadedEncoder
@@ -15,9 +16,10 @@ from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
 from ..calibration import Unseen, calibrate
+from ..disagreement import learn_disagreement
 from ..folds import make_folds
 from ..plan import TRAINING_PASSES, FitPlan
-from ..result import FittedModel
+from ..result import FittedModel, Spread
 from ..search import choose_options
 from ..stages import train
 from .checkpoint import Checkpoint
@@ -62,7 +64,10 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
             else:
                 encoded, _ = encoder.encode(held_texts, plan.progress)
             unseen = Unseen(pair, fold.held_out, pair.feature_map(encoded))
-            return plan.result(pair, encoder, history, truncated, *calibrate(plan, [unseen]))
+            calibration, out_of_fold = calibrate(plan, rows.labels, pair, [unseen])
+            # No width: its learning curve would need further runs of fine-tuning.
+            spread = Spread(disagreement=learn_disagreement(plan, pair, [unseen], calibration))
+            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread)
 
         try:
             return finish()
@@ -73,14 +78,19 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
 
 def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, finetune: FineTune) -> str:
     """Identifies a fine-tuning run by all that decides its course."""
-    network, spec = encoder.network, plan.spec
+    network, spec, known = encoder.network, plan.spec, plan.class_info
     parts: list[Any] = [
-        [plan.inputs, plan.labels, plan.seed, *vars(plan.class_info).values()],
+        [plan.given, plan.targets.strata, plan.seed, known.classes, known.paths, known.descriptions],
         [spec.prior, spec.guide, spec.psi, clone(finetune).set_params(checkpoint=None)],
         [network.revision, network.prompt, network.max_length],
     ]
     # The default split is left out, so that checkpoints from before the option cv still resume.
-    default = make_folds(None, plan.inputs, plan.labels, None, plan.seed, finetune._piles(len(plan.labels)))
+    default = make_folds(None, plan.targets, None, plan.seed, finetune._piles(len(plan.given)))
     if not default or not all(map(np.array_equal, plan.folds[0], default[0])):
         parts.append(list(plan.folds[0]))
+    # So is the tally of rows that have one label each and no weights.
+    tally = plan.targets.tally
+    counted = pd.Series(1.0, [plan.targets.text_of_row, plan.targets.strata]).groupby(level=[0, 1]).sum()
+    if known.parents or not np.array_equal(counted, tally["mass"]):
+        parts.append([known.parents, tally.to_numpy().tolist()])
     return hashlib.sha256(json.dumps(to_json(parts)).encode()).hexdigest()

@@ -1,0 +1,118 @@
+"""Do intervals from few labels hold what a model with plenty of labels says, on real data?"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from . import methods
+from .data import ENCODER, SEEDS, SETS, dataset, training_rows
+from .logistic import TunedLogistic
+from .markdown import Tables, cells, estimate
+from .store import Record, stored
+
+NAMES = (*SETS, "news20")
+PER_CLASS = (4, 10, 30)
+FIXED_WIDTH = "CorrBM, width 1"
+_TEST_ROWS, _DROPOUT_TEST_ROWS, _DROPOUT_DRAWS = 1000, 100, 40
+_TOLERANCE = 0.005
+_BIN_EDGES = (0.3, 0.45, 0.6, 0.75, 0.9, 0.97, 0.995)
+
+
+@cache
+def _reference(name: str) -> TunedLogistic:
+    train = dataset(name).train
+    return TunedLogistic(ENCODER, seed=0).fit(train["text"], train["label"])
+
+
+def interval_score(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> float:
+    """For 90% intervals: the width, plus 20 times the distance by which the truth lies outside."""
+    return float(np.mean(upper - lower + 20 * np.abs(truth - truth.clip(lower, upper))))
+
+
+def score_floor(predicted: np.ndarray, truth: np.ndarray) -> float:
+    """The score of an oracle that knows the truth's 5% and 95% quantiles in each bin of predictions."""
+    bins = pd.Series(truth).groupby(np.digitize(predicted, _BIN_EDGES))
+    lower, upper = (bins.transform("quantile", share).to_numpy() for share in (0.05, 0.95))
+    return interval_score(lower, upper, truth)
+
+
+def _fitted(method: str, name: str, rows: str, seed: int) -> Any:
+    if method == FIXED_WIDTH:
+        default = methods.fitted(methods.DEFAULT, name, rows, seed)
+        classifier = clone(default).set_params(prior=default.prior_, psi=default.psi_)
+    elif method == methods.DROPOUT:
+        classifier = methods.build(method, name, seed).set_params(draws=_DROPOUT_DRAWS)
+    else:
+        return methods.fitted(method, name, rows, seed)
+    training = training_rows(name, rows, seed)
+    return classifier.fit(training["text"], training["label"])
+
+
+@stored
+def reference_intervals(method: str, name: str, per_class: int, seed: int) -> Record:
+    test = dataset(name).test.sample(frac=1, random_state=seed)
+    test = test.head(_DROPOUT_TEST_ROWS if method == methods.DROPOUT else _TEST_ROWS)
+    posterior = _fitted(method, name, f"{per_class} per class", seed).posterior(test["text"])
+    reference = _reference(name).predict_proba(test["text"])
+    predicted = np.arange(len(test)), posterior.mean.argmax(1)
+    truth, (lower, upper) = reference[predicted], (bound[predicted] for bound in posterior.interval(0.9))
+    outlook = posterior.outlook()
+    return methods.score(name, test["label"], posterior.mean, posterior.classes) | {
+        "held": np.mean((lower - _TOLERANCE <= truth) & (truth <= upper + _TOLERANCE)),
+        "interval_width": np.mean(upper - lower),
+        "score": interval_score(lower, upper, truth) / score_floor(posterior.mean[predicted], truth),
+        "now": outlook["now"],
+        "plenty": outlook["plenty"],
+        "reference_accuracy": np.mean(posterior.classes[reference.argmax(1)] == test["label"]),
+    }
+
+
+def _runs(method: str) -> pd.DataFrame:
+    # Each of dropout's draws is a pass of the encoder.
+    seeds = SEEDS[:1] if method == methods.DROPOUT else SEEDS
+    runs = pd.DataFrame(reference_intervals(method, *cell) for cell in product(NAMES, PER_CLASS, seeds))
+    return runs.assign(
+        gain=runs["plenty"] - runs["now"], true_gain=runs["reference_accuracy"] - runs["accuracy"]
+    )
+
+
+def _intervals(runs: pd.DataFrame) -> Record:
+    return {
+        "Held, %": estimate(100 * runs["held"], 0),
+        "Mean width": f"{runs['interval_width'].mean():.2f}",
+        "Score ÷ floor": f"{runs['score'].mean():.2f}",
+    }
+
+
+def _outlook(runs: pd.DataFrame) -> Record:
+    points = 100 * runs.mean(numeric_only=True)
+    return {
+        "Accuracy now: expected, real": f"{points['now']:.1f}, {points['accuracy']:.1f}",
+        "Gain: expected, real": f"{points['gain']:.1f}, {points['true_gain']:.1f}",
+    }
+
+
+def tables() -> Tables:
+    runs = {
+        method: _runs(method)
+        for method in (methods.DEFAULT, FIXED_WIDTH, methods.WEIGHT_SPACE, methods.BM, methods.DROPOUT)
+    }
+    by_method = []
+    for method, frame in runs.items():
+        by_seed = frame.groupby("seed").mean(numeric_only=True)
+        worst = frame.groupby(["name", "per_class"])["held"].mean().min()
+        scores = cells(by_seed, ("accuracy", "nll", "ece", "ranking_accuracy"))
+        by_method.append(
+            {"Method": method, **_intervals(by_seed), "Worst cell, %": f"{100 * worst:.0f}", **scores}
+        )
+    by_cell = [
+        {"Data": name, "Rows a class": per_class, **_intervals(frame), **_outlook(frame)}
+        for (name, per_class), frame in runs[methods.DEFAULT].groupby(["name", "per_class"])
+    ]
+    return {"reference-methods": by_method, "reference-cells": by_cell}

@@ -1,0 +1,53 @@
+"""What ``corrbm fit`` says of how good its model is, and of the rows that this leaves out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from .._utils.messages import listing
+from .reading import Labelled
+
+if TYPE_CHECKING:
+    from .._estimators.belief import BeliefClassifier
+
+
+def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None) -> str:
+    from .. import metrics
+    from .._report.wording import score_table
+
+    _, labels, proba = classifier.out_of_fold_
+    if not len(labels):
+        return "No text could be held out, so there are no out-of-fold metrics."
+    scores = metrics.summary(
+        labels,
+        proba,
+        classes=classifier.classes_,
+        taxonomy=classifier.taxonomy,
+        similarity=similarity,
+        sample_weight=classifier._fitted.out_of_fold.weights,
+    )
+    lines = [
+        f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
+        "They also chose the model's settings, so new texts may score a little worse.",
+        *_omissions(table, set(classifier.classes_), set(labels)),
+    ]
+    return "\n".join([*lines, "", score_table({"": scores.to_dict()})])
+
+
+def _omissions(table: Labelled, classes: set[str], scored: set[str]) -> list[str]:
+    lines = table.one_label_a_line()
+    texts = lines["text"].str.strip()
+    copies = lines.index.nunique() - texts.nunique()
+    parents = lines.index[~lines["label"].isin(classes)].nunique()
+    notes = {
+        f"They leave out these classes, of which no text was scored: {listing(sorted(classes - scored))}. "
+        "A class needs at least two different texts for that.": classes - scored,
+        f"They leave out the parent labels of {parents:,} rows.": parents,
+        f"They leave out {copies:,} rows that repeat another row's text.": copies,
+        "A text with several labels is scored against one of them, drawn at random.": (
+            lines["label"].groupby(texts.to_numpy()).nunique().max() > 1
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,127 @@
+"""Labels gathered by text. Repeated rows, weights and a table of votes all come to the same tally."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from .annotations import Annotations
+from .class_info import ClassInfo
+from .labels import label_indices
+
+#: Validation needs this many different texts to say more than their own repeated labels do.
+FEWEST_TEXTS = 10
+# Validation trims the heaviest texts' weights: this share of the texts, and at least this many.
+_TRIMMED_SHARE, _TRIMMED_TEXTS = 0.05, 4
+# A class that was offered and got no vote is unlikely. With no mass at all, it would count as unknown.
+_TRACE = 1e-6
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What was observed of each different text. A node is a class, or after those a parent label.
+
+    ``tally`` has a line for each label of each text: its ``text``, its ``node``, the first ``row`` that
+    gave it, its ``mass`` (counts times weights) and its ``votes``.
+    """
+
+    tally: pd.DataFrame
+    text_of_row: np.ndarray  # [row]; −1 for a row with no weight
+    strata: np.ndarray  # [row] the node with the most votes
+    parents: np.ndarray  # [parent, class] the classes that each parent label stands for
+    unvoted: np.ndarray  # the nodes of a table's columns that hold only zeros
+
+    def __len__(self) -> int:
+        return int(self.text_of_row.max()) + 1
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        return self.tally.groupby("text")["row"].min().to_numpy(copy=True)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each text has one class, and all weigh the same."""
+        alike = len(self.tally) == len(self) and self.tally["mass"].nunique() == 1
+        return alike and not len(self.parents) and not len(self.unvoted)
+
+    @property
+    def too_few_texts(self) -> bool:
+        """Whether these are many labels of a few texts, which say nothing about other texts."""
+        return len(self) < min(FEWEST_TEXTS, len(self.tally))
+
+    def labels(self) -> np.ndarray:
+        """Class indices if plain, and otherwise the mass ``[text, node]``.
+
+        The median text has a mass of 1, so that the units of the weights change nothing. Where too few
+        texts leave the penalty unvalidated, the labels keep their full force against it.
+        """
+        if self.is_plain:
+            return self.tally["node"].to_numpy(copy=True)
+        median = self.tally.groupby("text")["mass"].sum().median()
+        mass = self._table(self.tally["mass"] / (1 if self.too_few_texts else median))
+        mass[:, self.unvoted] = _TRACE
+        return mass
+
+    def votes(self) -> np.ndarray:
+        """The counts ``[text, class]``. A text with shares in place of whole counts has none."""
+        votes = self._table(self.tally["votes"])[:, : self.parents.shape[1]]
+        return votes * (votes == votes.round()).all(1, keepdims=True)
+
+    def one_label_each(self, seed: int) -> pd.DataFrame:
+        """By text: a ``node`` drawn from its classes, a ``row`` that gave it, and its ``mass`` over classes.
+
+        Texts with only parents as labels are left out.
+        """
+        tally = self.tally[self.tally["node"] < self.parents.shape[1]]
+        race = np.random.default_rng(seed).exponential(size=len(tally)) / tally["mass"]
+        drawn = tally.loc[race.groupby(tally["text"]).idxmin()].set_index("text")
+        return drawn[["node", "row"]].assign(mass=tally.groupby("text")["mass"].sum())
+
+    def _table(self, values: pd.Series) -> np.ndarray:
+        table = np.zeros((len(self), sum(self.parents.shape)), np.float32)
+        table[self.tally["text"], self.tally["node"]] = values
+        return table
+
+
+def gathered(annotations: Annotations, inputs: list[str] | Tensor, class_info: ClassInfo) -> Targets:
+    entries, nodes = annotations.counted, class_info.nodes
+    row, weight, count = (entries[name].to_numpy() for name in ("row", "weight", "count"))
+    node = label_indices(entries["label"].set_axis(row), nodes)
+    text = pd.factorize(first_occurrences(inputs)[row])[0]
+    # A whole weight on a label repeats its row. On a table it cannot add voters.
+    repeats = annotations.columns is None and (weight == weight.round()).all()
+    lines = {"row": row, "mass": weight * count, "votes": weight * count if repeats else count}
+    by_label = pd.DataFrame({"text": text, "node": node, **lines}).groupby(["text", "node"], as_index=False)
+    tally = by_label.agg({"row": "min", "mass": "sum", "votes": "sum"})
+
+    text_of_row, strata = np.full(annotations.n_rows, -1), np.zeros(annotations.n_rows, np.int64)
+    text_of_row[row] = text
+    leading = pd.Series(count).groupby(row).idxmax().to_numpy()
+    strata[row[leading]] = node[leading]
+    offered = node if annotations.columns is None else label_indices(annotations.columns, nodes)
+    return Targets(tally, text_of_row, strata, class_info.members, np.setdiff1d(offered, node))
+
+
+def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
+    """Each row's first copy. The encoder strips texts, so white space around one does not make it new."""
+    keys = (
+        (hash(row.tobytes()) for row in inputs.numpy())
+        if isinstance(inputs, Tensor)
+        else map(str.strip, inputs)
+    )
+    first: dict[Hashable, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
+
+
+def trimmed(weights: np.ndarray) -> np.ndarray:
+    """The weights that validation gives texts, with mean 1 and trimmed so that no text decides alone."""
+    if not len(weights):
+        return weights
+    heaviest = min(max(_TRIMMED_TEXTS, int(_TRIMMED_SHARE * len(weights))), (len(weights) + 1) // 2)
+    capped = np.minimum(weights, np.sort(weights)[max(0, len(weights) - 1 - heaviest)])
+    return capped / capped.mean()

@@ -1,0 +1,33 @@
+"""Answers as high in the taxonomy as they must be in order to be sure."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from .._data.labels import Taxonomy, ancestor_paths
+from .._data.taxonomy import nodes_above
+
+
+def deepest_nodes(proba: np.ndarray, classes: np.ndarray, taxonomy: Taxonomy, level: float) -> pd.DataFrame:
+    """Of several nodes that are equally deep, which a level under ½ allows, the likeliest is taken."""
+    names = classes.tolist()
+    lineages = [(*path, name) for path, name in zip(ancestor_paths(taxonomy, names), names, strict=True)]
+    nodes = {(): list(range(len(names)))} | nodes_above(lineages)
+    cells = [(position, column) for column, under in enumerate(nodes.values()) for position in under]
+    of_nodes = (proba @ csr_array((np.ones(len(cells)), tuple(np.transpose(cells))))).clip(max=1)
+    of_nodes[:, 0] = 1
+    depths = np.array([len(node) for node in nodes])
+    best = np.where(of_nodes >= level, 2 * depths + of_nodes, -1).argmax(1)
+    labels = pd.Series([node[-1] if node else None for node in nodes], dtype=object)
+    leaves = set(lineages)
+    is_class = np.array([node in leaves and len(under) == 1 for node, under in nodes.items()])
+    return pd.DataFrame(
+        {
+            "label": labels[best].reset_index(drop=True),
+            "probability": of_nodes[np.arange(len(best)), best],
+            "depth": depths[best],
+            "is_class": is_class[best],
+        }
+    )

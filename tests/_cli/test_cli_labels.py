@@ -1,0 +1,89 @@
+"""Weights, votes and parents from a file."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
+
+from pyro_corrbm import BeliefClassifier, load, priors, read_table
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
+
+
+@pytest.fixture
+def rows(tmp_path, monkeypatch, corpus):
+    monkeypatch.chdir(tmp_path)
+    return subjects(corpus.train).groupby("label").head(5).reset_index(drop=True)
+
+
+@pytest.fixture
+def fit(tiny_encoder):
+    return lambda *more: corrbm(
+        "fit", *more, "--out", "model", "--encoder", tiny_encoder, "--prior", "dirichlet"
+    )
+
+
+def test_typed_votes_and_weights_give_the_model_of_the_python_api(rows, fit, tiny_encoder):
+    votes = 3 * pd.get_dummies(rows["label"]) + np.random.default_rng(0).integers(2, size=(20, 4))
+    weights = np.arange(20) % 4 / 2
+    typed = votes.astype(object).mask(votes == 0, "").assign(Text=rows["text"], Weight=weights)
+    with open("votes.csv", "w", encoding="utf-8") as file:
+        file.write("Round 1\n\n" + typed.to_csv(sep=";", decimal=",", index=False))
+    options = "--vote-columns", ", ".join(SUBJECTS).upper(), "--weight-column", "weight"
+    assert "scored against one of them" in fit("votes.csv", *options).out
+    expected = BeliefClassifier(encoder=tiny_encoder, prior=priors.Dirichlet()).fit(
+        rows["text"], votes, weights
+    )
+    np.testing.assert_allclose(
+        load("model").predict_proba(rows["text"]), expected.predict_proba(rows["text"])
+    )
+    scores = json.loads(corrbm("evaluate", "model", "votes.csv", "--json", *options).out)
+    assert scores["texts"] == 15
+    assert scores["accuracy"] == pytest.approx(expected.score(rows["text"], votes, weights))
+    assert "cannot take weights" in refusal("evaluate", "model", "votes.csv", "--report", "r.html", *options)
+
+
+def test_fit_takes_parents_and_says_what_its_figures_leave_out(rows, fit, corpus):
+    pd.Series(corpus.taxonomy, name="parent").to_csv("classes.csv", index_label="label")
+    genetics = rows.index[rows["label"] == "genetics"]
+    rows.loc[genetics[1:], "label"] = corpus.taxonomy["genetics"]
+    printed = fit(
+        saved(pd.concat([rows, *[rows[rows["label"] == SUBJECTS[0]][:1]] * 30]), "train.csv"),
+        "--taxonomy",
+        "classes.csv",
+    ).out
+    assert load("model").classes_.tolist() == SUBJECTS
+    for words in (
+        "metrics: 15 texts",
+        "scored: 'genetics'",
+        "parent labels of 4 rows",
+        "30 rows that repeat",
+    ):
+        assert words in printed
+    assert "need each text's class" in refusal("evaluate", "model", "train.csv")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        ("1;-2;1", "--vote-columns a,b", "row 3, column 'b': '-2' is negative"),
+        ("1;two;1", "--vote-columns a,b", "row 3, column 'b': 'two' is not a number"),
+        ("0;;1", "--vote-columns a,b", "no votes in row 3"),
+        ("1;1;", "--weight-column w", "no weight in row 3"),
+        ("1;1;1,200", "--weight-column w", "thousands or decimals"),
+        ("1;1;1", "--vote-columns a,c", "no column named 'c'"),
+        ("1;1;1", "--vote-columns a", "at least two names"),
+        ("1;1;1", "--vote-columns a,b --weight-column A", "cannot serve twice"),
+    ],
+)
+def test_bad_numbers_name_their_row_before_encoding(rows, cells, options, message):
+    with open("in.csv", "w", encoding="utf-8") as file:
+        file.write(f"text;label;a;b;w\none;a;1;0;1\ntwo;b;{cells}\n")
+    assert message in refusal("fit", "in.csv", "--out", "model", "--encoder", "./never", *options.split())
+
+
+def test_other_commas_in_a_column_settle_that_they_are_decimal(tmp_path):
+    (tmp_path / "in.csv").write_text("text;label;w\none;a;1,200\ntwo;b;0,5\n")
+    assert read_table(tmp_path / "in.csv", numbers=["W"])["w"].tolist() == [1.2, 0.5]
