@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .inputs import as_labels, as_weights, refuse_rows
 from .labels import label_indices, label_list
 
@@ -47,6 +47,8 @@ def is_vote_table(y: Any) -> bool:
 def as_annotations(y: Any, rows: int, sample_weight: Any = None) -> Annotations:
     if is_vote_table(y):
         columns, table = as_votes(y, rows)
+        if np.allclose(table.sum(1), 100, atol=len(columns) / 2) and (table == table.round()).all():
+            warn("Each row is taken as about 100 voters. If these are percentages, divide them by 100.")
         row, column = np.nonzero(table)
         labels, counts = columns[column], table[row, column]
     else:

@@ -16,13 +16,15 @@ from torch import Tensor
 from .._utils.messages import listing
 from .labels import is_missing, label_list
 
+_HINTS = {"texts": " For vectors, use encoder=None.", "labels": " Votes go in a DataFrame, a column a class."}
+
 
 def _as_column(values: Any, what: str) -> list[Any]:
     if hasattr(values, "__array__") and not isinstance(values, Iterable):
         values = np.asarray(values)
     if getattr(values, "ndim", 1) == 2:
         if values.shape[1] != 1:
-            hint = " For vectors, use encoder=None." if what == "texts" else ""
+            hint = _HINTS.get(what, "")
             raise ValueError(f"Expected one column of {what}; got shape {tuple(values.shape)}.{hint}")
         values = np.asarray(values)[:, 0]
     column = label_list(what, values)

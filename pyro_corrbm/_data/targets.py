@@ -19,7 +19,8 @@ FEWEST_TEXTS = 10
 # Validation trims the heaviest texts' weights: this share of the texts, and at least this many.
 _TRIMMED_SHARE, _TRIMMED_TEXTS = 0.05, 4
 # A class that was offered and got no vote is unlikely. With no mass at all, it would count as unknown.
-_TRACE = 1e-6
+TRACE = 1e-6
+_MASSES = 1e-12, 1e3  # of a text; the optimisers lose the other texts beside a heavier one
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,10 @@ class Targets:
         """
         if self.is_plain:
             return self.tally["node"].to_numpy(copy=True)
-        median = self.tally.groupby("text")["mass"].sum().median()
-        mass = self._table(self.tally["mass"] / (1 if self.too_few_texts else median))
-        mass[:, self.unvoted] = _TRACE
+        totals = self.tally.groupby("text")["mass"].sum()
+        scaled = (totals / (1 if self.too_few_texts else totals.median())).clip(*_MASSES)
+        mass = self._table(self.tally["mass"] * (scaled / totals)[self.tally["text"]].to_numpy())
+        mass[:, self.unvoted] = TRACE / len(self)
         return mass
 
     def votes(self) -> np.ndarray:
@@ -88,14 +90,18 @@ class Targets:
         return table
 
 
-def gathered(annotations: Annotations, inputs: list[str] | Tensor, class_info: ClassInfo) -> Targets:
+def gathered(annotations: Annotations, copies: np.ndarray, class_info: ClassInfo) -> Targets:
+    """``copies`` has the same number for all the rows that are to count as one text."""
     entries, nodes = annotations.counted, class_info.nodes
     row, weight, count = (entries[name].to_numpy() for name in ("row", "weight", "count"))
     node = label_indices(entries["label"].set_axis(row), nodes)
-    text = pd.factorize(first_occurrences(inputs)[row])[0]
-    # A whole weight on a label repeats its row. On a table it cannot add voters.
-    repeats = annotations.columns is None and (weight == weight.round()).all()
-    lines = {"row": row, "mass": weight * count, "votes": weight * count if repeats else count}
+    text = pd.factorize(copies[row])[0]
+    # Weights add no voters, unless they stand for the repeats of rows that each give another text or label.
+    votes = count
+    if annotations.columns is None and not pd.MultiIndex.from_arrays([text, node]).has_duplicates:
+        repeats = weight / weight.min()
+        votes = repeats.round() * np.allclose(repeats, repeats.round(), rtol=0, atol=1e-6)
+    lines = {"row": row, "mass": weight * count, "votes": votes}
     by_label = pd.DataFrame({"text": text, "node": node, **lines}).groupby(["text", "node"], as_index=False)
     tally = by_label.agg({"row": "min", "mass": "sum", "votes": "sum"})
 

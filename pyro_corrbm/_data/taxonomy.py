@@ -25,14 +25,18 @@ def parent_labels(labels: Sequence[Any], taxonomy: Taxonomy | None, declared: np
     paths = dict(zip(entries, ancestor_paths(taxonomy, entries), strict=True))
     inner = {node for path in paths.values() for node in path}
     candidates = [label for label in labels if label in inner]
+    # Classes and parents may be numbered apart, so a number with an entry of its own is always a class.
+    both = [label for label in candidates if isinstance(label, str) and label in paths]
+    candidates = [label for label in candidates if label not in paths or label in both]
     if declared is not None:
         classes = set(declared.tolist())
         return [label for label in candidates if label not in classes]
-    if both := [label for label in candidates if label in paths and label not in paths[label]]:
+    if both := [label for label in both if label not in paths[label]]:
         warn(
             f"The taxonomy has entries both for {listing(both)} and for classes under them, so these labels "
-            'are taken as classes. To have them mean "one of its classes", remove their own entries, or '
-            "list the classes without them in classes=."
+            'are taken as classes. To have them mean "one of its classes", remove their own entries and '
+            "give each class all its ancestors (in a file, a column for each level), or leave them out of "
+            "classes=."
         )
     return [label for label in candidates if label not in paths]
 

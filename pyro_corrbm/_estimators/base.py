@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
 from .._data.inputs import as_texts, as_vectors, feature_names
-from .._data.targets import gathered
+from .._data.targets import first_occurrences, gathered
 from .._features.encoder import Encoder
 from .._model.likelihoods import likelihood_for
 from .._model.spec import ModelSpec
@@ -134,7 +134,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         annotations = as_annotations(y, len(inputs), sample_weight)
         class_info = self._class_info(annotations, inputs.shape[1] if isinstance(inputs, Tensor) else None)
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
-        targets, seed = gathered(annotations, inputs, class_info), as_seed(self.random_state)
+        targets, seed = (
+            gathered(annotations, first_occurrences(inputs), class_info),
+            as_seed(self.random_state),
+        )
         piles = None if finetune is None else finetune._piles(len(inputs))
         folds = make_folds(self.cv, targets, groups, seed, piles)
         if finetune is not None and not folds:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo
 from .._data.inputs import as_texts, as_vectors, feature_names
 from .._data.labels import label_indices
-from .._data.targets import gathered
+from .._data.targets import first_occurrences, gathered
 from .._features.feature_map import mean_of_passes
 from .._posterior import thresholds
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
@@ -28,6 +29,16 @@ from .._utils.messages import listing, progress_bar, warn
 from .base import Estimator
 
 _CHUNK = 4096
+_DOMINANT_SHARE, _DOMINANT_COPIES = 0.1, 10
+
+
+def _warn_of_a_dominant_text(inputs: list[str] | Tensor) -> None:
+    copies = np.bincount(first_occurrences(inputs))
+    if copies.max() >= max(_DOMINANT_COPIES, _DOMINANT_SHARE * len(inputs)):
+        warn(
+            f"The text in row {copies.argmax()} (counting from 0) is {copies.max()} of the {len(inputs)} "
+            "calibration rows, and so sways the thresholds. Drop its copies, unless new texts repeat it too."
+        )
 
 
 class TextClassifier(Estimator):
@@ -91,7 +102,7 @@ class TextClassifier(Estimator):
         """
         require_count("chunk_size", chunk_size)
         if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
-            return self._in_chunks(X, chunk_size, class_shares)
+            return self._in_chunks(self._checked(X), class_shares, chunk_size)
         shift, remaining = share_shift(self._fitted, class_shares), iter(X)
         chunks = iter(lambda: list(islice(remaining, chunk_size)), [])
         checked = (self._checked(chunk, i * chunk_size) for i, chunk in enumerate(chunks))
@@ -112,7 +123,7 @@ class TextClassifier(Estimator):
         ndarray of shape (n_texts, n_classes)
             The columns are in the order of ``classes_``.
         """
-        return np.concatenate([part.mean for part in self._in_chunks(X, _CHUNK, class_shares)])
+        return np.concatenate([part.mean for part in self._in_chunks(self._checked(X), class_shares)])
 
     def predict(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
         """Each text's likeliest label.
@@ -128,7 +139,7 @@ class TextClassifier(Estimator):
         -------
         ndarray of shape (n_texts,)
         """
-        parts = self._in_chunks(X, _CHUNK, class_shares)
+        parts = self._in_chunks(self._checked(X), class_shares)
         return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
 
     def features(self, X: Any) -> Tensor:
@@ -147,14 +158,16 @@ class TextClassifier(Estimator):
         -------
         float
         """
-        annotations = as_annotations(y, len(self._checked(X)), sample_weight)
-        class_info, entries = self._known(annotations), annotations.entries
-        if annotations.columns is None and not class_info.parents:
-            return float(super().score(X, y, sample_weight))
-        predicted = label_indices(self.predict(X), self.classes_)[entries["row"]]
+        inputs = self._checked(X)
+        annotations = as_annotations(y, len(inputs), sample_weight)
+        class_info, entries = self._known(annotations), annotations.counted
+        predicted = np.concatenate([part.mean.argmax(1) for part in self._in_chunks(inputs)])[entries["row"]]
+        weights = entries["count"] * entries["weight"]
+        if annotations.columns is None and not class_info.parents:  # an unknown label counts as a mistake
+            return float(accuracy_score(entries["label"], self.classes_[predicted], sample_weight=weights))
         stands_for = np.vstack([np.eye(len(self.classes_), dtype=bool), class_info.members])
         right = stands_for[label_indices(entries["label"], class_info.nodes), predicted]
-        return float(np.average(right, weights=entries["count"] * entries["weight"]))
+        return float(np.average(right, weights=weights))
 
     def conformalize(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take sets and thresholds from these rows, which the model must not have trained on.
@@ -163,6 +176,7 @@ class TextClassifier(Estimator):
         ----------
         X, y, sample_weight
             As for :meth:`fit`. Rows with only a parent as their label cannot be used, and are left out.
+            Repeated texts and weights count in full, as the guarantee is for a stream of texts like these.
 
         Returns
         -------
@@ -171,12 +185,13 @@ class TextClassifier(Estimator):
         fitted, inputs = self._fitted, self._checked(X)
         annotations = as_annotations(y, len(inputs), sample_weight)
         class_info = self._known(annotations)
-        targets = gathered(annotations, inputs, class_info)
+        targets = gathered(annotations, np.arange(len(inputs)), class_info)
+        _warn_of_a_dominant_text(inputs)
         if class_info.parents:
             warn(f"Calibration leaves out the rows labelled with the parents {listing(class_info.parents)}.")
         posterior = posterior_of(fitted, self._encoded(inputs))[targets.first_rows]
         held_out = HeldOut.of(
-            targets, np.arange(len(targets)), posterior.mean, posterior.novelty, fitted.seed
+            targets, np.arange(len(targets)), posterior.mean, posterior.novelty, fitted.seed, trim=False
         )
         self._fitted_state = replace(fitted, conformal=held_out)
         return self
@@ -228,8 +243,9 @@ class TextClassifier(Estimator):
         self._report_truncation(encoded.n_truncated, len(inputs))
         return encoded
 
-    def _in_chunks(self, X: Any, size: int, class_shares: Any) -> Iterator[Posterior]:
-        inputs = self._checked(X)  # all rows, before any is encoded
+    def _in_chunks(
+        self, inputs: list[str] | Tensor, class_shares: Any = None, size: int = _CHUNK
+    ) -> Iterator[Posterior]:
         chunks = (inputs[start : start + size] for start in range(0, len(inputs), size))
         return self._posteriors(chunks, len(inputs), share_shift(self._fitted, class_shares))
 

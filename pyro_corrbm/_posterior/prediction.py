@@ -15,6 +15,7 @@ from torch import Tensor
 from .._core.logits import LogitPosterior
 from .._data.inputs import refuse_rows
 from .._data.labels import by_label
+from .._data.targets import TRACE
 from .._features.feature_map import mean_of_passes
 from .._training.result import FittedModel
 from .._utils.messages import listing
@@ -83,5 +84,6 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
     if not (shares.isfinite().all() and shares.min() >= 0 and shares.max() > 0):
         raise ValueError("class_shares must be finite numbers of at least 0, and not all 0.")
     counts = fitted.pair.context.counts.float()
-    counts = torch.where(counts > 0, counts, counts[counts > 0].mean())
+    seen = counts > 10 * TRACE
+    counts = torch.where(seen, counts, counts[seen].mean())
     return ((shares / shares.sum()) / (counts / counts.sum())).log().clamp(min=-1e4)

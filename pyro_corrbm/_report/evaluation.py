@@ -11,6 +11,8 @@ from .. import metrics
 from .._core.similarity import match_by_label
 from .._data.labels import label_indices
 from .._estimators.text_classifier import TextClassifier
+from .._posterior.caveats import caveats_of
+from .wording import INTERVALS, VOTE_INTERVALS
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Evaluation:
     proba: np.ndarray  # [text, class]
     covered: np.ndarray  # [text] whether the conformal set holds the label
     scores: dict[str, float]
+    interval_meaning: str | None = None  # None where intervals are not known to cover
+    trusts_outlook: bool = False
 
     @classmethod
     def of(
@@ -49,4 +53,9 @@ class Evaluation:
             "conformal_coverage": float(np.average(covered, weights=weights)),
             "conformal_width": float(np.average(sets.sum(1), weights=weights)),
         }
-        return cls(classifier, texts, truth, proba, covered, scores)
+        caveats, from_votes = (
+            caveats_of(classifier._fitted),
+            classifier._fitted.spread.disagreement is not None,
+        )
+        meaning = None if caveats.intervals.message else VOTE_INTERVALS if from_votes else INTERVALS
+        return cls(classifier, texts, truth, proba, covered, scores, meaning, not caveats.outlook.message)

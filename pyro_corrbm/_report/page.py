@@ -20,7 +20,7 @@ from ..diagnostics import _coverage_table
 from ..plots._coverage import CURVE_LEVELS, coverage_figure
 from . import tables
 from .evaluation import Evaluation
-from .wording import INTERVALS, VOTE_INTERVALS, number, score_rows
+from .wording import number, score_rows
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -65,7 +65,7 @@ def write_report(evaluation: Evaluation, path: Path, title: str, caution: str | 
         classes=tables.per_class(evaluation).to_dict("records"),
         mistakes=tables.confident_mistakes(evaluation).to_dict("records"),
         doubtful=doubtful.to_dict("records"),
-        intervals=INTERVALS if classifier._fitted.spread.disagreement is None else VOTE_INTERVALS,
+        intervals=evaluation.interval_meaning,
         outlook=outlook,
     )
     with replacing(path.expanduser()) as temporary:

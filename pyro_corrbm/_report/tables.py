@@ -7,7 +7,6 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from .._data.labels import label_indices
-from .._posterior.caveats import caveats_of
 from .evaluation import Evaluation
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
@@ -72,7 +71,7 @@ def doubtful_texts(evaluation: Evaluation) -> pd.DataFrame:
 
 def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
     """Add the 90% interval of each text's predicted class, if such intervals are known to cover."""
-    if not caveats_of(evaluation.classifier._fitted).intervals.message:
+    if evaluation.interval_meaning:
         posterior = evaluation.classifier.posterior(texts["text"])
         predicted = np.arange(len(texts)), label_indices(texts["predicted"], posterior.classes)
         lower, upper = (bound[predicted] for bound in posterior.interval(0.9))
@@ -82,7 +81,7 @@ def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
 
 def outlook(evaluation: Evaluation) -> pd.Series | None:
     """From a sample of the texts, which are encoded again; None if it is not to be trusted."""
-    if caveats_of(evaluation.classifier._fitted).outlook.message:
+    if not evaluation.trusts_outlook:
         return None
     sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
     return evaluation.classifier.posterior(sample).outlook()

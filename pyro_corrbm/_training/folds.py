@@ -55,22 +55,23 @@ def _dealt(cv: Any, targets: Targets, groups: np.ndarray | None, seed: int, pile
         held_out = np.cumsum([len(np.unique(texts[hand])) for hand in hands])
         hands = hands[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
     folds = [Fold(np.delete(rows, hand), rows[hand]) for hand in hands]
-    return folds if groups is None else _usable(folds, targets.strata, targets.text_of_row)
+    return folds if groups is None else _usable(folds, targets)
 
 
 def _from_splitter(cv: Any, targets: Targets, groups: np.ndarray | None) -> list[Fold]:
     rows, counted = np.arange(len(targets.strata)), targets.text_of_row >= 0
     splits = check_cv(cv).split(rows[:, None], targets.strata, groups)
     folds = [Fold(*(rows[part][counted[part]] for part in split)) for split in splits]
-    return _usable(folds, targets.strata, targets.text_of_row)
+    return _usable(folds, targets)
 
 
-def _usable(folds: list[Fold], labels: np.ndarray, texts: np.ndarray) -> list[Fold]:
+def _usable(folds: list[Fold], targets: Targets) -> list[Fold]:
     """No fold trains on a copy of a text that it scores, or scores a class that it has not trained on."""
+    labels, texts, tally = targets.strata, targets.text_of_row, targets.tally
     usable, unscored = [], 0
     for training, held_out in folds:
         training = training[~np.isin(texts[training], texts[held_out])]
-        trained = np.unique(labels[training])
+        trained = tally["node"][tally["text"].isin(texts[training])].unique()
         scored = held_out[np.isin(labels[held_out], trained) & (len(trained) > 1)]
         unscored += len(held_out) - len(scored)
         if len(scored):
@@ -78,7 +79,7 @@ def _usable(folds: list[Fold], labels: np.ndarray, texts: np.ndarray) -> list[Fo
     if not usable:
         raise ValueError(
             "No fold has both two classes to train on and other texts of those classes to hold out. "
-            "Choose another cv, or other groups."
+            "Choose another cv, or other groups. Groups that share a text count as one."
         )
     if unscored:
         warn(f"Validation leaves out {unscored} held-out rows, since their fold cannot train on their class.")

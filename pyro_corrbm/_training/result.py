@@ -31,12 +31,19 @@ class HeldOut:
 
     @classmethod
     def of(
-        cls, targets: Targets, texts: np.ndarray, proba: np.ndarray, novelty: np.ndarray, seed: int
+        cls,
+        targets: Targets,
+        texts: np.ndarray,
+        proba: np.ndarray,
+        novelty: np.ndarray,
+        seed: int,
+        trim: bool = True,
     ) -> HeldOut:
         """Each text stands once. One with several votes is scored against one of them, drawn at random."""
         drawn = targets.one_label_each(seed).reindex(texts).reset_index(drop=True).dropna().sort_values("row")
         rows, labels = (drawn[name].to_numpy(np.int64, copy=True) for name in ("row", "node"))
-        weights = trimmed(drawn["mass"].to_numpy())
+        weights = drawn["mass"].to_numpy()
+        weights = trimmed(weights) if trim else weights / drawn["mass"].mean()
         equal = len(np.unique(weights)) < 2
         return cls(rows, labels, proba[drawn.index], novelty[drawn.index], None if equal else weights)
 

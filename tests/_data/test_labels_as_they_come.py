@@ -99,6 +99,32 @@ def test_repeated_rows_and_whole_weights_are_the_same_votes():
     np.testing.assert_allclose(intervals(text, labels, counts), table, atol=1e-5)
 
 
+def test_survey_weights_on_raters_add_no_voters():
+    X, votes, _ = voted(60, 0)
+    text, column = (part.repeat(votes.to_numpy()[votes > 0]) for part in np.nonzero(votes.to_numpy()))
+    weights = np.random.default_rng(0).integers(800, 1200, len(text))
+    plain, weighted = (
+        quick.brief(cv=2).fit(X[text], column, w).posterior(X).interval() for w in (None, weights)
+    )
+    assert np.diff(weighted, axis=0).mean() == pytest.approx(np.diff(plain, axis=0).mean(), abs=0.02)
+
+
+def test_votes_for_a_class_that_never_leads_can_be_split_by_group():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    flags = np.digitize(X[:, 0], [-1, 0, 1])
+    classifier = quick.dirichlet().fit(
+        X, pd.DataFrame({"no": 10 - flags, "yes": flags}), groups=np.arange(60) // 4
+    )
+    assert len(classifier.out_of_fold_.rows) == 60
+
+
+def test_percentages_are_queried_and_extreme_weights_are_borne(blobs):
+    X, y = blobs(3)
+    with pytest.warns(UserWarning, match="percentages"):
+        classifier = quick.dirichlet().fit(X, 80 * pd.get_dummies(y) + 5, [1e-50, 1e40, *[1] * 10])
+    assert classifier.predict(X)[1] == y[1]
+
+
 def test_soft_labels_are_fitted_and_teach_no_disagreement():
     X = np.random.default_rng(0).normal(size=(200, 2))
     truth = softmax(X @ [[1, -1, 0, 0], [0, 0, 1, -1]], axis=1)
@@ -111,6 +137,9 @@ def test_a_class_that_got_no_vote_is_kept_and_unlikely():
     X, votes, _ = voted(60, 0)
     classifier = quick.brief(cv=2).fit(X, votes.assign(eel=0))
     assert classifier.classes_[-1] == "eel" and classifier.predict_proba(X)[:, -1].mean() < 0.03
+    assert (
+        classifier.predict_proba(X, class_shares=dict.fromkeys(classifier.classes_, 1))[:, -1].mean() < 0.03
+    )
 
 
 def test_weights_agree_with_scikit_learn():

@@ -159,8 +159,8 @@ def test_class_shares_apply_bayes_rule_to_every_draw(training, fresh):
 def test_a_width_from_the_data_follows_the_shifted_mean(training, fresh):
     X, classifier = fresh[0][:20], quick.brief().fit(*training)
     shifted = classifier.posterior(X, class_shares=SHARES)
-    expected = bayes(classifier.predict_proba(X), np.array([3, 7, 20, 70]))
-    np.testing.assert_allclose(shifted.mean, expected, atol=0.08)
+    narrow = quick.brief(psi=classifier.psi_).fit(*training)
+    np.testing.assert_array_equal(shifted.mean, narrow.predict_proba(X, class_shares=SHARES))
     np.testing.assert_allclose(shifted.sample(8000, random_state=0).mean(0), shifted.mean, atol=0.015)
 
 

@@ -110,9 +110,10 @@ def test_a_dirichlet_keeps_its_total_concentration_when_moved():
     np.testing.assert_allclose(moved.location.exp(), [[3.6, 0.4]], rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("error")  # the parents' numbers are also those of classes
 def test_the_default_prior_ranks_related_classes_higher():
     rng = np.random.default_rng(0)
-    taxonomy, centres = {label: label // 3 + 100 for label in range(12)}, rng.normal(size=(12, 30))
+    taxonomy, centres = {label: label // 3 for label in range(12)}, rng.normal(size=(12, 30))
     centres += 0.5 * rng.normal(size=(4, 30)).repeat(3, 0)
     y = np.arange(360) % 12
     X = centres[y] + 1.5 * rng.normal(size=(360, 30))
