@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from .._tables import find_column, name_rows, read_table, require_filled
@@ -68,6 +69,8 @@ def read_labelled(
     counts = table[columns].fillna(0)  # people leave a count of 0 empty
     if len(unvoted := table.index[~counts.any(axis=1)]):
         raise ValueError(f"{path} has no votes in {name_rows(unvoted)}. Fill in or delete each such row.")
+    if len(counts) > 3 and np.allclose(counts.iloc[-1], counts.iloc[:-1].sum()):
+        raise ValueError(f"{path}, row {counts.index[-1]} holds the totals of the other rows. Delete it.")
     return Labelled(table["text"], counts, weights)
 
 

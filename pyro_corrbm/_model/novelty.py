@@ -42,14 +42,8 @@ class Novelty(nn.Module):
         self.typical_logit = _largest(seen @ weights).mean().clamp(min=1e-6)
 
     @torch.no_grad()
-    def forward(self, features: Tensor, weights: Tensor, units: Novelty | None = None) -> Tensor:
-        """A fold's scores set the final model's threshold, so it gives its distances in those ``units``.
-
-        Its own unit, the distance between class means, is longer by the noise of fewer rows.
-        """
-        distance = torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
-        if units is not None:
-            distance *= units.whitening.norm() / self.whitening.norm()
+    def forward(self, features: Tensor, weights: Tensor, stretch: float = 1.0) -> Tensor:
+        distance = stretch * torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
         # Capped, since a linear head's logits keep growing far from the data.
         return distance - _LOGIT_WEIGHT * (_largest(features @ weights) / self.typical_logit).clamp(max=1.5)
 

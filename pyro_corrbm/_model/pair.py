@@ -58,8 +58,8 @@ class ModelGuidePair(nn.Module):
     def fit_novelty(self, features: Tensor, shares: Tensor) -> None:
         self.novelty.fit(features, shares, self.guide.head.weights)
 
-    def novelty_of(self, features: Tensor, units: Novelty | None = None) -> Tensor:
-        return self.novelty(features, self.guide.head.weights, units)
+    def novelty_of(self, features: Tensor, stretch: float = 1.0) -> Tensor:
+        return self.novelty(features, self.guide.head.weights, stretch)
 
     @torch.no_grad()
     def logit_posterior(self, features: Tensor) -> LogitPosterior:

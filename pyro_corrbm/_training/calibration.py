@@ -40,7 +40,21 @@ def calibrate(
         calibration = replace(calibration, temperature=choose([calibration.applied(p) for p in posteriors]))
     proba = torch.cat([calibration.applied(posterior).mean() for posterior in posteriors]).numpy()
     novelty = torch.cat(
-        [fold.pair.novelty_of(mean_of_passes(fold.features), pair.novelty) for fold in unseen]
+        [fold.pair.novelty_of(mean_of_passes(fold.features), _stretch(fold.pair, pair)) for fold in unseen]
     ).numpy()
     rows, first = np.unique(rows, return_index=True)  # a user's folds may overlap
     return calibration, HeldOut.of(plan.targets, rows, proba[first], novelty[first], plan.seed)
+
+
+def _stretch(fold: ModelGuidePair, final: ModelGuidePair) -> float:
+    """What makes a fold's distances to its class means like the final model's, whose threshold they set.
+
+    Fewer rows make those means noisier. That lengthens the unit, which is the distance between them, and
+    it adds 1/m to a squared distance from a mean of m rows.
+    """
+
+    def scale(pair: ModelGuidePair) -> Tensor:
+        rows = pair.context.energy.sum()  # as features have a mean square length of 1
+        return pair.novelty.whitening.norm() * (1 + pair.context.n_classes / rows).sqrt()
+
+    return float(scale(final) / scale(fold))

@@ -71,6 +71,7 @@ def test_fit_takes_parents_and_says_what_its_figures_leave_out(rows, fit, corpus
         ("1;-2;1", "--vote-columns a,b", "row 3, column 'b': '-2' is negative"),
         ("1;two;1", "--vote-columns a,b", "row 3, column 'b': 'two' is not a number"),
         ("0;;1", "--vote-columns a,b", "no votes in row 3"),
+        ("0;1;1\nthree;a;2;0;1\nTotal;;3;1;", "--vote-columns a,b", "row 5 holds the totals"),
         ("1;1;", "--weight-column w", "no weight in row 3"),
         ("1;1;1,200", "--weight-column w", "thousands or decimals"),
         ("1;1;1", "--vote-columns a,c", "no column named 'c'"),
