@@ -45,7 +45,12 @@ def as_texts(texts: Any, first_row: int = 0) -> list[str]:
     refuse_rows("Missing or empty texts", [is_missing(text) for text in column], "", first_row)
     not_text = [not isinstance(text, str) for text in column]
     refuse_rows("Texts that are not strings", not_text, " For vectors, use encoder=None.", first_row)
-    return column
+    return list(map(whole_characters, column))
+
+
+def whole_characters(text: str) -> str:
+    """Half an emoji, a lone surrogate that no tokenizer takes, becomes the replacement character."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def as_vectors(vectors: Any, *, first_row: int = 0) -> Tensor:

@@ -114,7 +114,7 @@ def gathered(annotations: Annotations, copies: np.ndarray, class_info: ClassInfo
 
 
 def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
-    """Each row's first copy. The encoder strips texts, so white space around one does not make it new."""
+    """Each row's first copy. White space around a text does not make it new."""
     keys = (
         (hash(row.tobytes()) for row in inputs.numpy())
         if isinstance(inputs, Tensor)

@@ -45,7 +45,7 @@ class Encoder(BaseEstimator):
     prompt : str, optional
         Put before each text; by default the model's own default prompt.
     max_length : int, optional
-        A lower limit on tokens than the model's own.
+        A lower limit on tokens than the model's own. For a model that states none, it is 4,096 by default.
     """
 
     name: str | os.PathLike[str] = DEFAULT_ENCODER
@@ -64,7 +64,7 @@ class Encoder(BaseEstimator):
         warn_of_truncation(truncated, len(checked), loaded.network.max_length)
         return vectors.numpy()
 
-    def _load(self, precision: str | None = None) -> LoadedEncoder:
+    def _load(self, precision: str | None = None, format_1: bool = False) -> LoadedEncoder:
         if self.precision not in ("auto", "float32", "bfloat16"):
             raise ValueError(f"precision must be 'auto', 'float32' or 'bfloat16'; got {self.precision!r}.")
         if self.max_length is not None:
@@ -72,12 +72,13 @@ class Encoder(BaseEstimator):
         device = choose_device(self.device)
         precision = precision or self._precision(device)
         name = os.fspath(self.name)
-        network = load_network(name, self.revision, device, precision, self.prompt, self.max_length)
+        network = load_network(name, self.revision, device, precision, self.prompt, self.max_length, format_1)
         if Path(name).expanduser().is_dir():
             name = str(Path(name).expanduser().resolve())
         if self.cache is None:
             return LoadedEncoder(network, name)
-        settings = json.dumps([name, network.revision, precision, network.prompt, network.max_length])
+        parts = [name, network.revision, precision, network.prompt, network.max_length]
+        settings = json.dumps(parts + ([network.dimension] if network.dimension else []))
         return LoadedEncoder(network, name, EmbeddingCache(Path(self.cache).expanduser(), settings))
 
     def _precision(self, device: str) -> str:

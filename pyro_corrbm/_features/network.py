@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._data.inputs import whole_characters
 from .workers import parallel_map, worker_count
 
 # No token is near this long on average, so text beyond it cannot reach the model.
@@ -19,15 +20,25 @@ _CHARACTERS_PER_TOKEN = 40
 _TOKENS_PER_THREAD, _TOKENS_PER_GPU = 768, 32768
 # A batch with a quarter of its budget takes no text shorter than this share of its longest.
 _LEAST_FILL = 0.95
+# Some models state no limit, by a huge number. Their attention still grows with the square of the length.
+_NO_LIMIT, _DEFAULT_LIMIT = 10**9, 4096
 #: A tokenizer keeps the length limit and padding of its last call, so its calls must take turns.
 TOKENIZER_TURN = threading.Lock()
 
 
 class Network(nn.Module):
-    def __init__(self, model: Any, revision: str | None, prompt: str | None, max_length: int | None) -> None:
+    """With ``format_1``, it strips every text and ignores ``truncate_dim``, as such saved models expect."""
+
+    def __init__(
+        self, model: Any, revision: str | None, prompt: str | None, max_length: int | None, format_1: bool
+    ) -> None:
         super().__init__()
-        self.model, self.revision = model, revision
-        self.prompt = model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
+        self.model, self.revision, self.format_1 = model, revision, format_1
+        self.prompt = whole_characters(
+            model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
+        )
+        if max_length is None and model.max_seq_length > _NO_LIMIT:
+            max_length = _DEFAULT_LIMIT
         if max_length is not None:
             if max_length > model.max_seq_length:
                 raise ValueError(
@@ -35,6 +46,11 @@ class Network(nn.Module):
                 )
             model.max_seq_length = max_length
         self.max_length: int = model.max_seq_length
+        self.dimension: int | None = None if format_1 else model.truncate_dim
+        bare, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
+        self.strips = format_1 or bare == spaced  # then copies that differ in outer spaces are encoded once
+        # What the model puts around a text beyond the tokenizer's own tokens, such as a chat template.
+        self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(bare))
 
     def frozen(self, precision: str) -> Network:
         """Ready for prediction. Buffers keep their type, as position tables need the digits."""
@@ -49,8 +65,10 @@ class Network(nn.Module):
 
     def clip(self, text: str) -> str:
         """Drop what truncation would drop, so that a huge text costs what a long one does."""
-        text, most = text.strip(), self.max_length * _CHARACTERS_PER_TOKEN
-        return text[-most:] if self.model.tokenizer.truncation_side == "left" else text[:most]
+        text, most = text.strip() if self.strips else text, self.max_length * _CHARACTERS_PER_TOKEN
+        return whole_characters(
+            text[-most:] if self.model.tokenizer.truncation_side == "left" else text[:most]
+        )
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """Each clipped text's tokens; one more than ``max_length`` if it will be truncated."""
@@ -62,7 +80,8 @@ class Network(nn.Module):
                 return_attention_mask=False,
                 return_token_type_ids=False,
             )
-        return np.array([len(ids) for ids in tokens["input_ids"]])
+        counts = np.array([len(ids) + self.template_tokens for ids in tokens["input_ids"]])
+        return counts.clip(max=self.max_length + 1)
 
     def batches(self, counts: np.ndarray) -> list[np.ndarray]:
         """Groups of rows of like length, each within the token budget once padded."""
@@ -107,4 +126,4 @@ class Network(nn.Module):
 
     def forward(self, inputs: dict[str, Any]) -> Tensor:
         # A copy, since the model adds its outputs to the dictionary.
-        return self.model(dict(inputs))["sentence_embedding"].float()
+        return self.model(dict(inputs))["sentence_embedding"][:, : self.dimension].float()

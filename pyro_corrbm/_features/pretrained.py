@@ -32,7 +32,13 @@ def has_bfloat16(device: str) -> bool:
 
 
 def load_network(
-    name: str, revision: str | None, device: str, precision: str, prompt: str | None, max_length: int | None
+    name: str,
+    revision: str | None,
+    device: str,
+    precision: str,
+    prompt: str | None,
+    max_length: int | None,
+    format_1: bool,
 ) -> Network:
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -44,13 +50,19 @@ def load_network(
         name, revision = str(folder.resolve()), found
     elif name.startswith((".", "~")) or folder.is_absolute() or len(folder.parts) > 2:
         raise FileNotFoundError(f"There is no encoder folder at {name!r}.")
-    return _load(name, revision, device, precision, prompt, max_length)
+    return _load(name, revision, device, precision, prompt, max_length, format_1)
 
 
 @lru_cache(maxsize=2)
 @seeded(0)  # layers that a checkpoint lacks are drawn at random
 def _load(
-    name: str, revision: str | None, device: str, precision: str, prompt: str | None, max_length: int | None
+    name: str,
+    revision: str | None,
+    device: str,
+    precision: str,
+    prompt: str | None,
+    max_length: int | None,
+    format_1: bool,
 ) -> Network:
     from sentence_transformers import SentenceTransformer
 
@@ -64,6 +76,11 @@ def _load(
                 model_kwargs={"use_safetensors": True, "dtype": torch.float32},
             )
     except (OSError, TypeError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise ValueError(
+                f"The encoder {name!r} needs code of its own, which is never run here. Choose another, or "
+                "embed the texts yourself and use encoder=None."
+            ) from error
         what = (
             "has missing or damaged files" if local else "is no folder, and could not be fetched from the hub"
         )
@@ -78,7 +95,7 @@ def _load(
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     revision = revision if local else _hub_revision(name, revision)
-    return Network(model, revision, prompt, max_length).frozen(precision)
+    return Network(model, revision, prompt, max_length, format_1).frozen(precision)
 
 
 def save_network(network: Network, folder: Path) -> None:

@@ -41,6 +41,7 @@ class EncoderRecord(NamedTuple):
     max_length: int
     name: str | None = None
     folder: str | None = None
+    format_1: bool = True  # whether it reads texts as it did then; a record from then has no such field
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -126,7 +127,9 @@ def _stage_encoder(fitted: FittedModel, staged: Path) -> dict[str, Any] | None:
     if fitted.encoder is None:
         return None
     network = fitted.encoder.network
-    record = EncoderRecord(network.revision, network.prompt, network.max_length, fitted.encoder.name)
+    record = EncoderRecord(
+        network.revision, network.prompt, network.max_length, fitted.encoder.name, format_1=network.format_1
+    )
     if record.name is None:
         save_network(network, staged / "encoder")
         revision = folder_revision(staged / "encoder")

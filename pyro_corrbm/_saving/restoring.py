@@ -70,9 +70,12 @@ def without_encoder(
 def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
     settings = replace(settings, revision=record.revision, prompt=record.prompt, max_length=record.max_length)
     if record.folder is not None:
-        return replace(replace(settings, name=data_file(folder, record.folder))._load(), name=None)
+        return replace(
+            replace(settings, name=data_file(folder, record.folder))._load(format_1=record.format_1),
+            name=None,
+        )
     try:
-        return replace(settings, name=moved_to or str(record.name))._load()
+        return replace(settings, name=moved_to or str(record.name))._load(format_1=record.format_1)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
 
