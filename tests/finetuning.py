@@ -164,3 +164,6 @@ def killed(encoder, folder):
 if __name__ == "__main__":
     job, encoder, folder, *others = sys.argv[1:]
     {"launched": launched, "machine": on_a_machine, "killed": killed}[job](encoder, Path(folder), *others)
+    if torch.distributed.is_initialized():  # or a process that exits straight after a collective may hang
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
