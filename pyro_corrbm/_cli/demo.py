@@ -45,7 +45,7 @@ def demo(
         progress=not quiet,
     ).fit(train["text"], train["label"])
     evaluation = Evaluation.of(classifier, test["text"], test["label"], _LEVEL)
-    echo(f"\nMetrics on {len(test)} held-out sentences:\n\n{score_table({'': evaluation.scores})}")
+    echo(f"\nMetrics on {len(test)} held-out sentences:\n\n{score_table(evaluation.scores)}")
 
     echo(f"\nFour of them, from sure to doubtful, with {_LEVEL:.0%} intervals:")
     posterior = classifier.posterior(test["text"])

@@ -39,7 +39,6 @@ def evaluate(
     quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
-    from .._data.labels import ancestor_paths
     from .._tables import check_output, read_similarity
     from .._utils.checks import require_level
     from .._utils.messages import listing
@@ -57,6 +56,7 @@ def evaluate(
     matrix = None if similarity is None else read_similarity(similarity)
     check_output(report, [file, similarity], suffixes=(".html", ".htm"))
 
+    from .._data.class_info import ClassInfo
     from .._report.evaluation import Evaluation
     from .._report.wording import score_table
 
@@ -69,10 +69,8 @@ def evaluate(
     known = table["label"].map(lambda label: find_class(label) in classes)
     skipped, left_out = table["label"][~known], None
     if len(skipped):
-        taxonomy = getattr(classifier, "taxonomy", None)
-        paths = [] if taxonomy is None else ancestor_paths(taxonomy, classes)
         problem = f"{file} has labels that the model never saw: {describe_labels(skipped)}."
-        if set(skipped) & {node for path in paths for node in path}:
+        if ClassInfo.of_fitted(classifier.classes_, classifier._fitted.taxonomy, skipped.to_numpy()).parents:
             problem += " A parent as a label can be fitted, but these metrics need each text's class."
         if not (skip_unknown_labels and known.any()):
             advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
@@ -89,7 +87,7 @@ def evaluate(
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
         echo(json.dumps({"texts": texts, **scores, "skipped_rows": skipped.index.unique().tolist()}))
     else:
-        echo(f"Metrics on {texts:,} texts from {file}:\n\n{score_table({'': evaluation.scores})}")
+        echo(f"Metrics on {texts:,} texts from {file}:\n\n{score_table(evaluation.scores)}")
     if report is not None:
         from .._report.page import write_report
 

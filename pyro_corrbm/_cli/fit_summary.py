@@ -33,7 +33,7 @@ def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity
         "They also chose the model's settings, so new texts may score a little worse.",
         *_omissions(table, set(classifier.classes_), set(labels)),
     ]
-    return "\n".join([*lines, "", score_table({"": scores.to_dict()})])
+    return "\n".join([*lines, "", score_table(scores.to_dict())])
 
 
 def _omissions(table: Labelled, classes: set[str], scored: set[str]) -> list[str]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._data.labels import renumbering_advice
+from .._data.taxonomy import nodes_above
 from .._utils.messages import listing
 
 # Below this, P0⁻¹ is too large for float32 training.
@@ -18,12 +19,10 @@ SMALLEST_EIGENVALUE = 1e-3
 
 def shared_ancestors(paths: Sequence[tuple[Hashable, ...]]) -> Tensor:
     """Cosine between the classes' sets of ancestors: 1 for siblings, 0 under different roots."""
-    # A node is its whole path, so that two branches may each have a child called "other".
-    lineages = [[path[: depth + 1] for depth in range(len(path))] for path in paths]
-    columns = {node: i for i, node in enumerate(dict.fromkeys(n for line in lineages for n in line))}
-    membership = torch.zeros(len(paths), len(columns))
-    for row, lineage in enumerate(lineages):
-        membership[row, [columns[node] for node in lineage]] = 1
+    nodes = nodes_above(paths)
+    membership = torch.zeros(len(paths), len(nodes))
+    for column, classes in enumerate(nodes.values()):
+        membership[classes, column] = 1
     return cosines(membership)
 
 

@@ -218,10 +218,7 @@ class TextClassifier(Estimator):
         return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
 
     def _known(self, annotations: Annotations) -> ClassInfo:
-        labels = (
-            np.unique(annotations.entries["label"]) if annotations.columns is None else annotations.columns
-        )
-        class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, labels)
+        class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, annotations.names)
         annotations.refuse_columns_outside(class_info.nodes, "the model")
         return class_info
 

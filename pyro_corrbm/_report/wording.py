@@ -43,21 +43,18 @@ def number(value: float, spec: str) -> str:
     return "n/a" if math.isnan(value) else format(value, spec)
 
 
-def score_rows(*scores: Mapping[str, float]) -> list[tuple[str, ...]]:
-    """For each metric that was scored: its name, each model's value, and its meaning."""
-    aim = 100 * scores[0].get("conformal_level", math.nan)
+def score_rows(scores: Mapping[str, float]) -> list[tuple[str, str, str]]:
+    """For each metric that was scored: its name, its value and its meaning."""
+    aim = 100 * scores.get("conformal_level", math.nan)
     return [
-        (name, *(number(model[key], spec) for model in scores), meaning.format(aim=aim))
+        (name, number(scores[key], spec), meaning.format(aim=aim))
         for key, (name, spec, meaning) in METRICS.items()
-        if key in scores[0]
+        if key in scores
     ]
 
 
-def score_table(scores: Mapping[str, Mapping[str, float]]) -> str:
-    """Those rows as aligned text, under the models' names if they have any."""
-    rows = ([("", *scores, "")] if any(scores) else []) + score_rows(*scores.values())
-    name_width, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(name_width), *map(str.rjust, values, widths), meaning]).rstrip()
-        for name, *values, meaning in rows
-    )
+def score_table(scores: Mapping[str, float]) -> str:
+    """Those rows as aligned text."""
+    rows = score_rows(scores)
+    names, values, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(f"{name:<{names}}  {value:>{values}}  {meaning}" for name, value, meaning in rows)
