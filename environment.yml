@@ -12,6 +12,7 @@ dependencies:
   - accelerate
   - safetensors
   - scikit-learn
+  - regex
   - pandas
   - xarray
   - arviz>=1

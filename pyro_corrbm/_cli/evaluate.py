@@ -43,6 +43,7 @@ def evaluate(
     from .._utils.checks import require_level
     from .._utils.messages import listing
     from .reading import class_finder, describe_labels, load_model, read_labelled
+    from .truncation import naming_truncated
 
     require_level("--level", level)
     weighted = weight_column is not None or vote_columns is not None
@@ -80,9 +81,10 @@ def evaluate(
 
     table = table[known]
     labels, weights, texts = table["label"].map(find_class), table["weight"].to_numpy(), table.index.nunique()
-    evaluation = Evaluation.of(
-        classifier, table["text"], labels, level, matrix, weights if weighted else None
-    )
+    with naming_truncated(table.index):
+        evaluation = Evaluation.of(
+            classifier, table["text"], labels, level, matrix, weights if weighted else None
+        )
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
         echo(json.dumps({"texts": texts, **scores, "skipped_rows": skipped.index.unique().tolist()}))

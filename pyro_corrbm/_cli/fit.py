@@ -67,6 +67,13 @@ def fit(
         float | None, Option(help="The entropy's weight; by default the data set the width.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Seeds the folds and the training.")] = 0,
+    words: Annotated[
+        bool | None,
+        Option("--words/--no-words", help="Read the words beside the embedding; by default if that helps."),
+    ] = None,
+    long_texts: Annotated[
+        shared.LongTexts, Option(help="Read a long text in windows, or only its start.")
+    ] = shared.LongTexts.chunk,
     encoder: shared.EncoderName = None,
     revision: Annotated[str | None, Option(metavar="NAME", help="Its branch, tag or commit.")] = None,
     prompt: Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if it asks.")] = None,
@@ -88,6 +95,7 @@ def fit(
     from .._tables import read_descriptions, read_similarity, read_taxonomy
     from .fit_summary import out_of_fold_scores
     from .reading import read_labelled
+    from .truncation import naming_truncated
 
     table = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
     ancestors = None if taxonomy is None else read_taxonomy(taxonomy)
@@ -118,8 +126,10 @@ def fit(
                 device=device,
                 precision=precision,
                 cache=cache,
+                long_texts=long_texts,
             )
         ),
+        words="auto" if words is None else words,
         taxonomy=ancestors,
         descriptions=described,
         classes=classes,
@@ -129,12 +139,18 @@ def fit(
         finetune=FineTune(**tuning) if finetune or tuning else False,
         random_state=seed,
         progress=speaks and not quiet,
-    ).fit(table.texts, table.y, table.weights)
+    )
+    with naming_truncated(table.texts.index):
+        classifier.fit(table.texts, table.y, table.weights)
     if held_out is not None:
-        classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
+        with naming_truncated(held_out.texts.index, f" of {calibration}"):
+            classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
     classifier.set_params(progress=True).save(out)
     if speaks:
-        echo(f"Fitted on {len(table.texts):,} texts of {len(classes):,} classes, and saved in {out}.\n")
+        echo(f"Fitted on {len(table.texts):,} texts of {len(classes):,} classes, and saved in {out}.")
+        if classifier.word_weight_:
+            echo("The model reads words, so its folder reveals those of these texts. --no-words avoids that.")
+        echo()
         echo(out_of_fold_scores(classifier, table, matrix))
 
 

@@ -13,6 +13,11 @@ class PrecisionName(StrEnum):
     bfloat16 = "bfloat16"
 
 
+class LongTexts(StrEnum):
+    chunk = "chunk"
+    truncate = "truncate"
+
+
 FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The folder of a saved model.")]
@@ -32,7 +37,12 @@ Sheet = Annotated[
 ]
 
 EncoderName = Annotated[
-    str | None, Option(metavar="NAME", help="A Hugging Face name or a folder, in place of the default.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A Hugging Face name or a folder. The default is for English; for other languages, try "
+        "paraphrase-multilingual-MiniLM-L12-v2.",
+    ),
 ]
 MovedEncoder = Annotated[
     str | None, Option(metavar="FOLDER", help="Where the model's encoder is now, if it has moved.")

@@ -34,6 +34,9 @@ def predict(
     error_rate: Annotated[
         float | None, Option(help="Add the column abstain, so that the other rows err about this often.")
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the column telling_words. It takes some 25 times as long.")
+    ] = False,
     encoder: shared.MovedEncoder = None,
     device: shared.Device = None,
     precision: shared.Precision = None,
@@ -63,6 +66,7 @@ def predict(
         per_class,
         novel_above=None if false_alarm_rate is None else classifier.novelty_threshold(false_alarm_rate),
         abstain_below=None if error_rate is None else classifier.abstention_threshold(error_rate),
+        explain=explain,
     )
     write_chunks(results.added_to(chunks), out)
     if out is not None:

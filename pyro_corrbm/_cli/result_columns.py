@@ -13,12 +13,13 @@ import pandas as pd
 
 from .._tables import Chunk, name_rows
 from .._utils.messages import progress_bar
+from .truncation import collecting_truncated, warn_of_truncated
 
 if TYPE_CHECKING:
     from .._estimators.text_classifier import TextClassifier
     from .._posterior.posterior import Posterior
 
-_DECIMALS = 6
+_DECIMALS, _WORDS = 6, 5
 # Predicted in place of an empty text and then blanked, so that every chunk has the same columns.
 _STAND_IN = "empty"
 # Types that can hold a gap, by NumPy's kind.
@@ -33,26 +34,25 @@ class Results:
     per_class: bool
     novel_above: float | None
     abstain_below: float | None
+    explain: bool
 
     def added_to(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]:
         """Each chunk's own columns, then the results. What concerns the whole file is said at the end."""
-        rows, truncated, empty_rows = 0, 0, []
+        rows, truncated, empty_rows = 0, list[int](), []
         with progress_bar(self.classifier.progress, "Predicting") as bar:
             for frame, texts in chunks:
                 filled = np.array([bool(text) for text in texts], dtype=bool)
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", ".* texts were truncated")
+                with collecting_truncated(frame.index, truncated):
                     posterior = self.classifier.posterior(
                         [text or _STAND_IN for text in texts] or [_STAND_IN]
                     )
                 results = self._columns(posterior).iloc[np.flatnonzero(filled)]
                 results = results.set_axis(frame.index[filled]).reindex(frame.index)
                 yield pd.concat([frame, _named_apart(results, frame.columns)], axis=1)
-                rows, truncated = rows + len(frame), truncated + posterior.n_truncated
+                rows += len(frame)
                 empty_rows += frame.index[~filled].tolist()
                 bar.update(len(frame))
-        if truncated:
-            warnings.warn(f"{truncated} of {rows} texts were truncated to the encoder's limit.", stacklevel=2)
+        warn_of_truncated(truncated, rows)
         if empty_rows:
             warnings.warn(f"There is no text, and so no result, in {name_rows(empty_rows)}.", stacklevel=2)
 
@@ -80,10 +80,16 @@ class Results:
             columns["novel"] = posterior.novelty > self.novel_above
         if self.abstain_below is not None:
             columns["abstain"] = proba[:, 0] < self.abstain_below
+        columns |= bounds
+        if self.explain:
+            from .._posterior.explanation import explanation
+
+            fitted, progress = self.classifier._fitted, self.classifier.progress
+            columns["telling_words"] = explanation(fitted, posterior, _WORDS, 0, progress)["words"].to_numpy()
         return pd.DataFrame(
             {
                 name: pd.Series(values, dtype=_NULLABLE.get(values.dtype.kind, values.dtype))
-                for name, values in (columns | bounds).items()
+                for name, values in columns.items()
             }
         ).round(_DECIMALS)
 

@@ -25,7 +25,8 @@ class Context:
     centroids : Tensor of shape (n_classes, n_features)
         The unit directions of the classes' centred mean features.
     descriptions : Tensor of shape (n_classes, n_features) or None
-        The unit directions of the classes' centred descriptions.
+        The unit directions of the classes' centred descriptions. With words and a class without rows,
+        they are a little longer.
     taxonomy : Tensor of shape (n_classes, n_classes) or None
         The share of ancestors that two classes have in common.
     """
@@ -44,7 +45,7 @@ class Context:
 
     @property
     def n_features(self) -> int:
-        """The length of φ(x), which is one more than that of the encoder's vectors."""
+        """The length of φ(x), which without words is one more than that of the encoder's vectors."""
         return len(self.energy)
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
+WordsOption = bool | float | Literal["auto"]
 
 
 class OutOfFold(NamedTuple):
@@ -56,7 +57,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
     encoder: EncoderOption
     calibrate: bool
     finetune: bool | FineTune
-    cv: Any = None  # for subclasses whose constructor does not have it
+    # These two have defaults for subclasses whose constructor lacks them.
+    cv: Any = None
+    words: WordsOption = "auto"
     random_state: RandomState
     progress: bool
 
@@ -115,7 +118,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             fitted = fit_fine_tuned(plan, finetune)
         names = None if plan.encoder else feature_names(X)
         self._fitted_state = replace(fitted, feature_names=names, taxonomy=getattr(self, "taxonomy", None))
-        self._report_truncation(self.n_truncated_, len(plan.inputs))
+        self._report_truncation(fitted.truncated_rows, len(plan.given))
         return self
 
     def _plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> FitPlan:
@@ -130,6 +133,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         spec.check()
+        spec = spec.with_words(self.words, has_texts=encoder is not None)
         inputs = as_vectors(X) if encoder is None else as_texts(X)
         annotations = as_annotations(y, len(inputs), sample_weight)
         class_info = self._class_info(annotations, inputs.shape[1] if isinstance(inputs, Tensor) else None)
@@ -163,9 +167,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """Write the model to a folder, atomically. The folder must be new, empty or an earlier model."""
         write_model(path, self, self._fitted)
 
-    def _report_truncation(self, truncated: int, texts: int) -> None:
+    def _report_truncation(self, truncated: np.ndarray, texts: int) -> None:
         if encoder := self._fitted.encoder:
-            warn_of_truncation(truncated, texts, encoder.network.max_length)
+            warn_of_truncation(truncated, texts, encoder.token_limit)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted_state")
@@ -216,8 +220,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return self._fitted.calibration.temperature
 
     @property
+    def word_weight_(self) -> float:
+        """The words' weight beside the embedding's 1. At 0 the model uses no words."""
+        return self._fitted.pair.spec.word_weight
+
+    @property
     def n_truncated_(self) -> int:
-        """How many training texts were longer than the encoder's limit."""
+        """How many training texts were too long to be read to their end."""
         return self._fitted.n_truncated
 
     @property

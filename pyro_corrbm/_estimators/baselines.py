@@ -15,7 +15,7 @@ from .._utils.checks import require_count
 from .._utils.randomness import RandomState, seeded
 from ..guides._point import Point
 from ..priors import Independent
-from .base import EncoderOption
+from .base import EncoderOption, WordsOption
 from .text_classifier import TextClassifier
 
 
@@ -26,7 +26,7 @@ class SoftmaxClassifier(TextClassifier):
 
     Parameters
     ----------
-    encoder, calibrate, finetune, cv, random_state, progress
+    encoder, words, calibrate, finetune, cv, random_state, progress
         As for :class:`BeliefClassifier`.
     """
 
@@ -34,6 +34,7 @@ class SoftmaxClassifier(TextClassifier):
         self,
         *,
         encoder: EncoderOption = DEFAULT_ENCODER,
+        words: WordsOption = "auto",
         calibrate: bool = True,
         finetune: bool | FineTune = False,
         cv: Any = None,
@@ -41,6 +42,7 @@ class SoftmaxClassifier(TextClassifier):
         progress: bool = True,
     ) -> None:
         self.encoder = encoder
+        self.words = words
         self.calibrate = calibrate
         self.finetune = finetune
         self.cv = cv
@@ -59,7 +61,7 @@ class DropoutClassifier(SoftmaxClassifier):
     draws : int, default=50
         Full encoder passes for each text; a posterior holds no more distinct draws than this. Repeating a
         call gives the same result, but other texts in it change a text's dropout masks.
-    encoder, calibrate, finetune, cv, random_state, progress
+    encoder, words, calibrate, finetune, cv, random_state, progress
         As for :class:`BeliefClassifier`.
     """
 
@@ -67,6 +69,7 @@ class DropoutClassifier(SoftmaxClassifier):
         self,
         *,
         encoder: EncoderOption = DEFAULT_ENCODER,
+        words: WordsOption = "auto",
         draws: int = 50,
         calibrate: bool = True,
         finetune: bool | FineTune = False,
@@ -76,6 +79,7 @@ class DropoutClassifier(SoftmaxClassifier):
     ) -> None:
         super().__init__(
             encoder=encoder,
+            words=words,
             calibrate=calibrate,
             finetune=finetune,
             cv=cv,

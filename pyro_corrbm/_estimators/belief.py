@@ -15,10 +15,11 @@ from .._data.class_info import ClassInfo, checked_class_info
 from .._features.encoder import DEFAULT_ENCODER
 from .._model.spec import ModelSpec, default_guide
 from .._training.finetuning.settings import FineTune
+from .._utils.checks import is_auto
 from .._utils.randomness import RandomState
 from ..guides import Guide
 from ..priors import Correlated, Prior
-from .base import EncoderOption
+from .base import EncoderOption, WordsOption
 from .text_classifier import TextClassifier
 
 
@@ -29,6 +30,9 @@ class BeliefClassifier(TextClassifier):
     ----------
     encoder : str, path, Encoder or None, default="sentence-transformers/all-MiniLM-L6-v2"
         A name on the hub, a folder, or None when X holds vectors.
+    words : "auto", bool or float, default="auto"
+        Features of the whole text's words and word pairs, beside its embedding. ``"auto"`` validates their
+        weight, zero included, True leaves out zero, and a number is the weight itself.
     taxonomy : mapping or Series, optional
         Each label's parent, or its tuple of ancestors from the root.
     descriptions : mapping or Series, optional
@@ -65,6 +69,7 @@ class BeliefClassifier(TextClassifier):
         self,
         *,
         encoder: EncoderOption = DEFAULT_ENCODER,
+        words: WordsOption = "auto",
         taxonomy: Mapping[Any, Any] | pd.Series | None = None,
         descriptions: Mapping[Any, Any] | pd.Series | None = None,
         classes: Collection[Hashable] | None = None,
@@ -78,6 +83,7 @@ class BeliefClassifier(TextClassifier):
         progress: bool = True,
     ) -> None:
         self.encoder = encoder
+        self.words = words
         self.taxonomy = taxonomy
         self.descriptions = descriptions
         self.classes = classes
@@ -92,7 +98,7 @@ class BeliefClassifier(TextClassifier):
 
     @classmethod
     def published(cls, *, sigma0: float = 30.0, psi: float = 0.001, **options: Any) -> Self:
-        """The published loss and nothing added: no weight penalty, prior mean or calibration.
+        """The published loss and nothing added: no words, weight penalty, prior mean or calibration.
 
         Parameters
         ----------
@@ -102,7 +108,9 @@ class BeliefClassifier(TextClassifier):
             Passed to the constructor. A ``prior`` among them gives P0, and ``calibrate=True`` adds a
             temperature afterwards.
         """
-        return cls(**{"calibrate": False, **options}, psi=psi).set_params(
+        classifier = cls(**{"calibrate": False, **options}, psi=psi)
+        classifier.words = options.get("words", False)  # a subclass's constructor may not take it
+        return classifier.set_params(
             prior__sigma0=sigma0, prior__weight_scale=None, prior__description_weight=0.0
         )
 
@@ -170,6 +178,7 @@ class BeliefClassifier(TextClassifier):
             "guide": self._part("guide"),
             "psi": self.psi,
         }
+        shown |= {} if is_auto(self.words) else {"words": self.words}
         shown |= {"finetune": self.finetune} if self.finetune else {}
         lines = [f"    {name}={_describe(value)}," for name, value in shown.items()]
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])
@@ -179,7 +188,8 @@ class BeliefClassifier(TextClassifier):
             f"{text}\nfitted on {self._fitted.n_rows} rows of {len(self.classes_)} classes:\n"
             f"    prior_={_describe(self.prior_)}\n"
             f"    chosen_guide_={_describe(self.chosen_guide_)}\n"
-            f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}"
+            f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}, "
+            f"word_weight_={self.word_weight_:g}"
         )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:

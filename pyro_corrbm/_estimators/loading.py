@@ -76,6 +76,8 @@ def load(
         record = None if manifest["encoder"] is None else EncoderRecord(**manifest["encoder"])
         loaded = _classifier(manifest["classifier"], options, fitted, record, classifier)
 
+    if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
+        loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
         changes = {"name": encoder, "device": device, "precision": precision, "cache": cache}
         if loaded.encoder is not None and "encoder" in loaded.get_params(deep=False):
@@ -102,7 +104,10 @@ def _classifier(
         base = DropoutClassifier if fitted.dropout_draws else SoftmaxClassifier
     # A subclass's constructor may have fixed the encoder instead of taking it as an option.
     fixed = record and Encoder(
-        record.name or DEFAULT_ENCODER, prompt=record.prompt, max_length=record.max_length
+        record.name or DEFAULT_ENCODER,
+        prompt=record.prompt,
+        max_length=record.max_length,
+        long_texts=record.long_texts,
     )
     return _as_base(
         base, name, {"encoder": fixed} | options, f" To keep it, pass classifier={name}() to load."

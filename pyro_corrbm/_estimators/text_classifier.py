@@ -20,6 +20,7 @@ from .._data.labels import label_indices
 from .._data.targets import first_occurrences, gathered
 from .._features.feature_map import mean_of_passes
 from .._posterior import thresholds
+from .._posterior.explanation import explanation
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
 from .._posterior.posterior import Posterior
 from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
@@ -142,6 +143,32 @@ class TextClassifier(Estimator):
         parts = self._in_chunks(self._checked(X), class_shares)
         return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
 
+    def explain(self, X: Any, *, words: int = 5, neighbours: int = 3) -> pd.DataFrame:
+        """Why each text got its class: its most telling words, and the training rows nearest to it.
+
+        A word is tried by predicting the text again without it, so a text costs about 25 predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``, which have no words.
+        words : int, default=5
+            The most words to name for a text.
+        neighbours : int, default=3
+            How many training rows to name.
+
+        Returns
+        -------
+        DataFrame
+            One row a text, which a notebook shows with the words highlighted. ``margin`` is the logit of
+            ``label`` less that of ``runner_up``. The lists ``words`` and ``effects`` say how far it falls
+            without each word. ``nearest_rows`` are positions in the training data, counting from 0, with
+            their ``nearest_labels`` and their cosine ``similarities``.
+        """
+        require_count("words", words, least=0)
+        require_count("neighbours", neighbours, least=0)
+        return explanation(self._fitted, self.posterior(X), words, neighbours, self.progress)
+
     def features(self, X: Any) -> Tensor:
         """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""
         return mean_of_passes(self._encoded(self._checked(X)).features)
@@ -237,7 +264,7 @@ class TextClassifier(Estimator):
 
     def _encoded(self, inputs: list[str] | Tensor) -> Encoded:
         encoded = encode(self._fitted, inputs, self.progress)
-        self._report_truncation(encoded.n_truncated, len(inputs))
+        self._report_truncation(encoded.truncated, len(inputs))
         return encoded
 
     def _in_chunks(
@@ -249,11 +276,12 @@ class TextClassifier(Estimator):
     def _posteriors(
         self, chunks: Iterable[list[str] | Tensor], total: int | None, shift: Tensor | None
     ) -> Iterator[Posterior]:
-        fitted, done, truncated = self._fitted, 0, 0
+        fitted, done, truncated = self._fitted, 0, []
         with progress_bar(self.progress, "Predicting", total) as bar:
             for chunk in chunks:
                 encoded = encode(fitted, chunk, self.progress, done)
-                done, truncated = done + len(chunk), truncated + encoded.n_truncated
+                truncated += (done + encoded.truncated).tolist()
+                done += len(chunk)
                 bar.update(len(chunk))
                 yield posterior_of(fitted, encoded, shift)
-        self._report_truncation(truncated, done)
+        self._report_truncation(np.array(truncated), done)

@@ -1,1 +1,1 @@
-"""From a text to φ(x): the encoder and the feature map."""
+"""From a text to φ(x): the encoder, the words and the feature map."""

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-Entry = tuple[np.ndarray, bool]  # the vector, and whether its text was truncated
-
 
 class EmbeddingCache:
     """Vectors by a hash of ``settings`` and the text; the texts themselves are not stored."""
@@ -20,15 +18,17 @@ class EmbeddingCache:
         folder.mkdir(parents=True, exist_ok=True)
         self._path, self._settings = folder / "embeddings.sqlite", settings
 
-    def read(self, texts: Sequence[str]) -> dict[str, Entry]:
-        query = "SELECT vector, truncated FROM embeddings WHERE key = ?"
+    def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        query = "SELECT vector FROM embeddings WHERE key = ?"
         with self._connect() as database:
             found = {text: database.execute(query, (self._key(text),)).fetchone() for text in texts}
-        return {text: (np.frombuffer(row[0], "<f4"), bool(row[1])) for text, row in found.items() if row}
+        return {text: np.frombuffer(row[0], "<f4") for text, row in found.items() if row}
 
-    def write(self, entries: dict[str, Entry]) -> None:
+    def write(self, texts: Sequence[str], vectors: np.ndarray, truncated: np.ndarray) -> None:
+        """``truncated`` is for earlier releases, which may share the file and read it there."""
         rows = [
-            (self._key(text), vector.astype("<f4").tobytes(), cut) for text, (vector, cut) in entries.items()
+            (self._key(text), vector.astype("<f4").tobytes(), bool(cut))
+            for text, vector, cut in zip(texts, vectors, truncated, strict=True)
         ]
         with self._connect() as database:
             database.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?)", rows)

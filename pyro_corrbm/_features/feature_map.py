@@ -1,14 +1,20 @@
-"""From an encoder's vectors to the features φ that the heads read."""
+"""From an encoder's vectors, and perhaps words, to the features φ that the heads read."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from .terms import term_frequencies
+from .words import TrainingWords, WordBasis
+
 # The constant feature that gives each class an intercept.
 _INTERCEPT = 0.25
+# Texts of unknown characters all get one vector. Its rounding must not be magnified to the words' size.
+_LEAST_SPREAD = 0.05
 
 
 class FeatureMap(nn.Module):
@@ -16,32 +22,66 @@ class FeatureMap(nn.Module):
 
     The map is affine, so a model linear in the vectors stays linear. Unit length lets σ0 mean the same
     for any encoder, and on principal axes a diagonal matrix can describe the weights' uncertainty.
+    With ``words``, it reads a text's coordinates in that basis after its vector.
     """
 
     centre: Tensor
     axes: Tensor
 
-    def __init__(self, dimension: int) -> None:
+    def __init__(self, size: int, words: WordBasis | None = None) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(dimension))
-        self.register_buffer("axes", torch.eye(dimension))
+        self.words, self.dimension = words, size - len(words or ())
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("axes", torch.eye(size))
 
     @classmethod
-    def fitted(cls, vectors: Tensor) -> FeatureMap:
-        feature_map = cls(vectors.shape[1])
-        feature_map.centre = vectors.mean(0)
-        centred = vectors - feature_map.centre
+    def fitted(cls, vectors: Tensor, words: TrainingWords | None = None, weight: float = 0.0) -> FeatureMap:
+        """The words get ``weight`` times the vectors' variance."""
+        joined = vectors if words is None else torch.cat([vectors, words.coordinates], 1)
+        feature_map = cls(joined.shape[1], None if words is None else words.basis)
+        feature_map.centre = joined.mean(0)
+        centred, scale = joined - feature_map.centre, torch.ones(joined.shape[1])
+        if words is not None:
+            of_vectors, of_words = (
+                part.norm().item() for part in centred.tensor_split([vectors.shape[1]], 1)
+            )
+            of_vectors = max(of_vectors, _LEAST_SPREAD * vectors.norm().item())
+            scale[vectors.shape[1] :] = math.sqrt(weight) * (of_vectors or 1.0) / (of_words or 1.0)
+            centred *= scale
         largest = centred.abs().max().item() or 1.0  # keeps the squares within float32
         centred /= largest
         variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(vectors))
         length = largest * math.sqrt(variances.sum().item() or 1.0)
-        feature_map.axes = (axes * math.sqrt(1 - _INTERCEPT**2) / length).float()
+        feature_map.axes = (scale[:, None] * axes * math.sqrt(1 - _INTERCEPT**2) / length).float()
         return feature_map
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        return nn.functional.pad((vectors - self.centre) @ self.axes, (0, 1), value=_INTERCEPT)
+    def forward(self, vectors: Tensor, coordinates: Tensor | None = None) -> Tensor:
+        """Without ``coordinates``, a text has the training texts' mean words."""
+        end = self.dimension
+        features = (vectors - self.centre[:end]) @ self.axes[:end]
+        if coordinates is not None:
+            features = features + (coordinates.to(vectors.device) - self.centre[end:]) @ self.axes[end:]
+        return nn.functional.pad(features, (0, 1), value=_INTERCEPT)
+
+    def of_texts(self, vectors: Tensor, texts: Sequence[str]) -> Tensor:
+        return self(vectors, self.coordinates(texts))
+
+    def coordinates(self, texts: Sequence[str]) -> Tensor | None:
+        return None if self.words is None else self.words.coordinates(term_frequencies(texts))
+
+    @property
+    def vector_axes(self) -> Tensor | None:
+        """``[feature, dimension]``, an orthonormal basis for the vectors' part; None if that is all."""
+        if self.words is None:
+            return None
+        return nn.functional.pad(nn.functional.normalize(self.axes[: self.dimension], dim=1), (0, 1)).T
 
 
 def mean_of_passes(features: Tensor) -> Tensor:
     """``[text, feature]``, from that or from dropout's ``[pass, text, feature]``."""
     return features.mean(0) if features.dim() == 3 else features
+
+
+def unit(features: Tensor) -> Tensor:
+    """Without the constant, and of length 1: the product of two is their texts' centred cosine."""
+    return nn.functional.normalize(features[:, :-1], dim=1)

@@ -46,11 +46,13 @@ class Network(nn.Module):
                 )
             model.max_seq_length = max_length
         self.max_length: int = model.max_seq_length
+        self.most_characters = self.max_length * _CHARACTERS_PER_TOKEN
         self.dimension: int | None = None if format_1 else model.truncate_dim
         bare, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
         self.strips = format_1 or bare == spaced  # then copies that differ in outer spaces are encoded once
         # What the model puts around a text beyond the tokenizer's own tokens, such as a chat template.
         self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(bare))
+        self.room = max(1, self.max_length - int(self.token_counts([""])[0]))  # for a text's own tokens
 
     def frozen(self, precision: str) -> Network:
         """Ready for prediction. Buffers keep their type, as position tables need the digits."""
@@ -63,9 +65,12 @@ class Network(nn.Module):
         shared = [self.model.tokenizer, *(self.parameters() if share_weights else ())]
         return copy.deepcopy(self, {id(part): part for part in shared})
 
+    def stripped(self, text: str) -> str:
+        return text.strip() if self.strips else text
+
     def clip(self, text: str) -> str:
         """Drop what truncation would drop, so that a huge text costs what a long one does."""
-        text, most = text.strip() if self.strips else text, self.max_length * _CHARACTERS_PER_TOKEN
+        text, most = self.stripped(text), self.most_characters
         return whole_characters(
             text[-most:] if self.model.tokenizer.truncation_side == "left" else text[:most]
         )
@@ -82,6 +87,25 @@ class Network(nn.Module):
             )
         counts = np.array([len(ids) + self.template_tokens for ids in tokens["input_ids"]])
         return counts.clip(max=self.max_length + 1)
+
+    def token_starts(self, text: str) -> list[int]:
+        """Where each token of a text of any length begins."""
+        tokenizer = self.model.tokenizer
+        with TOKENIZER_TURN:
+            tokens = tokenizer(
+                text, add_special_tokens=False, return_offsets_mapping=tokenizer.is_fast, verbose=False
+            )
+        if tokenizer.is_fast:
+            return [start for start, _ in tokens["offset_mapping"]]
+        # The others do not say, so their tokens are taken to be evenly spaced.
+        return np.linspace(0, len(text), len(tokens["input_ids"]), endpoint=False).astype(int).tolist()
+
+    def read_part(self, text: str) -> str:
+        """What truncation leaves of a clipped text."""
+        if len(starts := self.token_starts(text)) <= self.room:
+            return text
+        from_left = self.model.tokenizer.truncation_side == "left"
+        return text[starts[-self.room] :] if from_left else text[: starts[self.room]]
 
     def batches(self, counts: np.ndarray) -> list[np.ndarray]:
         """Groups of rows of like length, each within the token budget once padded."""

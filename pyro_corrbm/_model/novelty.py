@@ -15,26 +15,30 @@ class Novelty(nn.Module):
     """The distance to the nearest class mean, less a share of the largest logit.
 
     The distance is Mahalanobis', with a shrunken covariance pooled within classes. Both parts are
-    measured against the class means, so that they can be added.
+    measured against the class means, so that they can be added. The distance leaves out the words, in
+    whose basis a text with unknown words would lie close to the centre.
     """
 
     whitening: Tensor
     means: Tensor
     typical_logit: Tensor
 
-    def __init__(self, n_classes: int, n_features: int) -> None:
+    def __init__(self, n_classes: int, n_features: int, n_measured: int) -> None:
         super().__init__()
-        self.register_buffer("whitening", torch.eye(n_features))
-        self.register_buffer("means", torch.zeros(n_classes, n_features))
+        self.register_buffer("whitening", torch.eye(n_features, n_measured))
+        self.register_buffer("means", torch.zeros(n_classes, n_measured))
         self.register_buffer("typical_logit", torch.ones(()))
 
     @torch.no_grad()
-    def fit(self, features: Tensor, shares: Tensor, weights: Tensor) -> None:
+    def fit(self, features: Tensor, shares: Tensor, weights: Tensor, axes: Tensor | None = None) -> None:
+        """The distance is measured along ``axes``, ``[feature, measured]``; by default along all."""
         means, counts = class_means(features, shares), class_totals(shares)
         residuals = features - shares @ means
+        residuals = residuals if axes is None else residuals @ axes
         covariance = (residuals.T @ residuals).double() / len(features)
         ridge = (_SHRINKAGE * covariance.diagonal().mean()).clamp(min=1e-8)
         whitening = torch.linalg.cholesky(covariance + ridge * torch.eye(len(covariance))).inverse().T.float()
+        whitening = whitening if axes is None else axes @ whitening
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
         seen = means[counts > 0]
         self.whitening = whitening / torch.pdist(seen @ whitening).mean().clamp(min=1e-6)

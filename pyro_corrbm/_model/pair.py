@@ -29,7 +29,8 @@ class ModelGuidePair(nn.Module):
         super().__init__()
         self.spec, self.context, self.feature_map = spec, context, feature_map
         self.psi = float(spec.psi)
-        self.novelty = Novelty(context.n_classes, context.n_features)
+        measured = feature_map.dimension if feature_map.words else context.n_features
+        self.novelty = Novelty(context.n_classes, context.n_features, measured)
         prior, guide = spec.prior, spec.guide
         self.register_buffer("prior_tril", prior.correlation_tril(context))
         mean_weights = prior.mean_weights(context)
@@ -56,7 +57,7 @@ class ModelGuidePair(nn.Module):
         return self.spec.guide.disagreement(self._guide_context())
 
     def fit_novelty(self, features: Tensor, shares: Tensor) -> None:
-        self.novelty.fit(features, shares, self.guide.head.weights)
+        self.novelty.fit(features, shares, self.guide.head.weights, self.feature_map.vector_axes)
 
     def novelty_of(self, features: Tensor, stretch: float = 1.0) -> Tensor:
         return self.novelty(features, self.guide.head.weights, stretch)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from .. import guides
@@ -22,6 +24,9 @@ _VALID_PAIRS = (
     "normal prior on the logits with any guide on the weights."
 )
 _LATENTS = ("logits", "probs", "weights")
+# With few rows the loss is too noisy for a gain of a standard error, so the least loss is taken.
+_WORD_WEIGHTS = Ladder((0.0, 0.5, 2.0, 8.0, 32.0), 0.0, errors=0)
+_LARGEST_WORD_WEIGHT = 1000
 
 
 def default_guide(prior: Prior) -> Guide:
@@ -39,6 +44,10 @@ class ModelSpec:
     #: The most rounds of L-BFGS. Without a weight penalty, stopping early is all that regularises.
     rounds: int = 16
     likelihood: Likelihood = field(default_factory=Categorical)
+    #: The words' variance among the features, as a multiple of the vectors'.
+    word_weight: float = 0.0
+    #: The values that validation tries in its place.
+    word_ladder: Ladder | None = None
 
     @property
     def on_weights(self) -> bool:
@@ -79,6 +88,22 @@ class ModelSpec:
                 "separate penalty. Leave weight_scale as it is, or pass guide=guides.Structured()."
             )
 
+    def with_words(self, words: Any, has_texts: bool) -> ModelSpec:
+        """The spec that a classifier's option ``words`` asks for."""
+        if is_auto(words):
+            return replace(self, word_ladder=_WORD_WEIGHTS if has_texts else None)
+        if not isinstance(words, Real | np.bool_) or not 0 <= float(words) <= _LARGEST_WORD_WEIGHT:
+            raise ValueError(
+                f"words must be 'auto', True, False or a weight from 0 to {_LARGEST_WORD_WEIGHT}; "
+                f"got {words!r:.80}."
+            )
+        if words and not has_texts:
+            raise ValueError(f"words={words} needs texts, but encoder is None.")
+        if words and isinstance(words, bool | np.bool_):
+            positive = _WORD_WEIGHTS.values[1:]
+            return replace(self, word_ladder=_WORD_WEIGHTS._replace(values=positive, start=positive[0]))
+        return replace(self, word_weight=float(words))
+
     def mode_ladders(self, context: Context) -> dict[str, Ladder]:
         """The ``"auto"`` options that move the head's mode, named as for ``set_params``."""
         ladders = dict(self.prior.ladders(context))
@@ -89,6 +114,8 @@ class ModelSpec:
         rounds = {"rounds": Ladder((1, 2, 4, 8, 16), 2)} if self.prior.weight_scale is None else {}
         return (
             (self._psi_ladder() if self.mode_stage.keep_spread else {})
+            # Before the penalty, which on a useless embedding would grow until words could not help.
+            | ({"word_weight": self.word_ladder} if self.word_ladder else {})
             | rounds
             | self._auto("prior", ladders)
         )
@@ -105,7 +132,7 @@ class ModelSpec:
             prefix = f"{role}__"
             options = {key.removeprefix(prefix): v for key, v in choices.items() if key.startswith(prefix)}
             changes[role] = clone(getattr(self, role)).set_params(**options)
-        spec = replace(self, **changes)
+        spec = replace(self, **changes, word_ladder=None)
         return replace(spec, psi=spec.guide.auto_psi(spec.sigma0)) if is_auto(spec.psi) else spec  # type: ignore[arg-type]
 
     def _auto(self, role: str, ladders: Mapping[str, Ladder]) -> dict[str, Ladder]:

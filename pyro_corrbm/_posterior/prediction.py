@@ -27,7 +27,7 @@ from .posterior import Origin, Posterior
 class Encoded(NamedTuple):
     texts: np.ndarray | None
     features: Tensor  # [text, feature], or [pass, text, feature] with dropout
-    n_truncated: int
+    truncated: np.ndarray  # the rows that were
 
 
 def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, first_row: int = 0) -> Encoded:
@@ -35,14 +35,16 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
         features = fitted.pair.feature_map(inputs)
         overflowing = ~features.norm(dim=1).isfinite().numpy()
         refuse_rows("Vectors too far from the training rows for float32", overflowing, "", first_row)
-        return Encoded(None, features, 0)
+        return Encoded(None, features, np.empty(0, int))
     assert fitted.encoder is not None
     if fitted.dropout_draws:
         with seeded(fitted.seed):
             vectors, truncated = fitted.encoder.encode_with_dropout(inputs, fitted.dropout_draws, progress)
     else:
         vectors, truncated = fitted.encoder.encode(inputs, progress)
-    return Encoded(np.array(inputs, dtype=object), fitted.pair.feature_map(vectors), truncated)
+    return Encoded(
+        np.array(inputs, dtype=object), fitted.pair.feature_map.of_texts(vectors, inputs), truncated
+    )
 
 
 def posterior_of(fitted: FittedModel, encoded: Encoded, shift: Tensor | None = None) -> Posterior:
@@ -65,7 +67,7 @@ def assembled(
         fitted.classes,
         encoded.texts,
         fitted.pair.novelty_of,
-        encoded.n_truncated,
+        len(encoded.truncated),
         logits,
         mean_of_passes(encoded.features),
         origin,

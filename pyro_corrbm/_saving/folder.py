@@ -12,7 +12,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from filelock import FileLock
@@ -26,9 +26,10 @@ from .._training.result import FittedModel
 from .._utils.options_json import to_json
 from .._version import __version__
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 2
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 3
 MANIFEST = "model.json"
 SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
+_RECIPE = ("prior", "guide", "psi", "rounds", "word_weight")
 _SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
 
@@ -42,6 +43,7 @@ class EncoderRecord(NamedTuple):
     name: str | None = None
     folder: str | None = None
     format_1: bool = True  # whether it reads texts as it did then; a record from then has no such field
+    long_texts: Literal["chunk", "truncate"] = "truncate"  # as in formats 1 and 2
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -82,7 +84,7 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
             "n_rows": fitted.n_rows,
             "likelihood": type(spec.likelihood).__name__,
             "feature_names": fitted.feature_names,
-            "recipe": {name: to_json(getattr(spec, name)) for name in ("prior", "guide", "psi", "rounds")},
+            "recipe": {name: to_json(getattr(spec, name)) for name in _RECIPE},
             "options": {name: to_json(value) for name, value in options.items()},
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
         }
@@ -98,12 +100,14 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
 
 
 def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
-    spread = fitted.spread
+    spread, words = fitted.spread, fitted.pair.feature_map.words
     groups = {
         "pair": fitted.pair.state_dict(),
         "context": {
             name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
         },
+        "words": vars(words) if words else {},
+        "known_rows": vars(fitted.known_rows) if fitted.known_rows else {},
         "likelihood": vars(fitted.pair.spec.likelihood),
         "spread": {"width": spread.width},
         "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
@@ -128,7 +132,12 @@ def _stage_encoder(fitted: FittedModel, staged: Path) -> dict[str, Any] | None:
         return None
     network = fitted.encoder.network
     record = EncoderRecord(
-        network.revision, network.prompt, network.max_length, fitted.encoder.name, format_1=network.format_1
+        network.revision,
+        network.prompt,
+        network.max_length,
+        fitted.encoder.name,
+        format_1=network.format_1,
+        long_texts=fitted.encoder.long_texts,
     )
     if record.name is None:
         save_network(network, staged / "encoder")

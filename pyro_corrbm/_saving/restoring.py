@@ -15,10 +15,11 @@ from .._core.parts import Context
 from .._data.inputs import as_labels
 from .._features.encoder import Encoder, LoadedEncoder
 from .._features.feature_map import FeatureMap
+from .._features.words import WordBasis
 from .._model.likelihoods import Categorical, ParentLabels, Votes
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
-from .._training.result import Calibration, FittedModel, HeldOut, Spread
+from .._training.result import Calibration, FittedModel, HeldOut, KnownRows, Spread
 from .._utils.randomness import seeded
 from .folder import SCALARS, EncoderRecord, data_file
 
@@ -44,10 +45,10 @@ def without_encoder(
     context = Context(classes=tuple(classes.tolist()), **tensors["context"])
     # Format 1 has only labels of one class each, and no spread but the guide's own.
     likelihood = _LIKELIHOODS[manifest.get("likelihood", "Categorical")](**tensors.get("likelihood", {}))
+    words = WordBasis(**tensors["words"]) if spec.word_weight else None
+    feature_map = FeatureMap(context.n_features - 1, words)
     with seeded(0):  # a user's module may draw its starting values
-        pair = ModelGuidePair(
-            replace(spec, likelihood=likelihood), context, FeatureMap(context.n_features - 1)
-        )
+        pair = ModelGuidePair(replace(spec, likelihood=likelihood), context, feature_map)
         pair.load_state_dict(tensors["pair"])
         disagreement: Any = pair.new_disagreement() if "disagreement" in tensors else None
     if "disagreement" in tensors:
@@ -61,14 +62,21 @@ def without_encoder(
         n_rows=int(manifest.get("n_rows", context.counts.sum())),
         feature_names=manifest.get("feature_names"),
         history=pd.DataFrame(manifest["history"]),
-        out_of_fold=_held_out(tensors["out_of_fold"]),
-        conformal=_held_out(tensors["conformal"]) if "conformal" in tensors else None,
+        out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
+        known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,
+        conformal=HeldOut(**_arrays(tensors["conformal"])) if "conformal" in tensors else None,
         **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
     )
 
 
 def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
-    settings = replace(settings, revision=record.revision, prompt=record.prompt, max_length=record.max_length)
+    settings = replace(
+        settings,
+        revision=record.revision,
+        prompt=record.prompt,
+        max_length=record.max_length,
+        long_texts=record.long_texts,
+    )
     if record.folder is not None:
         return replace(
             replace(settings, name=data_file(folder, record.folder))._load(format_1=record.format_1),
@@ -80,5 +88,5 @@ def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, setting
         raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
 
 
-def _held_out(tensors: dict[str, Tensor]) -> HeldOut:
-    return HeldOut(**{name: tensor.numpy() for name, tensor in tensors.items()})
+def _arrays(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}

@@ -28,11 +28,11 @@ def learn_disagreement(
     pair: ModelGuidePair,
     unseen: Sequence[Unseen],
     calibration: Calibration,
-    vectors: Tensor | None = None,
+    features: Tensor | None = None,
 ) -> nn.Module | None:
     """Maximise the held-out votes' marginal likelihood, around the folds' calibrated means.
 
-    ``vectors`` are those of all texts. Without them, the folds' features must be ``pair``'s own.
+    ``features`` are those of all texts, by ``pair``'s map. Without them, the folds' features must be by it.
     """
     if not (plan.spread_from_data and unseen) or len(plan.targets.tally) == len(plan.targets):
         return None
@@ -44,9 +44,7 @@ def learn_disagreement(
     mean = torch.cat(
         [calibration.applied(fold.pair.logit_posterior(fold.features)).mean() for fold in unseen]
     )
-    features = (
-        torch.cat([fold.features for fold in unseen]) if vectors is None else pair.feature_map(vectors[texts])
-    )
+    features = torch.cat([fold.features for fold in unseen]) if features is None else features[texts]
     several = votes.sum(1) > 1
     _maximise(module, features[several], mean[several], votes[several])
     return module.eval()

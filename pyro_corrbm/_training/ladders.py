@@ -49,4 +49,6 @@ def climb(
 def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:
     """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss."""
     gain = rival - losses
+    if len(gain) < 2:
+        return False
     return bool(gain.mean() > errors * gain.std() / len(gain) ** 0.5 and gain.mean() > margin * rival.mean())

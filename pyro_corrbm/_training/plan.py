@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -13,11 +14,14 @@ from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.targets import Targets
 from .._features.encoder import Encoder, LoadedEncoder
+from .._features.languages import warn_if_foreign
+from .._features.terms import term_frequencies
+from .._features.words import TrainingWords
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .folds import Fold
 from .history import Record
-from .result import Calibration, FittedModel, HeldOut, Spread
+from .result import Calibration, FittedModel, HeldOut, KnownRows, Spread
 from .rows import Rows
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
@@ -46,11 +50,18 @@ class FitPlan:
             return self.given
         return self.given[rows] if isinstance(self.given, Tensor) else [self.given[row] for row in rows]
 
-    def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, int]:
-        """The rows as vectors, and how many of their texts were truncated."""
-        vectors, described, passes, truncated = self.inputs, self.class_info.descriptions, None, 0
+    def warn_if_foreign(self, encoder: LoadedEncoder | None) -> None:
+        if encoder is not None and isinstance(self.inputs, list):
+            warn_if_foreign(encoder, self.inputs)
+
+    def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, np.ndarray]:
+        """The rows as vectors, and which of the given rows were truncated."""
+        vectors, described, passes, words = self.inputs, self.class_info.descriptions, None, None
+        labels, truncated = torch.from_numpy(self.targets.labels()), np.empty(0, int)
         if not isinstance(vectors, Tensor):
             assert encoder is not None
+            if self.spec.word_weight or self.spec.word_ladder:
+                words = TrainingWords(term_frequencies(vectors), self.spec.likelihood.strata(labels).numpy())
             if dropout:
                 passes, truncated = encoder.encode_with_dropout(vectors, TRAINING_PASSES, self.progress)
                 vectors = passes.mean(0)
@@ -61,18 +72,19 @@ class FitPlan:
             described = encoder.encode(described)[0]
         paths, classes = self.class_info.paths, tuple(self.class_info.classes.tolist())
         taxonomy = None if paths is None else shared_ancestors(paths)
-        labels = torch.from_numpy(self.targets.labels())
-        return Rows(vectors, labels, classes, described, taxonomy, passes, self.spec.likelihood), truncated
+        rows = Rows(vectors, labels, classes, described, taxonomy, passes, self.spec.likelihood, words)
+        return rows, np.flatnonzero(np.isin(self.targets.text_of_row, truncated))
 
     def result(
         self,
         pair: ModelGuidePair,
         encoder: LoadedEncoder | None,
         history: list[Record],
-        truncated: int,
+        truncated: np.ndarray,
         calibration: Calibration,
         out_of_fold: HeldOut,
         spread: Spread,
+        known_rows: KnownRows,
     ) -> FittedModel:
         return FittedModel(
             classes=self.class_info.classes,
@@ -83,7 +95,9 @@ class FitPlan:
             spread=spread,
             seed=self.seed,
             n_rows=len(self.given),
-            n_truncated=truncated,
+            n_truncated=len(truncated),
+            truncated_rows=truncated,
             history=pd.DataFrame(history).rename_axis("step").reset_index(),
             out_of_fold=out_of_fold,
+            known_rows=known_rows,
         )

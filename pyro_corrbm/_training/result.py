@@ -13,6 +13,7 @@ from .._core.logits import LogitPosterior, MeanPreserving
 from .._data.labels import Taxonomy
 from .._data.targets import Targets, trimmed
 from .._features.encoder import LoadedEncoder
+from .._features.feature_map import unit
 from .._model.pair import ModelGuidePair
 
 # At this spread every draw is as good as one-hot, so more would only strain float32.
@@ -46,6 +47,22 @@ class HeldOut:
         weights = trimmed(weights) if trim else weights / drawn["mass"].mean()
         equal = len(np.unique(weights)) < 2
         return cls(rows, labels, proba[drawn.index], novelty[drawn.index], None if equal else weights)
+
+
+@dataclass(frozen=True)
+class KnownRows:
+    """The labelled texts, each once, so that those nearest to another text can be found."""
+
+    rows: np.ndarray  # [text] positions in the training data
+    labels: np.ndarray  # [text] the class with the most of its votes, or -1 if it has only a parent
+    directions: np.ndarray  # [text, feature] in float16
+
+    @classmethod
+    def of(cls, targets: Targets, features: Tensor) -> KnownRows:
+        tally = targets.tally
+        votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")
+        labels = votes.groupby("text")["node"].last().reindex(range(len(targets)), fill_value=-1)
+        return cls(targets.first_rows, labels.to_numpy(np.int64, copy=True), unit(features).half().numpy())
 
 
 @dataclass(frozen=True)
@@ -95,6 +112,8 @@ class FittedModel:
     n_truncated: int
     history: pd.DataFrame
     out_of_fold: HeldOut
+    known_rows: KnownRows | None = None  # formats 1 and 2 lack them
+    truncated_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # not saved
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None
     taxonomy: Taxonomy | None = None

@@ -12,7 +12,12 @@ from torch import Tensor
 from .._core.parts import Context
 from .._core.similarity import class_means, directions
 from .._features.feature_map import FeatureMap
+from .._features.words import TrainingWords
 from .._model.likelihoods import Categorical, Likelihood
+
+# A class without rows has only its description, which fades as words take more of φ's length. Validation
+# cannot see that. This power of 1 + their weight kept such classes' recall on arxiv's training file.
+_ROWLESS_POWER = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,17 +32,28 @@ class Rows:
     #: Further encodings of the same texts, [pass, text, dimension], to train on in place of `vectors`.
     passes: Tensor | None = None
     likelihood: Likelihood = field(default_factory=Categorical)
+    words: TrainingWords | None = None
+    word_weight: float = 0.0
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def subset(self, rows: np.ndarray) -> Rows:
         passes = None if self.passes is None else self.passes[:, rows]
-        return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes)
+        words = None if self.words is None else self.words.subset(rows)
+        return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes, words=words)
 
-    def encodings(self, rows: np.ndarray) -> Tensor:
-        """What a prediction for these rows starts from: their passes if there are any."""
-        return self.vectors[rows] if self.passes is None else self.passes[:, rows]
+    def weighing_words(self, weight: float) -> Rows:
+        if weight == self.word_weight:
+            return self
+        return replace(self, word_weight=weight, words=self.words if weight else None)
+
+    def features_by(self, feature_map: FeatureMap, rows: np.ndarray, passes: bool = False) -> Tensor:
+        """These rows' features by a map from other rows. With ``passes``, those of any passes are kept."""
+        vectors = self.passes[:, rows] if passes and self.passes is not None else self.vectors[rows]
+        if feature_map.words is None or self.words is None:
+            return feature_map(vectors)
+        return feature_map(vectors, feature_map.words.coordinates(self.words.frequencies[rows]))
 
     @property
     def shares(self) -> Tensor:
@@ -45,12 +61,22 @@ class Rows:
 
     @cached_property
     def feature_map(self) -> FeatureMap:
-        return FeatureMap.fitted(self.vectors)
+        return FeatureMap.fitted(self.vectors, self.words if self.word_weight else None, self.word_weight)
+
+    @property
+    def coordinates(self) -> Tensor | None:
+        return self.words.coordinates if self.words and self.word_weight else None
 
     @cached_property
     def features(self) -> Tensor:
         """What training reads; row i has the label ``labels[i % len(self)]``."""
-        return self.feature_map(self.vectors if self.passes is None else self.passes.flatten(0, 1))
+        vectors = self.vectors if self.passes is None else self.passes
+        return self.feature_map(vectors, self.coordinates).flatten(0, -2)
+
+    @property
+    def mean_features(self) -> Tensor:
+        """One row a text, even with passes."""
+        return self.features if self.passes is None else self.feature_map(self.vectors, self.coordinates)
 
     @cached_property
     def context(self) -> Context:
@@ -58,11 +84,14 @@ class Rows:
         counts = (self.shares.T @ self.likelihood.weights(self.labels)[:, None])[:, 0]
         counts = counts.long() if counts.equal(counts.round()) else counts
         described = self.description_vectors
+        if described is not None:
+            described = directions(self.feature_map(described))
+            described *= (1 + self.word_weight) ** _ROWLESS_POWER if (counts == 0).any() else 1
         return Context(
             classes=self.classes,
             counts=counts,
             energy=features.square().sum(0),
             centroids=directions(class_means(features, self.shares), known=counts > 0),
-            descriptions=None if described is None else directions(self.feature_map(described)),
+            descriptions=described,
             taxonomy=self.taxonomy,
         )

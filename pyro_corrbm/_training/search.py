@@ -1,8 +1,9 @@
-"""Choosing the options left at "auto". Each fold builds its own features and P0."""
+"""Choosing the options left at "auto". Each fold builds its own words, features and P0."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,18 @@ class _Search:
         self, spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
     ) -> None:
         self.spec, self.tick = spec, tick
-        self.trainings = [_thinned(rows.subset(fold.training)) for fold in folds]
-        self.features = [
-            training.feature_map(rows.vectors[fold.held_out])
-            for training, fold in zip(self.trainings, folds, strict=True)
-        ]
+        trainings = [_thinned(rows.subset(fold.training)) for fold in folds]
+
+        @lru_cache(maxsize=2)  # the best weight so far, and its rival
+        def at_weight(word_weight: float) -> tuple[list[Rows], list[Tensor]]:
+            """Each fold's training rows, and its held-out rows' features."""
+            weighted = [training.weighing_words(word_weight) for training in trainings]
+            return weighted, [
+                rows.features_by(training.feature_map, fold.held_out)
+                for training, fold in zip(weighted, folds, strict=True)
+            ]
+
+        self.at_weight = at_weight
         self.scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
 
     def by_modes(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
@@ -59,19 +67,20 @@ class _Search:
 
         def attempt(choices: Choices, best: Pairs | None) -> tuple[Tensor, Pairs]:
             candidate = spec.resolved(fixed | choices)
-            pairs = [ModelGuidePair(candidate, rows.context, rows.feature_map) for rows in self.trainings]
+            trainings, features = self.at_weight(candidate.word_weight)
+            pairs = [ModelGuidePair(candidate, rows.context, rows.feature_map) for rows in trainings]
             for i, pair in enumerate(pairs):
-                if best is not None and "rounds" not in ladders:
+                if best and best[i].spec.word_weight == candidate.word_weight and "rounds" not in ladders:
                     pair.guide.head.load_state_dict(best[i].guide.head.state_dict())
-                find_mode(pair, self.trainings[i], spec.mode_stage)
+                find_mode(pair, trainings[i], spec.mode_stage)
                 self.tick()
             with torch.no_grad():
-                modes = torch.cat([pair.guide.head(x) for pair, x in zip(pairs, self.features, strict=True)])
+                modes = torch.cat([pair.guide.head(x) for pair, x in zip(pairs, features, strict=True)])
             return self._losses([PointLogits(modes)]), pairs
 
         choices = climb(ladders, attempt)
         if "prior__sigma0" in choices and spec.on_weights and spec.prior.is_normal():
-            context = self.trainings[0].context
+            context = self.at_weight(spec.resolved(fixed | choices).word_weight)[0][0].context
             choices["prior__sigma0"] = spec.guide.sigma0_from_mode(choices["prior__sigma0"], context)
         return fixed | choices
 
@@ -79,7 +88,7 @@ class _Search:
         @seeded(0)  # so that the candidates differ by their options, and less by their draws
         def attempt(choices: Choices, best: None) -> tuple[Tensor, None]:
             candidate, posteriors = self.spec.resolved(fixed | choices), []
-            for rows, features in zip(self.trainings, self.features, strict=True):
+            for rows, features in zip(*self.at_weight(candidate.word_weight), strict=True):
                 posteriors.append(train(candidate, rows)[0].logit_posterior(features))
                 self.tick()
             return self._losses(posteriors), None

@@ -19,5 +19,5 @@ def train(spec: ModelSpec, rows: Rows) -> tuple[ModelGuidePair, list[Record]]:
             finished = stage.keep_spread and len(list(pair.parameters())) == 1
         elif not finished:
             history += run_adam(pair, rows, stage)
-    pair.fit_novelty(rows.feature_map(rows.vectors), rows.shares)
+    pair.fit_novelty(rows.mean_features, rows.shares)
     return pair.eval(), history

@@ -44,8 +44,8 @@ def choose_width(plan: FitPlan, rows: Rows, pair: ModelGuidePair, unseen: Sequen
     variance = torch.cat(
         [fold.features.square() @ _weight_variance(fold.pair.context) for fold in unseen]
     ).mean()
-    undetermined = (
-        variance / torch.cat([fold.features for fold in unseen]).mul(_WEIGHT_SD).square().sum(1).mean()
+    undetermined = variance / (
+        _WEIGHT_SD**2 * torch.cat([fold.features.square().sum(1) for fold in unseen]).mean()
     )
     # An unsure model's logits are flattened, so they change less than the truth that they follow.
     flattening = after.softmax(1).amax(1).mean() ** (-_DOUBT_POWER * undetermined)
@@ -67,7 +67,7 @@ def _thinned_logits(plan: FitPlan, rows: Rows, training: np.ndarray, held_out: n
     pair = ModelGuidePair(plan.spec, few.context, few.feature_map)
     find_mode(pair, few, plan.spec.mode_stage)
     with torch.no_grad():
-        return pair.guide.head(few.feature_map(rows.vectors[held_out]))
+        return pair.guide.head(rows.features_by(few.feature_map, held_out))
 
 
 def _calibrated(scorer: Scorer, logits: Tensor) -> Tensor:

@@ -18,9 +18,9 @@ def require_positive(name: str, value: object, *, auto: bool = False) -> None:
         raise ValueError(f"{name} must be a positive number{alternative}; got {value!r}.")
 
 
-def require_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
 
 
 def require_level(name: str, value: float) -> None:

@@ -26,7 +26,7 @@ def progress_bar(show: bool, task: str, total: int | None = None) -> tqdm:
     return tqdm(desc=task, total=total, disable=not show, delay=2, leave=False)
 
 
-def warn(message: str) -> None:
+def warn(message: str | Warning) -> None:
     """Warn at the user's own line, however deep in this package or scikit-learn the call was made."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
@@ -34,6 +34,17 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def warn_of_truncation(truncated: int, texts: int, limit: int) -> None:
-    if truncated:
-        warn(f"{truncated} of {texts} texts were truncated to {limit} tokens.")
+class TruncationWarning(UserWarning):
+    """It keeps the rows' positions, so that the command line can give their numbers in a file."""
+
+    rows: np.ndarray
+
+
+def warn_of_truncation(rows: np.ndarray, texts: int, limit: int) -> None:
+    if len(rows):
+        warning = TruncationWarning(
+            f"{len(rows)} of {texts} texts were truncated to {limit} tokens. "
+            f"They are in rows {listing(rows)} (counting from 0)."
+        )
+        warning.rows = rows
+        warn(warning)

@@ -52,6 +52,18 @@ def test_fit_and_evaluate_give_the_figures_of_the_python_api(fit, corpus, tiny_e
     assert {name: reported[name] for name in scores} == pytest.approx(scores, rel=1e-9)
 
 
+def test_words_and_long_texts_reach_the_model_and_cut_rows_have_their_numbers(fit):
+    rows = pd.read_csv("train.csv").assign(text=lambda rows: rows["text"].str[:80])
+    rows.loc[3, "text"] = "fuel " * 60
+    saved(rows, "train.csv")
+    outcome = fit("--words", "--long-texts", "truncate", "--prior", "dirichlet", "--psi", 0.01)
+    assert load("model").word_weight_ > 0 and "reveals" in outcome.out
+    for err in (outcome.err, corrbm("evaluate", "model", "train.csv").err):
+        assert "1 of 24 texts were truncated to the encoder's limit. See row 5." in err
+    outcome = fit("--no-words", "--prior", "dirichlet", "--psi", 0.01)
+    assert load("model").word_weight_ == 0 and "reveals" not in outcome.out and not outcome.err
+
+
 def test_a_workbook_and_a_matrix_with_decimal_commas_reach_the_model(fit, folder):
     names = ["NA", "None", "007", "1.10"]
     rows = pd.read_csv("train.csv").replace({"label": dict(zip(SUBJECTS, names, strict=True))})

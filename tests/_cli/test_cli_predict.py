@@ -33,7 +33,7 @@ def models(tmp_path_factory, corpus, tiny_encoder):
     folder, train = tmp_path_factory.mktemp("models"), subjects(corpus.train)
     labels = train["label"].replace({"arms_control": "=1+1"})
     for name, make in {"structured": quick.structured, "weights": quick.weight_space}.items():
-        classifier = make(encoder=Encoder(tiny_encoder, precision="float32"))
+        classifier = make(encoder=Encoder(tiny_encoder, precision="float32", long_texts="truncate"))
         classifier.fit(train["text"], labels).save(folder / name)
     return folder
 
@@ -139,7 +139,17 @@ def test_each_warning_is_one_plain_line_for_the_whole_file(model, rows):
     rows["Text"] = ["fuel " * 100 if number % 2 else "fuel" for number in rows.index]
     lines = corrbm("predict", model, saved(rows, "in.csv"), "--level", 0.999).err.splitlines()
     assert len(lines) == 2 and lines[0].startswith("warning: Too few calibration rows")
-    assert lines[1] == "warning: 5 of 11 texts were truncated to the encoder's limit."
+    assert (
+        lines[1] == "warning: 5 of 11 texts were truncated to the encoder's limit. See rows 3, 5, 7, 9, 11."
+    )
+
+
+def test_explain_adds_the_telling_words_last(model, rows):
+    table = corrbm("predict", model, saved(rows, "in.csv"), "--explain").table
+    assert table.columns[-len(RESULTS) - 1 :].tolist() == [*RESULTS, "telling_words"]
+    assert (
+        table["telling_words"].map(json.loads).tolist() == load(model).explain(rows["Text"])["words"].tolist()
+    )
 
 
 def test_neither_a_text_nor_a_label_becomes_a_formula(model, rows):

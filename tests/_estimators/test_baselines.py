@@ -102,7 +102,9 @@ def with_attention_dropout_only(encoder, folder, rate):
 
 
 def test_attention_dropout_is_on(tiny_encoder, tmp_path):
-    classifier = DropoutClassifier(encoder=with_attention_dropout_only(tiny_encoder, tmp_path, 0.5), draws=5)
+    classifier = DropoutClassifier(
+        encoder=with_attention_dropout_only(tiny_encoder, tmp_path, 0.5), words=False, draws=5
+    )
     assert (classifier.fit(TEXTS, LABELS).posterior(TEXTS).sample(5).std(0) > 0).all()
 
 

@@ -205,7 +205,9 @@ def test_the_fitted_model_and_guide_run_under_pyro(blobs):
 
 def test_truncation_is_counted_and_reported_at_the_users_line(tiny_encoder):
     texts = ["the cell", "the fuel", "a cell", "fuel " * 30]
-    pipeline = make_pipeline(quick.dirichlet(encoder=Encoder(tiny_encoder, max_length=10)))
+    pipeline = make_pipeline(
+        quick.dirichlet(encoder=Encoder(tiny_encoder, max_length=10, long_texts="truncate"))
+    )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         classifier = pipeline.fit(texts, ["a", "b", "a", "b"])[-1]
@@ -214,7 +216,9 @@ def test_truncation_is_counted_and_reported_at_the_users_line(tiny_encoder):
         list(classifier.stream(texts, chunk_size=3))
     assert classifier.n_truncated_ == 1
     reports = [(str(warning.message), warning.filename) for warning in caught]
-    assert reports == 4 * [("1 of 4 texts were truncated to 10 tokens.", __file__)]
+    assert reports == 4 * [
+        ("1 of 4 texts were truncated to 10 tokens. They are in rows 3 (counting from 0).", __file__)
+    ]
 
 
 def test_it_works_where_torch_defaults_to_float64(blobs):

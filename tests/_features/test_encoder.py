@@ -40,7 +40,8 @@ def encoded_rows(monkeypatch):
 
 
 def float32(name, **options):
-    return Encoder(name, precision="float32", device="cpu", **options)
+    """It truncates, as sentence-transformers does."""
+    return Encoder(name, precision="float32", device="cpu", long_texts="truncate", **options)
 
 
 def test_default_encoder_matches_sentence_transformers(texts):
@@ -179,7 +180,8 @@ WRITER = """
 import itertools, pathlib, runpy, sys, numpy as np
 store = runpy.run_path(sys.argv[1])["EmbeddingCache"](pathlib.Path(sys.argv[2]), "settings")
 for group in itertools.count():
-    store.write({f"{group} {i}": (np.full(384, group + i, "f4"), False) for i in range(200)})
+    vectors = group + np.arange(200)[:, None] + np.zeros(384)
+    store.write([f"{group} {i}" for i in range(200)], vectors, [False] * 200)
     print(group, flush=True)
 """
 
@@ -195,7 +197,7 @@ def test_the_cache_survives_two_writers_that_are_killed(tmp_path):
         [f"{g} {i}" for g in range(10) for i in range(200)]
     )
     assert len(found) == 2000
-    assert all((vector == sum(map(int, text.split()))).all() for text, (vector, _) in found.items())
+    assert all((vector == sum(map(int, text.split()))).all() for text, vector in found.items())
     with closing(sqlite3.connect(tmp_path / "embeddings.sqlite")) as database:
         assert database.execute("SELECT count(*) % 200 FROM embeddings").fetchone() == (0,)
 

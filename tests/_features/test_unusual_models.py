@@ -52,7 +52,7 @@ def test_no_limit_outer_spaces_and_truncate_dim_are_as_in_sentence_transformers(
 def test_a_model_in_format_1_reads_texts_as_it_did(bytes_model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Encoder._load, "__defaults__", (None, True))
-        old = quick.dirichlet(encoder=Encoder(bytes_model, max_length=99)).fit(TEXTS, LABELS)
+        old = quick.dirichlet(encoder=Encoder(bytes_model, max_length=99), words=False).fit(TEXTS, LABELS)
     old.save(tmp_path)
     record = json.loads((tmp_path / "model.json").read_text())["encoder"]
     del record["format_1"]
@@ -75,8 +75,14 @@ def test_a_chat_templates_tokens_count_toward_the_limit(tiny_encoder, tmp_path, 
         pytest.skip("this version of sentence-transformers applies no chat template")
     fits = "cell " * (48 - added)
     with pytest.warns(UserWarning, match="1 of 2 texts were truncated"):
-        vectors = encoded(folder, [fits, fits + "cell"])
+        vectors = Encoder(folder, precision="float32", long_texts="truncate").encode([fits, fits + "cell"])
     np.testing.assert_allclose(vectors, model.encode([fits, fits + "cell"]), atol=1e-5)
+
+
+def test_windows_of_a_tokenizer_that_keeps_spaces_lose_nothing(bytes_model):
+    text = "the cell and its fuel,  été " * 9
+    windows = Encoder(bytes_model, max_length=24)._load().windows([text])
+    assert "".join(windows.texts) == text and len(windows.texts) > 1
 
 
 def test_half_an_emoji_is_a_replacement_character_wherever_text_enters(bytes_model, tmp_path):

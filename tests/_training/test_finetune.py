@@ -76,8 +76,8 @@ def test_every_classifier_trains_its_own_copy_of_the_encoder(clf, tiny_encoder):
 
 
 def test_it_predicts_new_texts_better_than_the_frozen_encoder(tiny_encoder):
-    tuned = classifier(tiny_encoder).fit(TEXTS, LABELS)
-    frozen = classifier(tiny_encoder).set_params(finetune=False).fit(TEXTS, LABELS)
+    tuned = classifier(tiny_encoder).set_params(words=False).fit(TEXTS, LABELS)
+    frozen = classifier(tiny_encoder).set_params(words=False, finetune=False).fit(TEXTS, LABELS)
     after, before = (log_loss(NEW_LABELS, clf.predict_proba(NEW)) for clf in (tuned, frozen))
     assert after < 0.5 * before
     assert tuned.history_["stage"].unique().tolist() == ["mode", "guide", "fine-tune"]
@@ -109,7 +109,7 @@ def test_the_rate_warms_up_and_decays_and_gradients_are_clipped(tiny_encoder):
         norms.append(torch.cat([p.grad.flatten() for p in group["params"] if p.grad is not None]).norm())
 
     with before_each_step(note):
-        classifier(tiny_encoder, epochs=2, batch_size=12).fit(TEXTS, LABELS)
+        classifier(tiny_encoder, epochs=2, batch_size=12).set_params(words=False).fit(TEXTS, LABELS)
 
     expected = np.minimum(np.arange(1, 41) / 4, np.arange(40, 0, -1) / 36).clip(max=1)
     np.testing.assert_allclose(rates, 1e-3 * expected)
@@ -156,7 +156,7 @@ def test_one_ctrl_c_after_the_epochs_loses_nothing(tiny_encoder, monkeypatch):
     finished, embed = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS), Network.embed
 
     def interrupt(network, texts, *args):
-        if steps and len(texts) == 240:  # the training rows, as the trained encoder reads them
+        if steps and len(texts) == 300:  # all the rows, as the trained encoder reads them
             monkeypatch.undo()
             raise KeyboardInterrupt
         return embed(network, texts, *args)

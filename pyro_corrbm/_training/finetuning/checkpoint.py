@@ -31,12 +31,17 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 
 
 class Checkpoint:
-    """Refuses, when made, a folder that holds the state of a run other than ``fingerprint``."""
+    """Refuses, when made, a folder that holds the state of a run other than ``fingerprint``.
 
-    def __init__(self, folder: str | os.PathLike[str], fingerprint: str) -> None:
-        self._path, self._fingerprint = Path(folder).expanduser() / "checkpoint.safetensors", fingerprint
+    ``former`` is the fingerprint that releases without words and windows gave the same run.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], fingerprint: str, former: str) -> None:
+        self._path = Path(folder).expanduser() / "checkpoint.safetensors"
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        if self._path.exists() and self._metadata().get("fingerprint") != fingerprint:
+        self._fingerprint = self._metadata().get("fingerprint", "") if self._path.exists() else fingerprint
+        self.is_from_before_words = self._fingerprint == former
+        if self._fingerprint not in (fingerprint, former):
             raise ValueError(
                 f"The checkpoint in {folder} is from a fit with other rows, options or random_state. "
                 "Name another folder, or delete it to start again."

@@ -19,7 +19,7 @@ from ..calibration import Unseen, calibrate
 from ..disagreement import learn_disagreement
 from ..folds import make_folds
 from ..plan import TRAINING_PASSES, FitPlan
-from ..result import FittedModel, Spread
+from ..result import FittedModel, KnownRows, Spread
 from ..search import choose_options
 from ..stages import train
 from .checkpoint import Checkpoint
@@ -29,45 +29,54 @@ from .trainer import FineTuner
 
 
 def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
-    settings = plan.encoder
-    assert settings is not None and isinstance(plan.inputs, list)
+    settings, all_texts = plan.encoder, plan.inputs
+    assert settings is not None and isinstance(all_texts, list)
     frozen = settings._load()
     # Under a launcher every process gets here, and with random_state=None each has its own seed.
     accelerator = join(frozen.network.model.device)
     seed, fold = from_first((plan.seed, plan.folds[0]))
-    texts, held_texts = ([plan.inputs[row] for row in rows] for rows in fold)
+    texts, held_texts = ([all_texts[row] for row in rows] for rows in fold)
     plan = replace(plan, seed=seed, folds=[fold])
-    fingerprint = _fingerprint(plan, frozen, finetune)
+    former = _fingerprint(plan, frozen, finetune)
+    fingerprint = f"{former} {plan.spec.word_weight} {plan.spec.word_ladder} {frozen.long_texts}"
     require_same(
         fingerprint,
         "The processes were given different rows or options. Give each all the rows, in the same order.",
     )
     with failing_together():
-        checkpoint = None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint)
+        checkpoint = (
+            None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint, former)
+        )
+    if from_first(checkpoint is not None and checkpoint.is_from_before_words):  # it goes on as it began
+        warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
+        plan = replace(plan, spec=replace(plan.spec, word_weight=0.0, word_ladder=None))
+        frozen = replace(frozen, long_texts="truncate")
+    plan.warn_if_foreign(frozen)
 
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
         with progress_bar(plan.progress, "Validating") as bar:
             plan = replace(plan, spec=from_first(choose_options(plan.spec, rows, [fold], bar.update)))
-        training = rows.subset(fold.training)
+        training = rows.weighing_words(plan.spec.word_weight).subset(fold.training)
         pair, history = train(plan.spec, training)
         precision = settings._precision(str(frozen.network.model.device))
-        network = settings._load("float32").network
-        tuner = FineTuner(accelerator, network, pair, (texts, training.labels), finetune, precision, seed)
+        start = replace(frozen, network=settings._load("float32").network)
+        tuner = FineTuner(accelerator, start, pair, (texts, training.labels), finetune, precision, seed)
         history += tuner.run((held_texts, rows.labels[fold.held_out]), checkpoint, plan.progress)
 
         def finish() -> FittedModel:
-            encoder = LoadedEncoder(tuner.network.frozen(precision), name=None)
-            pair.fit_novelty(pair.feature_map(encoder.encode(texts, plan.progress)[0]), training.shares)
+            encoder = LoadedEncoder(tuner.network.frozen(precision), None, frozen.long_texts)
+            features = pair.feature_map.of_texts(encoder.encode(all_texts, plan.progress)[0], all_texts)
+            pair.fit_novelty(features[fold.training], training.shares)
+            unseen = Unseen(pair, fold.held_out, features[fold.held_out])
             if plan.dropout_draws:
-                encoded, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
-            else:
-                encoded, _ = encoder.encode(held_texts, plan.progress)
-            unseen = Unseen(pair, fold.held_out, pair.feature_map(encoded))
+                passes, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
+                unseen = unseen._replace(features=pair.feature_map.of_texts(passes, held_texts))
             calibration, out_of_fold = calibrate(plan, rows.labels, pair, [unseen])
             # No width: its learning curve would need further runs of fine-tuning.
             spread = Spread(disagreement=learn_disagreement(plan, pair, [unseen], calibration))
-            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread)
+            known = KnownRows.of(plan.targets, features)
+            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread, known)
 
         try:
             return finish()
@@ -77,7 +86,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
 
 
 def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, finetune: FineTune) -> str:
-    """Identifies a fine-tuning run by all that decides its course."""
+    """Identifies a fine-tuning run by all that decides its course, but for words and long texts."""
     network, spec, known = encoder.network, plan.spec, plan.class_info
     parts: list[Any] = [
         [plan.given, plan.targets.strata, plan.seed, known.classes, known.paths, known.descriptions],

@@ -15,6 +15,7 @@ from ..._core.elbo import EntropyScaledELBO, Terms
 from ..._core.logits import PointLogits
 from ..._features.encoder import LoadedEncoder
 from ..._features.network import Network
+from ..._features.windows import Windows
 from ..._model.pair import ModelGuidePair
 from ..._utils.checks import is_auto
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
@@ -40,7 +41,10 @@ class Objective(nn.Module):
         self.network, self.pair, self.total, self.in_bfloat16 = network, pair, total, bfloat16
         self.elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
 
-    def forward(self, inputs: dict[str, Any], labels: Tensor) -> Tensor:
+    def forward(
+        self, inputs: dict[str, Any], rest: Tensor, coordinates: Tensor | None, labels: Tensor
+    ) -> Tensor:
+        """``inputs`` has one window of each text, and ``rest`` what its other windows add to the vector."""
         device = labels.device.type
         if self.in_bfloat16:
             with torch.autocast(device, torch.bfloat16):
@@ -48,7 +52,7 @@ class Objective(nn.Module):
         else:  # a launcher's own mixed precision, if any, applies
             vectors = self.network(inputs)
         with torch.autocast(device, enabled=False):
-            features = self.pair.feature_map(vectors)
+            features = self.pair.feature_map(vectors + rest, coordinates)
             loss = self.elbo.differentiable_loss(
                 self.pair.model, self.pair.guide, features, labels, self.total
             )
@@ -56,12 +60,12 @@ class Objective(nn.Module):
 
 
 class FineTuner:
-    """Trains ``pair`` in place, with a float32 copy of ``network``."""
+    """Trains ``pair`` in place, with a float32 copy of the encoder's network."""
 
     def __init__(
         self,
         accelerator: Accelerator,
-        network: Network,
+        encoder: LoadedEncoder,
         pair: ModelGuidePair,
         training: Labelled,
         settings: FineTune,
@@ -69,12 +73,14 @@ class FineTuner:
         seed: int,
     ) -> None:
         self.accelerator, self.pair, self.settings, self.seed = accelerator, pair, settings, seed
-        processes = accelerator.num_processes
+        processes, network = accelerator.num_processes, encoder.network
         # Under a launcher each process has its own card, whichever the frozen encoder is on.
         self.device = accelerator.device if processes > 1 else network.model.device
         self.network = network.twin(share_weights=False).to(self.device).requires_grad_(True)
-        self.texts, self.labels = [network.clip(text) for text in training[0]], training[1]
-        self.lengths = network.token_counts(self.texts)
+        self.encoder = LoadedEncoder(self.network, None, encoder.long_texts)
+        self.texts, self.labels = training
+        self.windows, self.coordinates = encoder.windows(self.texts), pair.feature_map.coordinates(self.texts)
+        self.lengths = self.windows.counts[self.windows.firsts[:-1]]
         bfloat16 = precision == "bfloat16" and self.accelerator.mixed_precision == "no"
         self.objective = Objective(self.network, pair, len(self.texts), bfloat16)
         self.batch_size = processes * math.ceil(min(settings.batch_size, len(self.texts)) / processes)
@@ -113,7 +119,7 @@ class FineTuner:
 
     def _prepare(self) -> None:
         rate = self.settings.learning_rate
-        width = self.pair.context.n_features - 1
+        width = self.pair.feature_map.dimension
         self.peak_rates = (2e-4 * min(1, 384 / width) ** 2 if is_auto(rate) else float(rate)), _HEAD_RATE
         # Each process fitted its own head, and rounding alone can turn the axes that it is written in.
         copy_from_first(self.pair.to(self.device))
@@ -161,12 +167,27 @@ class FineTuner:
     def _backward(self, batch: np.ndarray) -> Terms:
         # Each process scales its equal share up to all rows, so their mean gradient is the batch's.
         rows = batch[self.accelerator.process_index :: self.accelerator.num_processes]
-        inputs = self.network.tokenize([self.texts[row] for row in rows])
+        inputs, rest = self._one_window_each(self.windows.subset(rows))
+        coordinates = None if self.coordinates is None else self.coordinates[rows]
         self.optimiser.zero_grad()
-        self.accelerator.backward(self.shared(inputs, self.labels[rows].to(self.device)))
+        self.accelerator.backward(self.shared(inputs, rest, coordinates, self.labels[rows].to(self.device)))
         # The whole batch's terms, so that all processes keep one history and see a divergence together.
         terms = torch.tensor(self.objective.elbo.terms, device=self.device)
         return Terms(*self.accelerator.reduce(terms, "mean").tolist())
+
+    def _one_window_each(self, windows: Windows) -> tuple[dict[str, Any], Tensor]:
+        """The gradient passes through a window drawn by its length, so memory does not grow with a text."""
+        drawn = windows.firsts[:-1].copy()
+        rest = torch.zeros(len(drawn), self.pair.feature_map.dimension)
+        if len(long := np.flatnonzero(np.diff(windows.firsts) > 1)):
+            own = windows.subset(long)
+            shares = torch.from_numpy(own.shares).split(np.diff(own.firsts).tolist())
+            offsets = np.array([int(torch.multinomial(part, 1)) for part in shares])
+            vectors = self.network.eval().embed(own.texts, own.counts, lambda _: None)
+            self.network.train()
+            rest[long] = own.pooled(vectors) - vectors[own.firsts[:-1] + offsets]
+            drawn[long] += offsets
+        return self.network.tokenize([windows.texts[i] for i in drawn]), rest.to(self.device)
 
     def _batches(self, epoch: int) -> np.ndarray:
         """``[step, text]``, the same in every process. The last batch is filled with repeats."""
@@ -179,8 +200,8 @@ class FineTuner:
     def _score(self, texts: Sequence[str], labels: Tensor) -> float:
         """The held-out log loss at the best temperature, agreed between the processes."""
         self.objective.eval()
-        vectors, _ = LoadedEncoder(self.network, None).encode(texts)
-        modes = [PointLogits(self.pair.guide.head(self.pair.feature_map(vectors.to(self.device))).cpu())]
+        features = self.pair.feature_map.of_texts(self.encoder.encode(texts)[0].to(self.device), texts)
+        modes = [PointLogits(self.pair.guide.head(features).cpu())]
         scorer = Scorer(self.pair.spec.likelihood, labels)
         loss = scorer.log_losses(modes, scorer.temperature(modes)).mean()
         return float(self.accelerator.reduce(loss.float().to(self.device), "mean"))

@@ -1,0 +1,96 @@
+"""Why a text got its class: the words that it would miss most, and the training rows most like it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._features.feature_map import unit
+from .._features.terms import word_spans
+from .._features.windows import MOST_CHARACTERS
+from .._training.result import FittedModel
+from .._utils.messages import progress_bar, warn
+from .highlighting import Explanation
+from .posterior import Posterior
+
+# Each word that is tried costs an encoding of its windows, so a long text tries only the likeliest.
+_CANDIDATES = 24
+_SIMILARITIES_AT_ONCE = 2**24
+
+
+def explanation(
+    fitted: FittedModel, posterior: Posterior, words: int, neighbours: int, progress: bool
+) -> Explanation:
+    rivals = np.argsort(-posterior.mean, axis=1, kind="stable")[:, :2]
+    table = posterior._identify(np.arange(len(posterior))).assign(
+        label=fitted.classes[rivals[:, 0]],
+        probability=posterior.mean.max(1),
+        runner_up=fitted.classes[rivals[:, 1]],
+        margin=_margins(fitted, posterior._features, rivals),
+    )
+    if posterior.texts is not None and words:
+        found = []
+        with progress_bar(progress, "Explaining", len(posterior)) as bar:
+            for text, own in zip(posterior.texts, rivals, strict=True):
+                found.append(_telling_words(fitted, text[:MOST_CHARACTERS], own, words))
+                bar.update()
+        table["words"], table["effects"] = [list(own) for own in found], [list(own.values()) for own in found]
+    if neighbours:
+        table = table.assign(**_nearest(fitted, posterior._features, neighbours))
+    return Explanation(table)
+
+
+@torch.no_grad()
+def _margins(fitted: FittedModel, features: Tensor, rivals: np.ndarray) -> np.ndarray:
+    logits = fitted.pair.guide.head(features).numpy() / fitted.calibration.temperature
+    return -np.diff(np.take_along_axis(logits, rivals, 1))[:, 0]
+
+
+def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: int) -> dict[str, float]:
+    """The words whose removal lowers the margin most, and by how much."""
+    assert fitted.encoder is not None
+    encoder = replace(fitted.encoder, cache=None)  # nobody will ask for these vectors again
+    feature_map, windows = fitted.pair.feature_map, encoder.windows([text])
+    # The windows keep their ends, or a removal would also move other words into and out of them.
+    pieces = [(piece, word_spans(piece)) for piece in map(encoder.network.read_part, windows.texts)]
+    spans = word_spans(text)
+    spelled = {word: text[slice(*own[0])] for word, own in spans.items()}
+
+    def margins(vectors: Tensor, texts: list[str]) -> np.ndarray:
+        return _margins(fitted, feature_map.of_texts(vectors, texts), rivals[None])
+
+    tried = [word for word in spans if feature_map.words or any(word in own for _, own in pieces)]
+    if len(tried) > (most := max(_CANDIDATES, count)):
+        alone = [spelled[word] for word in tried]
+        tried = [tried[i] for i in np.argsort(-margins(encoder.encode(alone)[0], alone))[:most]]
+    removed = ["", *tried]
+    shortened = [_without(piece, own.get(word, [])) for word in removed for piece, own in pieces]
+    vectors = torch.cat([windows.pooled(own) for own in encoder.encode(shortened)[0].split(len(pieces))])
+    after = margins(vectors, [_without(text, spans.get(word, [])) for word in removed])
+    effects = after[0] - after[1:]
+    return {spelled[tried[i]]: float(effects[i]) for i in np.argsort(-effects)[:count] if effects[i] > 0}
+
+
+def _without(text: str, spans: list[tuple[int, int]]) -> str:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    rest = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return rest if rest.strip() else "."  # some encoders need a token
+
+
+def _nearest(fitted: FittedModel, features: Tensor, count: int) -> dict[str, list[list[object]]]:
+    if (known := fitted.known_rows) is None:
+        warn("The model was saved by a release that kept no training rows. Fit it again to see the nearest.")
+        return {}
+    directions = torch.from_numpy(known.directions).float()
+    parts = unit(features).split(max(1, _SIMILARITIES_AT_ONCE // len(directions)))
+    tops = [(part @ directions.T).topk(min(count, len(directions))) for part in parts]
+    similarities, nearest = (torch.cat(values).numpy() for values in zip(*tops, strict=True))
+    labels = np.array([*fitted.classes.tolist(), None], dtype=object)
+    return {
+        "nearest_rows": known.rows[nearest].tolist(),
+        "nearest_labels": labels[known.labels[nearest]].tolist(),
+        "similarities": similarities.astype(float).round(3).clip(-1, 1).tolist(),
+    }
