@@ -9,7 +9,7 @@ from pyro_corrbm import BeliefClassifier
 
 from .data import ENCODER, SEEDS, SETS, dataset, training_rows
 from .markdown import Tables, cells
-from .methods import DEFAULT, DESCRIBED, LABELS_ONLY, LOGISTIC, TAXONOMY, runs, score
+from .methods import DEFAULT, DESCRIBED, LABELS_ONLY, LOGISTIC, TAXONOMY, TF_IDF, runs, score
 from .store import Record, stored
 
 _SHOWN = ("accuracy", "macro_f1", "nll", "ece", "ece_floor")
@@ -60,7 +60,7 @@ def _headline() -> list[Record]:
         return f"{100 * mean['accuracy']:.1f}% / {mean['nll']:.2f} / {mean['ece']:.3f}"
 
     return [
-        {"Training rows": rows, **{method: summary(method, rows) for method in (DEFAULT, *_RIVALS)}}
+        {"Training rows": rows, **{method: summary(method, rows) for method in (DEFAULT, *_RIVALS, TF_IDF)}}
         for rows in ("2 per class", "10 per class", "all")
     ]
 

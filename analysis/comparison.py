@@ -10,9 +10,20 @@ from sklearn.base import clone
 
 from pyro_corrbm import plots
 
-from .data import ENCODER, MINILM, SETS, dataset, training_rows, validation_rows
+from .data import ENCODER, MINILM, SEEDS, SETS, dataset, training_rows, validation_rows
 from .markdown import METRICS, ROOT, Tables, cells, estimate
-from .methods import BM, DEFAULT, DROPOUT, LOGISTIC, PUBLISHED, TAXONOMY, WEIGHT_SPACE, build, runs, score
+from .methods import (
+    BM,
+    DEFAULT,
+    DROPOUT,
+    LOGISTIC,
+    PUBLISHED,
+    TAXONOMY,
+    WEIGHT_SPACE,
+    build,
+    build_plain,
+    score,
+)
 from .speed import sampling_times
 from .store import CACHE, Record, stored
 
@@ -31,6 +42,21 @@ _SHOWN = (
     "ranking_cross_listing",
 )
 SETFIT = "SetFit"
+
+
+@stored
+def on_embeddings(method: str, name: str, seed: int, test_rows: int | None) -> Record:
+    training, test = training_rows(name, ROWS, seed), dataset(name).test
+    if test_rows is not None:
+        test = test.sample(test_rows, random_state=seed)
+    classifier = build_plain(method, name, seed).fit(training["text"], training["label"])
+    return score(name, test["label"], classifier.predict_proba(test["text"]), classifier.classes_)
+
+
+def _runs(method: str, name: str, test_rows: int | None = None) -> pd.DataFrame:
+    return pd.DataFrame(on_embeddings(method, name, seed, test_rows) for seed in SEEDS).select_dtypes(
+        "number"
+    )
 
 
 @stored
@@ -59,7 +85,7 @@ def _table(name: str) -> list[Record]:
         times = np.empty(0) if method == LOGISTIC else sampling_times(method, name)
         return {
             "Method": method + (f" ({test_rows} test rows)" if test_rows else ""),
-            **cells(runs(method, [name], ROWS, test_rows), _SHOWN),
+            **cells(_runs(method, name, test_rows), _SHOWN),
             "200 draws, ms a text": estimate(1000 * times, 1),
         }
 
@@ -70,7 +96,7 @@ def _table(name: str) -> list[Record]:
 def _draw_figure() -> None:
     tidy = []
     for method in (*METHODS, DROPOUT):
-        scores = runs(method, ["clinc150"], ROWS, DROPOUT_ROWS["clinc150"] if method == DROPOUT else None)
+        scores = _runs(method, "clinc150", DROPOUT_ROWS["clinc150"] if method == DROPOUT else None)
         for metric in ("accuracy", "nll", "ranking_accuracy"):  # ECE would depend on the number of rows
             heading, factor, _ = METRICS[metric]
             tidy.append((method, heading, factor * scores[metric].mean(), factor * scores[metric].sem()))
@@ -81,7 +107,7 @@ def _draw_figure() -> None:
 def tables() -> Tables:
     result = {f"comparison-{name}": _table(name) for name in SETS}
     _draw_figure()
-    gain = runs(TAXONOMY, ["clinc150"], ROWS) - runs(BM, ["clinc150"], ROWS)
+    gain = _runs(TAXONOMY, "clinc150") - _runs(BM, "clinc150")
     result["taxonomy-gain"] = [
         {
             "Paired difference": "taxonomy prior − BM",

@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 from pyro_corrbm import Encoder, FineTune
 
-from .data import ENCODER, MINILM, SETS, training_rows, validation_rows
+from .data import MINILM, SETS, TRUNCATING, training_rows, validation_rows
 from .markdown import Tables, cells, estimate
-from .methods import DEFAULT, build, score
+from .methods import NO_WORDS, build, score
 from .speed import timed
 from .store import Record, stored
 
@@ -30,11 +30,11 @@ _TIMED_TEXTS = {"banking77": 200, "arxiv": 10}
 
 
 def _encoder(model: str) -> Encoder:
-    return clone(ENCODER).set_params(name=model, prompt=ENCODERS[model])
+    return clone(TRUNCATING).set_params(name=model, prompt=ENCODERS[model])
 
 
 def _scores(model: str, name: str, training: pd.DataFrame, scored: pd.DataFrame, **options: Any) -> Record:
-    classifier = build(DEFAULT, name, 0, _encoder(model)).set_params(**options)
+    classifier = build(NO_WORDS, name, 0, _encoder(model)).set_params(**options)
     proba = classifier.fit(training["text"], training["label"]).predict_proba(scored["text"])
     return score(name, scored["label"], proba, classifier.classes_)
 

@@ -26,7 +26,7 @@ def fine_tuned(method: str, setting: str, seed: int) -> Record:
     data = dataset("clinc150")
     folder = CACHE / "checkpoints" / f"{_trained_as(method)} {setting} {seed}"
     finetune = FineTune(checkpoint=folder, **SETTINGS[setting])
-    classifier = build(method, "clinc150", seed).set_params(finetune=finetune)
+    classifier = build(method, "clinc150", seed).set_params(finetune=finetune, words=False)
     classifier.fit(data.train["text"], data.train["label"])
 
     def scores(rows: pd.DataFrame) -> Record:
@@ -58,6 +58,7 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
     truth = softmax(words @ drawn_weights(16, parents, 3, rng), axis=1)
     classifier = BeliefClassifier(
         encoder=ENCODER,
+        words=False,
         taxonomy=dict(enumerate(parents)),
         guide=guides.WeightSpace(),
         finetune=finetune,

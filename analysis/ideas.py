@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -12,25 +13,31 @@ from sklearn.kernel_approximation import Nystroem
 
 from pyro_corrbm import BeliefClassifier, metrics
 
-from .data import ENCODER, SEEDS, SETS, dataset, descriptions, training_rows, validation_rows
+from .data import SEEDS, SETS, TRUNCATING, dataset, descriptions, training_rows, validation_rows
 from .markdown import Tables, cells
-from .methods import DEFAULT, build, fitted, score
+from .methods import DEFAULT, build_plain, score
 from .store import Record, stored
 
 Predict = Callable[[pd.Series], np.ndarray]
 
 
+@lru_cache(maxsize=4)
+def _fitted(name: str, rows: str, seed: int) -> BeliefClassifier:
+    training = training_rows(name, rows, seed)
+    return build_plain(DEFAULT, name, seed).fit(training["text"], training["label"])
+
+
 def _kernel_features(name: str, rows: str, seed: int) -> Predict:
     """Features of the kernel exp(cos − 1), anchored at up to 768 training rows and descriptions."""
     training, described = training_rows(name, rows, seed), descriptions(name)
-    vectors, anchors = ENCODER.encode(training["text"]), ENCODER.encode(described.values())
+    vectors, anchors = TRUNCATING.encode(training["text"]), TRUNCATING.encode(described.values())
     kernel = Nystroem(gamma=0.5, n_components=min(768, len(vectors) + len(anchors)), random_state=seed)
     kernel.fit(np.vstack([vectors, anchors]))
-    classifier = build(DEFAULT, name, seed).set_params(
+    classifier = build_plain(DEFAULT, name, seed).set_params(
         encoder=None, descriptions=dict(zip(described, kernel.transform(anchors), strict=True))
     )
     classifier.fit(kernel.transform(vectors), training["label"])
-    return lambda texts: classifier.predict_proba(kernel.transform(ENCODER.encode(texts)))
+    return lambda texts: classifier.predict_proba(kernel.transform(TRUNCATING.encode(texts)))
 
 
 def _learned_blend(name: str, rows: str, seed: int) -> Predict:
@@ -40,7 +47,7 @@ def _learned_blend(name: str, rows: str, seed: int) -> Predict:
         _, labels, proba = classifier.out_of_fold_
         return metrics.negative_log_likelihood(labels, proba, classes=classifier.classes_)
 
-    training, default = training_rows(name, rows, seed), fitted(DEFAULT, name, rows, seed)
+    training, default = training_rows(name, rows, seed), _fitted(name, rows, seed)
     sources = ["centroids", "descriptions", *(["taxonomy"] if dataset(name).taxonomy else [])]
     candidates = [
         clone(default)
@@ -53,7 +60,7 @@ def _learned_blend(name: str, rows: str, seed: int) -> Predict:
 
 
 IDEAS: dict[str, Callable[[str, str, int], Predict]] = {
-    "defaults": lambda *setting: fitted(DEFAULT, *setting).predict_proba,
+    "defaults": lambda *setting: _fitted(*setting).predict_proba,
     "kernel features": _kernel_features,
     "learned blend": _learned_blend,
 }

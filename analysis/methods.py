@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from pyro_corrbm import (
     BeliefClassifier,
@@ -20,7 +21,7 @@ from pyro_corrbm import (
 )
 
 from .data import ENCODER, SEEDS, dataset, descriptions, training_rows
-from .logistic import TunedLogistic
+from .logistic import TunedLogistic, TunedTfIdf
 from .store import Record, stored
 
 DEFAULT = "CorrBM"
@@ -28,11 +29,13 @@ PUBLISHED = "CorrBM as published"
 TAXONOMY = "CorrBM, taxonomy prior"
 WEIGHT_SPACE = "CorrBM, WeightSpace"
 LABELS_ONLY = "CorrBM, labels only"
+NO_WORDS = "CorrBM, no words"
 BM = "BM"
 DROPOUT = "MC dropout"
 SOFTMAX = "Cross-entropy"
 LOGISTIC = "Logistic regression"
 DESCRIBED = "Logistic regression, descriptions as rows"
+TF_IDF = "TF-IDF"
 
 DROPOUT_DRAWS = 10
 
@@ -50,12 +53,20 @@ def build(method: str, name: str, seed: int, encoder: Encoder = ENCODER) -> Any:
         TAXONOMY: BeliefClassifier(prior=priors.Correlated(similarity="taxonomy"), **known),
         WEIGHT_SPACE: BeliefClassifier(guide=guides.WeightSpace(), **known),
         LABELS_ONLY: BeliefClassifier(**common),
+        NO_WORDS: BeliefClassifier(words=False, **known),
         BM: BeliefClassifier(prior=priors.Dirichlet(), **common),
         DROPOUT: DropoutClassifier(draws=DROPOUT_DRAWS, **common),
         SOFTMAX: SoftmaxClassifier(**common),
         LOGISTIC: TunedLogistic(encoder, seed),
         DESCRIBED: TunedLogistic(encoder, seed, descriptions(name)),
+        TF_IDF: TunedTfIdf(seed),
     }[method]
+
+
+def build_plain(method: str, name: str, seed: int, encoder: Encoder = ENCODER) -> Any:
+    """The method on nothing but the embedding of a text's first window."""
+    classifier = build(method, name, seed, clone(encoder).set_params(long_texts="truncate"))
+    return classifier.set_params(words=False) if hasattr(classifier, "words") else classifier
 
 
 @lru_cache(maxsize=32)
@@ -74,16 +85,14 @@ def score(name: str, labels: pd.Series, proba: np.ndarray, classes: np.ndarray) 
 
 
 @stored
-def frozen(method: str, name: str, rows: str, seed: int, test_rows: int | None) -> Record:
-    test = dataset(name).test
-    if test_rows is not None:
-        test = test.sample(test_rows, random_state=seed)
-    classifier = fitted(method, name, rows, seed)
-    return score(name, test["label"], classifier.predict_proba(test["text"]), classifier.classes_)
+def frozen(method: str, name: str, rows: str, seed: int) -> Record:
+    test, classifier = dataset(name).test, fitted(method, name, rows, seed)
+    scores = score(name, test["label"], classifier.predict_proba(test["text"]), classifier.classes_)
+    return scores | {"word_weight": getattr(classifier, "word_weight_", 0)}
 
 
-def runs(method: str, names: Iterable[str], rows: str, test_rows: int | None = None) -> pd.DataFrame:
+def runs(method: str, names: Iterable[str], rows: str) -> pd.DataFrame:
     """One row a seed, averaged over the named data sets. With all rows there is one seed."""
     seeds = SEEDS[:1] if rows == "all" else SEEDS
-    records = [frozen(method, name, rows, seed, test_rows) for name in names for seed in seeds]
+    records = [frozen(method, name, rows, seed) for name in names for seed in seeds]
     return pd.DataFrame(records).groupby("seed").mean(numeric_only=True)

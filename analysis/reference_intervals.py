@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from pyro_corrbm import Encoder
+
 from . import methods
-from .data import ENCODER, SEEDS, SETS, dataset, training_rows
+from .data import ENCODER, SEEDS, SETS, TRUNCATING, dataset, training_rows
 from .logistic import TunedLogistic
 from .markdown import Tables, cells, estimate
 from .store import Record, stored
@@ -20,14 +22,16 @@ NAMES = (*SETS, "news20")
 PER_CLASS = (4, 10, 30)
 FIXED_WIDTH = "CorrBM, width 1"
 _TEST_ROWS, _DROPOUT_TEST_ROWS, _DROPOUT_DRAWS = 1000, 100, 40
+# These two read only the embedding of a text's start, as does their reference.
+_PLAIN: dict[str, dict[str, int]] = {methods.BM: {}, methods.DROPOUT: {"draws": _DROPOUT_DRAWS}}
 _TOLERANCE = 0.005
 _BIN_EDGES = (0.3, 0.45, 0.6, 0.75, 0.9, 0.97, 0.995)
 
 
 @cache
-def _reference(name: str) -> TunedLogistic:
+def _reference(name: str, encoder: Encoder) -> TunedLogistic:
     train = dataset(name).train
-    return TunedLogistic(ENCODER, seed=0).fit(train["text"], train["label"])
+    return TunedLogistic(encoder, seed=0).fit(train["text"], train["label"])
 
 
 def interval_score(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> float:
@@ -45,9 +49,11 @@ def score_floor(predicted: np.ndarray, truth: np.ndarray) -> float:
 def _fitted(method: str, name: str, rows: str, seed: int) -> Any:
     if method == FIXED_WIDTH:
         default = methods.fitted(methods.DEFAULT, name, rows, seed)
-        classifier = clone(default).set_params(prior=default.prior_, psi=default.psi_)
-    elif method == methods.DROPOUT:
-        classifier = methods.build(method, name, seed).set_params(draws=_DROPOUT_DRAWS)
+        classifier = clone(default).set_params(
+            prior=default.prior_, psi=default.psi_, words=default.word_weight_
+        )
+    elif method in _PLAIN:
+        classifier = methods.build_plain(method, name, seed).set_params(**_PLAIN[method])
     else:
         return methods.fitted(method, name, rows, seed)
     training = training_rows(name, rows, seed)
@@ -59,7 +65,7 @@ def reference_intervals(method: str, name: str, per_class: int, seed: int) -> Re
     test = dataset(name).test.sample(frac=1, random_state=seed)
     test = test.head(_DROPOUT_TEST_ROWS if method == methods.DROPOUT else _TEST_ROWS)
     posterior = _fitted(method, name, f"{per_class} per class", seed).posterior(test["text"])
-    reference = _reference(name).predict_proba(test["text"])
+    reference = _reference(name, TRUNCATING if method in _PLAIN else ENCODER).predict_proba(test["text"])
     predicted = np.arange(len(test)), posterior.mean.argmax(1)
     truth, (lower, upper) = reference[predicted], (bound[predicted] for bound in posterior.interval(0.9))
     outlook = posterior.outlook()
@@ -107,7 +113,7 @@ def tables() -> Tables:
     for method, frame in runs.items():
         by_seed = frame.groupby("seed").mean(numeric_only=True)
         worst = frame.groupby(["name", "per_class"])["held"].mean().min()
-        scores = cells(by_seed, ("accuracy", "nll", "ece", "ranking_accuracy"))
+        scores = {} if method in _PLAIN else cells(by_seed, ("accuracy", "nll", "ece", "ranking_accuracy"))
         by_method.append(
             {"Method": method, **_intervals(by_seed), "Worst cell, %": f"{100 * worst:.0f}", **scores}
         )

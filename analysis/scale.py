@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestCentroid
 
 from pyro_corrbm import BeliefClassifier
 
-from .data import dataset
+from .data import ENCODER, dataset, training_rows
 from .markdown import Tables
 from .speed import timed
 from .store import Record, stored
@@ -36,6 +36,13 @@ def _many_classes(classes: int) -> Record:
     return {"seconds": seconds, "accuracy": classifier.score(*test), "rival_accuracy": rival.score(*test)}
 
 
+def _with_words(count: int) -> Record:
+    training = training_rows("arxiv", f"{count} random", 0)
+    ENCODER.encode(training["text"], progress=False)
+    classifier = BeliefClassifier(encoder=ENCODER, words=True, progress=False)
+    return {"seconds": timed(classifier.fit, training["text"], training["label"])[0]}
+
+
 def _small_classifier() -> BeliefClassifier:
     warnings.filterwarnings("ignore", "No class has two rows")
     training = dataset("clinc150").few_shot(1)
@@ -53,12 +60,15 @@ def _stream(count: int) -> Record:
 
 def _long_text(characters: int) -> Record:
     warnings.filterwarnings("ignore", ".*were truncated")
-    classifier, text = _small_classifier(), "tell me a joke, now " * (characters // 20)
-    return {"seconds": min(timed(classifier.predict_proba, [text])[0] for _ in range(5))}
+    # Different sentences, since a repeated window is encoded only once.
+    sentences = " ".join(dataset("clinc150").train["text"])
+    classifier, text = _small_classifier(), (sentences * (1 + characters // len(sentences)))[:characters]
+    return {"seconds": min(timed(classifier.predict_proba, [text])[0] for _ in range(3))}
 
 
 CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
     "fit {:,} classes on 20,000 vectors": (_many_classes, (1000, 2000)),
+    "fit {:,} abstracts with words, from cached embeddings": (_with_words, (2000, 8000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }

@@ -15,11 +15,17 @@ from pyro_corrbm import BeliefClassifier, Encoder
 
 from .data import MINILM, SEEDS, SETS, dataset, training_rows
 from .markdown import Tables, estimate
-from .methods import BM, DEFAULT, DROPOUT, PUBLISHED, TAXONOMY, WEIGHT_SPACE, build
+from .methods import BM, DEFAULT, DROPOUT, PUBLISHED, TAXONOMY, WEIGHT_SPACE, build, build_plain
 from .store import Record, stored
 
 DRAWS = 200
 _PREDICTED_TEXTS = {"banking77": 3080, "arxiv": 400}
+_READ_TEXTS = {"banking77": 1500, "news20": 100}
+_READINGS: dict[str, tuple[Any, Any]] = {
+    "First window": ("truncate", False),
+    "All windows": ("chunk", False),
+    "All windows and words": ("chunk", 2.0),
+}
 _SAMPLED_TEXTS = {"clinc150": 32, "banking77": 24, "arxiv": 2}
 
 
@@ -40,11 +46,11 @@ def _peer() -> Any:
 
 @stored
 def prediction_speed(name: str, precision: str) -> Record:
-    """``predict_proba`` on texts against ``encode`` alone, taking turns three times."""
+    """``predict_proba`` on texts against ``encode`` alone, taking turns three times. Both truncate."""
     training, test = training_rows(name, "5 per class", 0), dataset(name).test[: _PREDICTED_TEXTS[name]]
     classes, labels = np.unique(training["label"], return_inverse=True)
-    encoder = Encoder(MINILM, device="cpu", precision=precision)  # type: ignore[arg-type]
-    ours = BeliefClassifier(encoder=encoder, progress=False).fit(training["text"], labels)
+    encoder = Encoder(MINILM, device="cpu", precision=precision, long_texts="truncate")  # type: ignore[arg-type]
+    ours = BeliefClassifier(encoder=encoder, words=False, progress=False).fit(training["text"], labels)
     texts = test["text"].tolist()
     turns = [(timed(_peer().encode, texts), timed(ours.predict_proba, texts)) for _ in range(3)]
     (_, vectors), (_, proba) = turns[0]
@@ -58,6 +64,19 @@ def prediction_speed(name: str, precision: str) -> Record:
         "accuracy": np.mean(classes[proba.argmax(1)] == test["label"]),
         "peer_accuracy": np.mean(classes[reference.predict(vectors)] == test["label"]),
     }
+
+
+@stored
+def reading_cost(name: str) -> Record:
+    """Seconds of ``predict_proba`` for each way of reading, in the quickest of three turns."""
+    training, test = training_rows(name, "10 per class", 0), dataset(name).test
+    texts, classifiers = test["text"].sample(_READ_TEXTS[name], random_state=0), {}
+    for reading, (long_texts, words) in _READINGS.items():
+        encoder = Encoder(MINILM, precision="float32", long_texts=long_texts)
+        classifier = BeliefClassifier(encoder=encoder, words=words, progress=False)
+        classifiers[reading] = classifier.fit(training["text"], training["label"])
+    turns = [{key: timed(c.predict_proba, texts)[0] for key, c in classifiers.items()} for _ in range(3)]
+    return {reading: min(turn[reading] for turn in turns) for reading in _READINGS}
 
 
 @stored
@@ -77,7 +96,7 @@ def sampling_speed(name: str) -> Record:
     training, record = training_rows(name, "2 per class", 0), {}
     taxonomy = [TAXONOMY] if name == "clinc150" else []
     for method in (PUBLISHED, DEFAULT, *taxonomy, WEIGHT_SPACE, BM, DROPOUT):
-        classifier = build(method, name, 0, Encoder(MINILM, precision="float32"))
+        classifier = build_plain(method, name, 0, Encoder(MINILM, precision="float32"))
         if method == DROPOUT:
             classifier.set_params(draws=DRAWS)
         classifier.fit(training["text"], training["label"])
@@ -111,6 +130,11 @@ def tables() -> Tables:
             for precision in precisions
             for name in _PREDICTED_TEXTS
             for record in [prediction_speed(name, precision)]
+        ],
+        "reading-cost": [
+            {"Data": name}
+            | {f"{key}, ms a text": f"{1000 * reading_cost(name)[key] / count:.1f}" for key in _READINGS}
+            for name, count in _READ_TEXTS.items()
         ],
         "head-speed": [
             {

@@ -5,6 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from analysis import intervals, logistic, markdown, store
 
@@ -48,3 +51,14 @@ def test_interval_scores_count_misses_and_unseen_classes():
     assert scores["held_all_0.9"] == pytest.approx(1 / 6)
     assert scores["held_top_0.9"] == 0.5
     assert scores["width_all_0.9"] == pytest.approx(0.1)
+
+
+def test_the_span_of_the_rows_gives_scikit_learns_own_tf_idf_regression(corpus):
+    rows, new = corpus.few_shot(3), corpus.test["text"]
+    features = logistic.TfIdf(rows["text"], longest=2)
+    assert features.training.shape == (30, 30)
+    model = LogisticRegression(C=30, tol=1e-8)
+    pipeline = make_pipeline(TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2)), model)
+    expected = pipeline.fit(rows["text"], rows["label"]).predict_proba(new)
+    found = model.fit(features.training, rows["label"]).predict_proba(features(new))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
