@@ -12,7 +12,7 @@ from .._features.terms import folded, word_spans
 
 _MARKING = {"text": str, "words": list, "effects": list}
 # A longer text is shown as its start, and so many characters around each word's first place.
-_WHOLE, _AROUND = 600, 60
+_WHOLE, _AROUND = 1500, 60
 _LEFT = 'style="text-align: left; vertical-align: top"'
 
 
@@ -49,7 +49,9 @@ def _can_be_marked(line: dict[Any, Any]) -> bool:
 def _literal(value: object) -> str:
     if isinstance(value, list):
         return "<br>".join(map(_literal, value))
-    return f"{value:.2f}" if isinstance(value, float) else f"<bdi>{escape(str(value))}</bdi>"
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return f'<bdi style="white-space: nowrap">{escape(str(value))}</bdi>'  # so that lists stay in line
 
 
 def _cells(line: dict[Any, Any]) -> dict[Any, str]:
