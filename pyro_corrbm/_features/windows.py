@@ -77,8 +77,12 @@ class Windows:
 
 
 def _token_counts(network: Network, texts: list[str]) -> np.ndarray:
-    groups = (texts[start : start + _GROUP] for start in range(0, len(texts), _GROUP))
-    return np.concatenate([network.token_counts(group) for group in groups])
+    """A repeated text is tokenised once."""
+    distinct, counts = list(dict.fromkeys(texts)), dict[str, int]()
+    for start in range(0, len(distinct), _GROUP):
+        group = distinct[start : start + _GROUP]
+        counts.update(zip(group, network.token_counts(group).tolist(), strict=True))
+    return np.array([counts[text] for text in texts])
 
 
 def _split(network: Network, whole: str) -> tuple[list[tuple[str, float]], bool]:

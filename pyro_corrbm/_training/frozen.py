@@ -17,7 +17,6 @@ from .width import choose_width
 
 def fit_frozen(plan: FitPlan) -> FittedModel:
     encoder = None if plan.encoder is None else plan.encoder._load()
-    plan.warn_if_foreign(encoder)
     with seeded(plan.seed):
         rows, truncated = plan.encoded(encoder, dropout=plan.dropout_draws > 0)
         if not plan.folds:

@@ -50,16 +50,13 @@ class FitPlan:
             return self.given
         return self.given[rows] if isinstance(self.given, Tensor) else [self.given[row] for row in rows]
 
-    def warn_if_foreign(self, encoder: LoadedEncoder | None) -> None:
-        if encoder is not None and isinstance(self.inputs, list):
-            warn_if_foreign(encoder, self.inputs)
-
     def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, np.ndarray]:
         """The rows as vectors, and which of the given rows were truncated."""
         vectors, described, passes, words = self.inputs, self.class_info.descriptions, None, None
         labels, truncated = torch.from_numpy(self.targets.labels()), np.empty(0, int)
         if not isinstance(vectors, Tensor):
             assert encoder is not None
+            warn_if_foreign(encoder, vectors)
             if self.spec.word_weight or self.spec.word_ladder:
                 words = TrainingWords(term_frequencies(vectors), self.spec.likelihood.strata(labels).numpy())
             if dropout:

@@ -44,9 +44,7 @@ class Rows:
         return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes, words=words)
 
     def weighing_words(self, weight: float) -> Rows:
-        if weight == self.word_weight:
-            return self
-        return replace(self, word_weight=weight, words=self.words if weight else None)
+        return self if weight == self.word_weight else replace(self, word_weight=weight)
 
     def features_by(self, feature_map: FeatureMap, rows: np.ndarray, passes: bool = False) -> Tensor:
         """These rows' features by a map from other rows. With ``passes``, those of any passes are kept."""

@@ -51,7 +51,6 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
         plan = replace(plan, spec=replace(plan.spec, word_weight=0.0, word_ladder=None))
         frozen = replace(frozen, long_texts="truncate")
-    plan.warn_if_foreign(frozen)
 
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
