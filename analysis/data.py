@@ -56,6 +56,12 @@ def validation_rows(name: str, training: pd.DataFrame, count: int) -> pd.DataFra
     return dataset(name).train.drop(training.index).sample(count, random_state=0)
 
 
+def unlabelled_rows(name: str, seed: int) -> pd.DataFrame:
+    """A pool of 6,000 training rows, or all there are, in random order."""
+    train = dataset(name).train
+    return train.sample(min(6000, len(train)), random_state=seed)
+
+
 def descriptions(name: str) -> dict[str, str]:
     data = dataset(name)
     return data.descriptions or {label: label.replace("_", " ") for label in data.train["label"].unique()}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import demo, evaluate, fit, predict
+from . import check, demo, evaluate, fit, predict, suggest
 from .console import plain_messages
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate):
+for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, suggest.suggest, check.check):
     app.command()(plain_messages()(command))
 
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option, echo
+from typer import Argument, Option, echo
 
 from . import options as shared
 from .options import given
@@ -41,18 +41,18 @@ class GuideName(StrEnum):
 def fit(
     file: shared.LabelledFile,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
+    more: Annotated[list[Path] | None, Argument(metavar="[MORE]...", help="Further such files.")] = None,
     text_column: shared.TextColumn = "text",
     label_column: shared.LabelColumn = "label",
     weight_column: shared.WeightColumn = None,
     vote_columns: shared.VoteColumns = None,
     sheet: shared.Sheet = None,
-    taxonomy: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Columns label and parent. A parent may then be a row's label."),
-    ] = None,
-    descriptions: Annotated[
-        Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
-    ] = None,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="Take the rows with a blank label as unlabelled texts.")
+    ] = False,
+    classes: shared.ClassNames = None,
+    taxonomy: shared.Taxonomy = None,
+    descriptions: shared.Descriptions = None,
     similarity: Annotated[
         Path | None, Option(metavar="FILE", help="A matrix of class against class: the prior's correlation.")
     ] = None,
@@ -66,7 +66,7 @@ def fit(
     psi: Annotated[
         float | None, Option(help="The entropy's weight; by default the data set the width.")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Seeds the folds and the training.")] = 0,
+    seed: shared.Seed = 0,
     words: Annotated[
         bool | None,
         Option("--words/--no-words", help="Read the words beside the embedding; by default if that helps."),
@@ -76,7 +76,7 @@ def fit(
     ] = shared.LongTexts.chunk,
     encoder: shared.EncoderName = None,
     revision: Annotated[str | None, Option(metavar="NAME", help="Its branch, tag or commit.")] = None,
-    prompt: Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if it asks.")] = None,
+    prompt: shared.Prompt = None,
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
@@ -92,22 +92,24 @@ def fit(
     quiet: shared.Quiet = False,
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
-    from .._tables import read_descriptions, read_similarity, read_taxonomy
-    from .fit_summary import out_of_fold_scores
+    from .._tables import read_similarity
+    from .classes import Classes
+    from .fit_summary import out_of_fold_scores, use_of_pool
+    from .project import read_project
     from .reading import read_labelled
     from .truncation import naming_truncated
 
-    table = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
-    ancestors = None if taxonomy is None else read_taxonomy(taxonomy)
-    described = None if descriptions is None else read_descriptions(descriptions)
-    matrix = None if similarity is None else read_similarity(similarity)
-    classes = _classes(table, described or {}, ancestors)
+    known = Classes.read(classes, descriptions, taxonomy)
+    columns = text_column, label_column, sheet, weight_column, vote_columns
+    project = read_project([file, *(more or [])], known, *columns, unlabelled=unlabelled)
+    table, matrix = project.labelled, None if similarity is None else read_similarity(similarity)
+    about_classes = known.with_rows(table)
     held_out = None
     if calibration is not None:
         held_out = read_labelled(
             calibration, text_column, label_column, calibration_sheet, weight_column, vote_columns
         )
-        _check_calibration(calibration, held_out, table, classes, ancestors or {})
+        _check_calibration(calibration, held_out, table, about_classes["classes"], known.ancestors or {})
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
     _check_out(out, encoder=encoder, cache=cache, checkpoint=checkpoint)
@@ -130,9 +132,7 @@ def fit(
             )
         ),
         words="auto" if words is None else words,
-        taxonomy=ancestors,
-        descriptions=described,
-        classes=classes,
+        **about_classes,
         prior=_prior(prior, **given(sigma0=sigma0, similarity=matrix)),
         guide=None if guide is None else getattr(guides, guide.name)(),
         psi="auto" if psi is None else psi,
@@ -141,36 +141,20 @@ def fit(
         progress=speaks and not quiet,
     )
     with naming_truncated(table.texts.index):
-        classifier.fit(table.texts, table.y, table.weights)
+        classifier.fit(table.texts, table.y, table.weights, project.pool)
     if held_out is not None:
         with naming_truncated(held_out.texts.index, f" of {calibration}"):
             classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
     classifier.set_params(progress=True).save(out)
     if speaks:
-        echo(f"Fitted on {len(table.texts):,} texts of {len(classes):,} classes, and saved in {out}.")
+        sizes = f"{len(table.texts):,} texts of {len(classifier.classes_):,} classes"
+        echo(f"Fitted on {sizes}, and saved in {out}.")
         if classifier.word_weight_:
             echo("The model reads words, so its folder reveals those of these texts. --no-words avoids that.")
+        if len(project.pool):
+            echo(use_of_pool(classifier.set_params(progress=False), project.pool))
         echo()
-        echo(out_of_fold_scores(classifier, table, matrix))
-
-
-def _classes(table: Labelled, descriptions: dict[str, str], ancestors: Ancestors | None) -> list[str]:
-
-    from .._data.taxonomy import parent_labels
-    from .._utils.messages import listing
-
-    names = sorted({*table.names, *descriptions})
-    classes = sorted(set(names) - set(parent_labels(names, ancestors, None)))
-    if (
-        ancestors is not None
-        and table.y.ndim == 2
-        and (odd := sorted(table.names & set(classes) - set(ancestors)))
-    ):
-        raise ValueError(f"These columns of votes are no class, as the taxonomy lacks them: {listing(odd)}.")
-    if rowless := sorted(set(classes) - table.names):
-        message = f"These classes have no rows, so their descriptions alone define them: {listing(rowless)}."
-        warnings.warn(message, stacklevel=2)
-    return classes
+        echo(out_of_fold_scores(classifier, table, matrix, chosen=unlabelled))
 
 
 def _check_calibration(

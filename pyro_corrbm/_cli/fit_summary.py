@@ -6,14 +6,40 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from .._data.targets import FEWEST_TEXTS
 from .._utils.messages import listing
 from .reading import Labelled
+from .truncation import naming_truncated
 
 if TYPE_CHECKING:
     from .._estimators.belief import BeliefClassifier
+    from .._estimators.text_classifier import TextClassifier
+    from .._posterior.posterior import Posterior
+
+_ENOUGH_FOR_OUTLOOK = 2000
 
 
-def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None) -> str:
+def outlook_in_words(classifier: TextClassifier, posterior: Posterior) -> str:
+    if len(classifier._fitted.held_out.rows) < FEWEST_TEXTS:
+        return "There are too few labels yet to say what accuracy to expect."
+    now, plenty = posterior.outlook()
+    return (
+        f"Expected accuracy on the unlabelled texts: {now:.0%} now, and {plenty:.0%} with plenty of labels."
+    )
+
+
+def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
+    some = pool.sample(min(len(pool), _ENOUGH_FOR_OUTLOOK), random_state=0)
+    with naming_truncated(some.index):
+        outlook = outlook_in_words(classifier, classifier.posterior(some))
+    use = "were used" if classifier.pool_weight_ else "showed no gain, and were not used"
+    return f"The {len(pool):,} unlabelled texts {use}.\n{outlook}"
+
+
+def out_of_fold_scores(
+    classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None, chosen: bool
+) -> str:
+    """``chosen`` is whether the labelled rows may have been picked from a pool."""
     from .. import metrics
     from .._report.wording import score_table
 
@@ -31,6 +57,7 @@ def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity
     lines = [
         f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
         "They also chose the model's settings, so new texts may score a little worse.",
+        *["If corrbm suggest chose the rows, these mislead; go by the expected accuracy."] * chosen,
         *_omissions(table, set(classifier.classes_), set(labels)),
     ]
     return "\n".join([*lines, "", score_table(scores.to_dict())])

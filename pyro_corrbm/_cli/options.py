@@ -22,6 +22,10 @@ FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The folder of a saved model.")]
 LabelledFile = Annotated[Path, Argument(metavar="FILE", help=f"Texts and their labels: {FORMATS}.")]
+ProjectFiles = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help=f"Texts and their labels, in one file or several: {FORMATS}."),
+]
 
 TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
 LabelColumn = Annotated[str, Option(metavar="NAME", help="The column of labels, in any letter case.")]
@@ -33,8 +37,20 @@ VoteColumns = Annotated[
     Option(metavar="A,B,…", help="In place of labels: a column of counts or shares for each class."),
 ]
 Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="FILE's sheet; by default the first that has the columns.")
+    str | None,
+    Option(metavar="NAME", help="The first FILE's sheet; by default the first that has the columns."),
 ]
+
+ClassNames = Annotated[
+    str | None, Option(metavar="A,B,…", help="All the classes, or a file that has them in a column label.")
+]
+Descriptions = Annotated[
+    Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
+]
+Taxonomy = Annotated[
+    Path | None, Option(metavar="FILE", help="Columns label and parent. A parent may then be a row's label.")
+]
+Seed = Annotated[int, Option(min=0, help="Seeds the folds and the training.")]
 
 EncoderName = Annotated[
     str | None,
@@ -44,6 +60,7 @@ EncoderName = Annotated[
         "paraphrase-multilingual-MiniLM-L12-v2.",
     ),
 ]
+Prompt = Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if the encoder asks.")]
 MovedEncoder = Annotated[
     str | None, Option(metavar="FOLDER", help="Where the model's encoder is now, if it has moved.")
 ]

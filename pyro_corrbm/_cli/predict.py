@@ -46,6 +46,7 @@ def predict(
     """Add a model's predictions to each row of a file."""
     from .._tables import check_output, read_chunks, write_chunks
     from .._utils.checks import require_level
+    from .outputs import refuse_labelled
     from .reading import load_model
     from .result_columns import Results
 
@@ -54,6 +55,7 @@ def predict(
         require_level(f"--{name.replace('_', '-')}", rate)
     chunks = read_chunks(file, text=text_column, sheet=sheet)
     check_output(out, [file])
+    refuse_labelled(out, text_column)
     if out is None and os.path.samestat(os.fstat(_STANDARD_OUTPUT), file.expanduser().stat()):
         raise ValueError(f"Standard output goes to {file}, which is the input. Choose another name.")
 

@@ -47,31 +47,49 @@ class Labelled:
         return lines.assign(text=self.texts[lines.index].to_numpy())[lines["weight"] > 0]
 
 
+def comma_separated(names: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([names], skipinitialspace=True), [])]
+
+
 def read_labelled(
-    path: Path, text: str, label: str, sheet: str | None, weight: str | None = None, votes: str | None = None
+    path: Path,
+    text: str,
+    label: str,
+    sheet: str | None,
+    weight: str | None = None,
+    votes: str | None = None,
+    unlabelled: bool = False,
 ) -> Labelled:
-    voted = [] if votes is None else next(csv.reader([votes], skipinitialspace=True), [])
+    """With ``unlabelled``, a row may have no label or votes, and its ``y`` is then missing."""
+    voted = [] if votes is None else comma_separated(votes)
     if votes is not None and len(voted) < 2:
         raise ValueError(f"--vote-columns needs at least two names, with commas between them; got {votes!r}.")
     numbers = [*voted, *([] if weight is None else [weight])]
-    table = read_table(path, text=text, label=None if voted else label, sheet=sheet, numbers=numbers)
+    table = read_table(
+        path, text=text, label=None if voted else label, sheet=sheet, numbers=numbers, unlabelled=unlabelled
+    )
     if table.empty:
         raise ValueError(f"{path} has a header but no rows.")
     require_filled(path, text=table["text"])
     columns = [find_column(path, table.columns.tolist(), name) for name in numbers]
     weights = None if weight is None else table[columns.pop()]
-    if weights is not None and weights.isna().any():
-        raise ValueError(f"{path} has no weight in {name_rows(table.index[weights.isna()])}.")
-    if weights is not None and not weights.any():
-        raise ValueError(f"All weights in {path} are zero, so no row counts.")
-    if not voted:
-        return Labelled(table["text"], table["label"], weights)
-    counts = table[columns].fillna(0)  # people leave a count of 0 empty
-    if len(unvoted := table.index[~counts.any(axis=1)]):
+    y = _votes(path, table[columns], unlabelled) if voted else table["label"]
+    if weights is not None and len(given := weights[y.dropna().index]):
+        if given.isna().any():
+            raise ValueError(f"{path} has no weight in {name_rows(given.index[given.isna()])}.")
+        if not given.any():
+            raise ValueError(f"All weights in {path} are zero, so no row counts.")
+    return Labelled(table["text"], y, weights)
+
+
+def _votes(path: Path, cells: pd.DataFrame, unlabelled: bool) -> pd.DataFrame:
+    counts = cells.fillna(0)  # people leave a count of 0 empty
+    counts = counts[counts.any(axis=1)]
+    if len(unvoted := cells.index.difference(counts.index)) and not unlabelled:
         raise ValueError(f"{path} has no votes in {name_rows(unvoted)}. Fill in or delete each such row.")
     if len(counts) > 3 and np.allclose(counts.iloc[-1], counts.iloc[:-1].sum()):
         raise ValueError(f"{path}, row {counts.index[-1]} holds the totals of the other rows. Delete it.")
-    return Labelled(table["text"], counts, weights)
+    return counts.reindex(cells.index)
 
 
 def load_model(folder: Path, quiet: bool, **encoder_options: Any) -> TextClassifier:

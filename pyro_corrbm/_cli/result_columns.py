@@ -48,7 +48,7 @@ class Results:
                     )
                 results = self._columns(posterior).iloc[np.flatnonzero(filled)]
                 results = results.set_axis(frame.index[filled]).reindex(frame.index)
-                yield pd.concat([frame, _named_apart(results, frame.columns)], axis=1)
+                yield pd.concat([frame, named_apart(results, frame.columns)], axis=1)
                 rows += len(frame)
                 empty_rows += frame.index[~filled].tolist()
                 bar.update(len(frame))
@@ -94,7 +94,7 @@ class Results:
         ).round(_DECIMALS)
 
 
-def _named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFrame:
+def named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFrame:
     """The user's columns keep their names, so on a clash all the results take a prefix."""
     taken = {name.strip().casefold() for name in own_columns}
     prefixes = chain(["", "corrbm_"], (f"corrbm{number}_" for number in count(2)))

@@ -29,6 +29,8 @@ class Context:
         they are a little longer.
     taxonomy : Tensor of shape (n_classes, n_classes) or None
         The share of ancestors that two classes have in common.
+    pool_weights : Tensor of shape (n_features, n_classes) or None
+        The head's weights that unlabelled texts suggest, if the fit uses them.
     """
 
     classes: tuple[Hashable, ...]
@@ -37,6 +39,7 @@ class Context:
     centroids: Tensor
     descriptions: Tensor | None = None
     taxonomy: Tensor | None = None
+    pool_weights: Tensor | None = None
 
     @property
     def n_classes(self) -> int:

@@ -25,6 +25,11 @@ class Annotations:
     n_rows: int
     columns: np.ndarray | None = None  # those of a table of votes
 
+    @classmethod
+    def none(cls) -> Annotations:
+        types = {"row": int, "label": object, "count": float, "weight": float}
+        return cls(pd.DataFrame(columns=list(types)).astype(types), 0)
+
     @property
     def counted(self) -> pd.DataFrame:
         return self.entries[self.entries["weight"] > 0]
@@ -33,6 +38,15 @@ class Annotations:
     def names(self) -> np.ndarray:
         """The different labels. One whose rows all have no weight is left out, as those rows are."""
         return np.unique(self.counted["label"].to_numpy() if self.columns is None else self.columns)
+
+    def warn_of_minus_one(self) -> None:
+        """With only −1 and 1, they are the two classes."""
+        labels = self.entries["label"]
+        if self.columns is None and (labels == -1).mean() > 0.5 and set(labels) != {-1, 1}:
+            warn(
+                "Most labels are -1, which is taken as a class like any other. If it means that a text has "
+                "no label, leave those rows out of X and y, and pass their texts as unlabelled=."
+            )
 
     def refuse_columns_outside(self, classes: Collection[Any], where: str) -> None:
         if self.columns is not None and (odd := [name for name in self.columns if name not in classes]):

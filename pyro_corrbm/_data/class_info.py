@@ -26,6 +26,8 @@ class ClassInfo:
     paths: list[tuple[Hashable, ...]] | None
     descriptions: list[str] | Tensor | None
     parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
+    #: Bool ``[class]``: those described by their label's own words, if a class without rows is among them.
+    by_name_alone: np.ndarray | None = None
 
     @classmethod
     def of_fitted(cls, classes: np.ndarray, taxonomy: Taxonomy | None, labels: np.ndarray) -> ClassInfo:
@@ -52,10 +54,20 @@ class ClassInfo:
 
 
 def checked_class_info(
-    annotations: Annotations, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
+    annotations: Annotations,
+    declared: Any,
+    taxonomy: Any,
+    descriptions: Any,
+    dimension: int | None,
+    has_pool: bool = False,
 ) -> ClassInfo:
     """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
     labels = annotations.names
+    if not len(labels) and declared is None:
+        raise ValueError(
+            "With no labels, the classes must be named, as in BeliefClassifier(classes=...). The baselines "
+            "learn from labelled rows alone."
+        )
     listed = None if declared is None else np.unique(as_labels(declared, what="classes"))
     parents = parent_labels(labels.tolist(), taxonomy, listed)
     present = labels[[label not in parents for label in labels.tolist()]]
@@ -72,8 +84,11 @@ def checked_class_info(
         raise ValueError(
             f"Labels missing from classes=: {listing(undeclared)}.{renumbering_advice(present, classes)}"
         )
-    if len(present) < 2:
-        raise ValueError(f"The rows have only one class, {listing(present)}; at least two are needed.")
+    if len(present) < 2 and not (has_pool and len(classes) > 1):
+        only = (
+            f"The rows have only one class, {listing(present)}" if len(present) else "classes= has one class"
+        )
+        raise ValueError(f"{only}; at least two are needed.")
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"There are {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is that the label column?"
@@ -86,12 +101,13 @@ def checked_class_info(
             f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
             f"To predict them, declare all classes with classes=.{renumbering_advice(names, given)}"
         )
-    rowless = sorted(set(names) - set(present.tolist()))
-    if undescribed := [label for label in rowless if label not in given]:
+    rowless, named = set(names) - set(present.tolist()), dimension is None and isinstance(names[0], str)
+    if (undescribed := sorted(rowless - set(given))) and not (named or has_pool):
         raise ValueError(f"Classes with no rows need a description: {listing(undescribed)}.")
     described = _sentences(names, given) if dimension is None else _vectors(names, given, dimension)
     paths = None if taxonomy is None else ancestor_paths(taxonomy, names)
-    return ClassInfo(classes, paths, described, tuple(parents))
+    by_name_alone = np.array([label not in given for label in names]) if undescribed else None
+    return ClassInfo(classes, paths, described, tuple(parents), by_name_alone)
 
 
 def _sentences(classes: list[Any], given: dict[Any, Any]) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -113,3 +114,19 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if not weights.any():
         raise ValueError("All weights are zero, so no row counts.")
     return weights
+
+
+def is_empty(values: Any) -> bool:
+    return tuple(values.shape[:1]) == (0,) if hasattr(values, "shape") else values in ([], ())
+
+
+def take(inputs: list[str] | Tensor, rows: np.ndarray) -> list[str] | Tensor:
+    return inputs[rows] if isinstance(inputs, Tensor) else [inputs[row] for row in rows]
+
+
+def digests(inputs: list[str] | Tensor) -> np.ndarray:
+    """A number for each text or vector, which its copies share. White space around a text is ignored."""
+    keys = inputs.contiguous().numpy() if isinstance(inputs, Tensor) else (t.strip().encode() for t in inputs)
+    return np.frombuffer(
+        bytearray().join(hashlib.blake2b(key, digest_size=8).digest() for key in keys), "<i8"
+    )

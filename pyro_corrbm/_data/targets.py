@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from .annotations import Annotations
 from .class_info import ClassInfo
+from .inputs import digests
 from .labels import label_indices
 
 #: Validation needs this many different texts to say more than their own repeated labels do.
@@ -38,7 +38,7 @@ class Targets:
     unvoted: np.ndarray  # the nodes of a table's columns that hold only zeros
 
     def __len__(self) -> int:
-        return int(self.text_of_row.max()) + 1
+        return int(self.text_of_row.max(initial=-1)) + 1
 
     @cached_property
     def first_rows(self) -> np.ndarray:
@@ -47,8 +47,13 @@ class Targets:
     @property
     def is_plain(self) -> bool:
         """Whether each text has one class, and all weigh the same."""
-        alike = len(self.tally) == len(self) and self.tally["mass"].nunique() == 1
+        alike = len(self.tally) == len(self) and self.tally["mass"].nunique() <= 1
         return alike and not len(self.parents) and not len(self.unvoted)
+
+    @property
+    def has_rowless(self) -> bool:
+        """Whether some class is in no label, and was not offered for votes either."""
+        return self.tally["node"].nunique() + len(self.unvoted) < sum(self.parents.shape)
 
     @property
     def too_few_texts(self) -> bool:
@@ -99,7 +104,7 @@ def gathered(annotations: Annotations, copies: np.ndarray, class_info: ClassInfo
     # Weights add no voters, unless they stand for the repeats of rows that each give another text or label.
     votes = count
     if annotations.columns is None and not pd.MultiIndex.from_arrays([text, node]).has_duplicates:
-        repeats = weight / weight.min()
+        repeats = weight / weight.min(initial=np.inf)
         votes = repeats.round() * np.allclose(repeats, repeats.round(), rtol=0, atol=1e-6)
     lines = {"row": row, "mass": weight * count, "votes": votes}
     by_label = pd.DataFrame({"text": text, "node": node, **lines}).groupby(["text", "node"], as_index=False)
@@ -115,13 +120,8 @@ def gathered(annotations: Annotations, copies: np.ndarray, class_info: ClassInfo
 
 def first_occurrences(inputs: list[str] | Tensor) -> np.ndarray:
     """Each row's first copy. White space around a text does not make it new."""
-    keys = (
-        (hash(row.tobytes()) for row in inputs.numpy())
-        if isinstance(inputs, Tensor)
-        else map(str.strip, inputs)
-    )
-    first: dict[Hashable, int] = {}
-    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
+    _, first, copy_of = np.unique(digests(inputs), return_index=True, return_inverse=True)
+    return first[copy_of]
 
 
 def trimmed(weights: np.ndarray) -> np.ndarray:

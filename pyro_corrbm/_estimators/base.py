@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
-from .._data.inputs import as_texts, as_vectors, feature_names
+from .._data.inputs import as_texts, as_vectors, feature_names, is_empty, take
+from .._data.pool import as_pool, pool_beside
 from .._data.targets import first_occurrences, gathered
 from .._features.encoder import Encoder
 from .._model.likelihoods import likelihood_for
@@ -66,7 +67,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def _spec(self) -> ModelSpec:
         raise NotImplementedError
 
-    def _class_info(self, annotations: Annotations, dimension: int | None) -> ClassInfo:
+    def _class_info(self, annotations: Annotations, dimension: int | None, has_pool: bool) -> ClassInfo:
         return replace(checked_class_info(annotations, None, None, None, dimension), descriptions=None)
 
     def _part(self, name: str) -> Any:
@@ -89,7 +90,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 setattr(self, name, clone(part))
         return super().set_params(**nested)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, unlabelled: Any = None, *, groups: Any = None
+    ) -> Self:
         """Choose the options left at ``"auto"``, train, and calibrate on held-out rows.
 
         Parameters
@@ -102,6 +105,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
             The labels of rows with the same text are gathered as that text's votes.
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts a row twice, and 0 leaves it out. Only the weights' ratios matter.
+        unlabelled : array-like of shape (n_texts,) or (n_texts, dimension), optional
+            Texts without labels, which are used if validation shows a gain. Copies and the labelled texts
+            are left out, and of the rest at most 20,000 are read. With these and ``classes``, X and y may
+            be empty.
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as an author, are held out together. A ``cv`` splitter is given them.
 
@@ -109,19 +116,21 @@ class Estimator(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        plan = self._plan(X, y, sample_weight, groups)
+        plan = self._plan(X, y, sample_weight, groups, unlabelled)
         if (finetune := self._part("finetune")) is None:
             fitted = fit_frozen(plan)
         else:
             from .._training.finetuning.run import fit_fine_tuned  # Accelerate is slow to import
 
             fitted = fit_fine_tuned(plan, finetune)
-        names = None if plan.encoder else feature_names(X)
+        names = None if plan.encoder else feature_names(X if len(plan.given) else unlabelled)
         self._fitted_state = replace(fitted, feature_names=names, taxonomy=getattr(self, "taxonomy", None))
         self._report_truncation(fitted.truncated_rows, len(plan.given))
         return self
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> FitPlan:
+    def _plan(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
+    ) -> FitPlan:
         """All the checks of a fit, and none of its slow work."""
         encoder, finetune, spec = self._part("encoder"), self._part("finetune"), self._spec()
         if not isinstance(encoder, Encoder | None):
@@ -134,9 +143,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         spec.check()
         spec = spec.with_words(self.words, has_texts=encoder is not None)
-        inputs = as_vectors(X) if encoder is None else as_texts(X)
-        annotations = as_annotations(y, len(inputs), sample_weight)
-        class_info = self._class_info(annotations, inputs.shape[1] if isinstance(inputs, Tensor) else None)
+        pool = as_pool(unlabelled, X, of_texts=encoder is not None)
+        if pool is not None and is_empty(X) and is_empty(y):
+            inputs, annotations = pool[:0], Annotations.none()
+            spec = replace(spec, word_weight=0.0, word_ladder=None)  # only labels can teach what a word means
+        else:
+            inputs = as_vectors(X) if encoder is None else as_texts(X)
+            annotations = as_annotations(y, len(inputs), sample_weight)
+            annotations.warn_of_minus_one()
+        dimension = inputs.shape[1] if isinstance(inputs, Tensor) else None
+        class_info = self._class_info(annotations, dimension, has_pool=pool is not None)
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
         targets, seed = (
             gathered(annotations, first_occurrences(inputs), class_info),
@@ -161,6 +177,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             spread_from_data=bool(self.calibrate) and is_auto(spec.psi),
             seed=seed,
             progress=self.progress,
+            pool=None if pool is None else pool_beside(pool, take(inputs, targets.first_rows), seed),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -223,6 +240,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def word_weight_(self) -> float:
         """The words' weight beside the embedding's 1. At 0 the model uses no words."""
         return self._fitted.pair.spec.word_weight
+
+    @property
+    def pool_weight_(self) -> float:
+        """How far the unlabelled texts moved the prior's mean. At 0 the fit did not use them."""
+        return self._fitted.pair.spec.pool_weight
 
     @property
     def n_truncated_(self) -> int:

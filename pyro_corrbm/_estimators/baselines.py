@@ -88,11 +88,13 @@ class DropoutClassifier(SoftmaxClassifier):
         )
         self.draws = draws
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> FitPlan:
+    def _plan(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
+    ) -> FitPlan:
         require_count("draws", self.draws)
         if self.encoder is None:
             raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
-        plan, encoder = super()._plan(X, y, sample_weight, groups), self._part("encoder")
+        plan, encoder = super()._plan(X, y, sample_weight, groups, unlabelled), self._part("encoder")
         # Tried and not read from the configuration, whose names for dropout differ by architecture.
         with seeded(0):
             first, second = encoder._load().encode_with_dropout(plan.inputs[:1], 2)[0]

@@ -38,7 +38,7 @@ class BeliefClassifier(TextClassifier):
     descriptions : mapping or Series, optional
         A few words on each class; by default the label's own words. With ``encoder=None``, a vector.
     classes : collection, optional
-        All labels, if some have no rows. Those need a description.
+        All labels, if some have no rows. Those are known by their descriptions, or their own words.
     prior : priors.Prior, optional
         By default ``priors.Correlated()``.
     guide : guides.Guide, optional
@@ -129,9 +129,9 @@ class BeliefClassifier(TextClassifier):
                 )
         return ModelSpec(self._part("prior"), self._part("guide"), self.psi)
 
-    def _class_info(self, annotations: Annotations, dimension: int | None) -> ClassInfo:
+    def _class_info(self, annotations: Annotations, dimension: int | None, has_pool: bool) -> ClassInfo:
         class_info = checked_class_info(
-            annotations, self.classes, self.taxonomy, self.descriptions, dimension
+            annotations, self.classes, self.taxonomy, self.descriptions, dimension, has_pool
         )
         has_rowless = len(class_info.nodes) > len(annotations.names)
         if has_rowless and not getattr(self._part("prior"), "description_weight", 0):
@@ -190,6 +190,8 @@ class BeliefClassifier(TextClassifier):
             f"    chosen_guide_={_describe(self.chosen_guide_)}\n"
             f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}, "
             f"word_weight_={self.word_weight_:g}"
+            + (f", pool_weight_={self.pool_weight_:g}" if self.pool_weight_ else "")
+            + ("" if self._fitted.n_rows else "\n    With no labels yet, its probabilities are uncalibrated.")
         )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:

@@ -24,6 +24,7 @@ from .._posterior.explanation import explanation
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
 from .._posterior.posterior import Posterior
 from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
+from .._posterior.suspects import suspect_labels
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, progress_bar, warn
@@ -168,6 +169,20 @@ class TextClassifier(Estimator):
         require_count("words", words, least=0)
         require_count("neighbours", neighbours, least=0)
         return explanation(self._fitted, self.posterior(X), words, neighbours, self.progress)
+
+    def suspect_labels(self) -> pd.DataFrame:
+        """Every training row, by the probability that its label is wrong, the most suspect first.
+
+        Each row is judged by a head that has not trained on it. A fine-tuned classifier is refused.
+
+        Returns
+        -------
+        DataFrame
+            Each ``row``, counting from 0, with its ``label``, its ``probability_wrong``, and the class that
+            is ``suggested`` when that label is set aside. A row of votes has its leading class as its label,
+            and rows with no weight are left out.
+        """
+        return suspect_labels(self._fitted)
 
     def features(self, X: Any) -> Tensor:
         """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""

@@ -69,6 +69,11 @@ class FeatureMap(nn.Module):
     def coordinates(self, texts: Sequence[str]) -> Tensor | None:
         return None if self.words is None else self.words.coordinates(term_frequencies(texts))
 
+    def without_words(self, directions: Tensor) -> Tensor:
+        """From :func:`unit` directions, those of the centred vectors alone."""
+        axes = self.vector_axes
+        return directions if axes is None else nn.functional.normalize(directions @ axes[:-1], dim=1)
+
     @property
     def vector_axes(self) -> Tensor | None:
         """``[feature, dimension]``, an orthonormal basis for the vectors' part; None if that is all."""

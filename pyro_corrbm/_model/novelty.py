@@ -41,7 +41,7 @@ class Novelty(nn.Module):
         whitening = whitening if axes is None else axes @ whitening
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
         seen = means[counts > 0]
-        self.whitening = whitening / torch.pdist(seen @ whitening).mean().clamp(min=1e-6)
+        self.whitening = whitening / torch.pdist(seen @ whitening).mean().nan_to_num(1.0).clamp(min=1e-6)
         self.means = means @ self.whitening
         self.typical_logit = _largest(seen @ weights).mean().clamp(min=1e-6)
 

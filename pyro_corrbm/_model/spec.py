@@ -48,6 +48,8 @@ class ModelSpec:
     word_weight: float = 0.0
     #: The values that validation tries in its place.
     word_ladder: Ladder | None = None
+    #: The length of the weights that unlabelled texts add to the prior's mean.
+    pool_weight: float = 0.0
 
     @property
     def on_weights(self) -> bool:

@@ -11,6 +11,8 @@ from .._utils.messages import warn
 
 _ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
 
+_TOO_FEW = "Too few texts could be held out"
+
 
 @dataclass(frozen=True)
 class Caveat:
@@ -40,7 +42,9 @@ def caveats_of(fitted: FittedModel) -> Caveats:
     shared = fitted.pair.spec.on_weights and not from_votes
     return Caveats(
         intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
-        outlook=caveat(cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}"),
+        outlook=caveat(cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}")
+        if len(fitted.held_out.rows) >= FEWEST_TEXTS
+        else caveat(cause or _TOO_FEW, "the accuracy, now or with plenty of labels, is not to be trusted."),
         counts=caveat(
             cause if shared else "Each text is drawn apart, without the error that all texts share",
             "these counts' intervals are not known to cover. For that error, use "
@@ -51,6 +55,8 @@ def caveats_of(fitted: FittedModel) -> Caveats:
 
 def _why_unproven(fitted: FittedModel) -> str | None:
     pair, guide = fitted.pair, fitted.pair.spec.guide
+    if not fitted.n_rows:
+        return "No text is labelled yet, and the probabilities are uncalibrated"
     if not guide.intervals_cover:
         return "This classifier's spread has not been shown to follow the evidence"
     if fitted.encoder is not None and fitted.encoder.name is None:

@@ -85,7 +85,7 @@ def _nearest(fitted: FittedModel, features: Tensor, count: int) -> dict[str, lis
         warn("The model was saved by a release that kept no training rows. Fit it again to see the nearest.")
         return {}
     directions = torch.from_numpy(known.directions).float()
-    parts = unit(features).split(max(1, _SIMILARITIES_AT_ONCE // len(directions)))
+    parts = unit(features).split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(directions))))
     tops = [(part @ directions.T).topk(min(count, len(directions))) for part in parts]
     similarities, nearest = (torch.cat(values).numpy() for values in zip(*tops, strict=True))
     labels = np.array([*fitted.classes.tolist(), None], dtype=object)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,13 @@ from torch import Tensor
 from .._core.credible_sets import credible_sets
 from .._core.logits import MEAN_DRAWS, LogitPosterior
 from .._data.labels import Taxonomy
-from .._training.result import HeldOut
+from .._features.feature_map import FeatureMap
+from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
 from . import thresholds
 from .caveats import Caveats
+from .choosing import by_coverage
 from .replicates import draw_labels
 from .roll_up import deepest_nodes
 
@@ -32,6 +34,8 @@ class Origin(NamedTuple):
     held_out: HeldOut
     caveats: Caveats
     taxonomy: Taxonomy | None
+    feature_map: FeatureMap
+    known_rows: KnownRows | None
     #: Where the spread is from votes: the narrower one that labels of other texts could remove.
     learnable: Callable[[Tensor], LogitPosterior] | None
 
@@ -65,10 +69,12 @@ class Posterior:
         _unshifted: LogitPosterior,
         _features: Tensor,
         _origin: Origin,
-        _shift: Tensor | None = None,
+        _shift: Tensor | None,
+        _digests: np.ndarray,
     ) -> None:
         self.classes, self.texts, self.n_truncated = classes, texts, n_truncated
         self._novelty, self._features, self._origin = novelty, _features, _origin
+        self._digests = _digests
         self._unshifted, self._shift = _unshifted, _shift  # the shift is that of class_shares
         self._logits = _unshifted if _shift is None else _unshifted.adjusted(shift=_shift)
 
@@ -81,10 +87,8 @@ class Posterior:
     def __getitem__(self, rows: Any) -> Posterior:
         index = np.array(np.arange(len(self))[rows], ndmin=1)  # a copy, as torch refuses reversed views
         texts = None if self.texts is None else self.texts[index]
-        per_text = self._unshifted[index], self._features[index]
-        return Posterior(
-            self.classes, texts, self._novelty, self.n_truncated, *per_text, self._origin, self._shift
-        )
+        hidden = self._unshifted[index], self._features[index], self._origin, self._shift
+        return Posterior(self.classes, texts, self._novelty, self.n_truncated, *hidden, self._digests[index])
 
     @cached_property
     def novelty(self) -> np.ndarray:
@@ -236,16 +240,39 @@ class Posterior:
             frame["lower"], frame["upper"] = self._bounds(level, ranked).reshape(2, -1)
         return frame
 
-    def label_next(self, count: int | None = None) -> pd.DataFrame:
-        """The texts most worth labelling first: those with the least between their two top classes."""
+    def label_next(
+        self, count: int | None = None, strategy: Literal["coverage", "margin"] = "coverage"
+    ) -> pd.DataFrame:
+        """The texts most worth labelling, best first.
+
+        Parameters
+        ----------
+        count : int, optional
+            The size of the batch; by default all texts.
+        strategy : {"coverage", "margin"}, default="coverage"
+            ``"coverage"`` picks texts that are doubtful, typical of the others, and unlike each other and
+            the labelled texts. It never gives a labelled text or two copies of one. ``"margin"`` orders all
+            rows by the gap between their two likeliest classes.
+
+        Returns
+        -------
+        DataFrame
+            Each text's ``row`` in this posterior, its likeliest ``label`` and ``runner_up``, the ``margin``
+            between their probabilities, and its ``novelty``.
+        """
         if count is not None:
             require_count("count", count)
-        ranked = np.argsort(-self.mean, axis=1, kind="stable")[:, :2]
-        margin = -np.diff(np.take_along_axis(self.mean, ranked, axis=1))[:, 0]
-        rows = np.argsort(margin, kind="stable")[:count]
-        label, runner_up = self.classes[ranked[rows]].T
+        if strategy == "margin":
+            rows = np.argsort(self._margins(), kind="stable")[:count]
+        elif strategy == "coverage":
+            known = self._origin.feature_map, self._origin.known_rows
+            rows = by_coverage(count or len(self), self._features, self._digests, self._margins, *known)
+        else:
+            raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
+        label, runner_up = self.classes[np.argsort(-self._mean_of(rows), axis=1, kind="stable")[:, :2]].T
+        novelty = self._novelty(self._features[rows]).numpy()
         return self._identify(rows).assign(
-            label=label, runner_up=runner_up, margin=margin[rows], novelty=self.novelty[rows]
+            label=label, runner_up=runner_up, margin=self._margins(rows), novelty=novelty
         )
 
     def to_arviz(self, labels: Any = None, *, draws: int = 200, random_state: RandomState = 0) -> Any:
@@ -284,6 +311,15 @@ class Posterior:
             tail = int((1 - level) / 2 * draws.shape[-1])
             bounds[:, rows] = draws[..., tail], draws[..., -1 - tail]
         return bounds
+
+    def _mean_of(self, rows: np.ndarray) -> np.ndarray:
+        """A small part of many texts does not wait for the others' draws."""
+        return (
+            self[rows].mean if 0 < 2 * len(rows) < len(self) and "mean" not in vars(self) else self.mean[rows]
+        )
+
+    def _margins(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.diff(np.sort(self.mean if rows is None else self._mean_of(rows))[:, -2:])[:, 0]
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
-from .._data.inputs import refuse_rows
+from .._data.inputs import digests, refuse_rows
 from .._data.labels import by_label
 from .._data.targets import TRACE
 from .._features.feature_map import mean_of_passes
@@ -28,6 +28,7 @@ class Encoded(NamedTuple):
     texts: np.ndarray | None
     features: Tensor  # [text, feature], or [pass, text, feature] with dropout
     truncated: np.ndarray  # the rows that were
+    digests: np.ndarray
 
 
 def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, first_row: int = 0) -> Encoded:
@@ -35,7 +36,7 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
         features = fitted.pair.feature_map(inputs)
         overflowing = ~features.norm(dim=1).isfinite().numpy()
         refuse_rows("Vectors too far from the training rows for float32", overflowing, "", first_row)
-        return Encoded(None, features, np.empty(0, int))
+        return Encoded(None, features, np.empty(0, int), digests(inputs))
     assert fitted.encoder is not None
     if fitted.dropout_draws:
         with seeded(fitted.seed):
@@ -43,7 +44,10 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
     else:
         vectors, truncated = fitted.encoder.encode(inputs, progress)
     return Encoded(
-        np.array(inputs, dtype=object), fitted.pair.feature_map.of_texts(vectors, inputs), truncated
+        np.array(inputs, dtype=object),
+        fitted.pair.feature_map.of_texts(vectors, inputs),
+        truncated,
+        digests(inputs),
     )
 
 
@@ -62,7 +66,15 @@ def assembled(
     shift: Tensor | None = None,
     learnable: Callable[[Tensor], LogitPosterior] | None = None,
 ) -> Posterior:
-    origin = Origin(fitted.pair.model.prior_logits, fitted.held_out, caveats, fitted.taxonomy, learnable)
+    origin = Origin(
+        fitted.pair.model.prior_logits,
+        fitted.held_out,
+        caveats,
+        fitted.taxonomy,
+        fitted.pair.feature_map,
+        fitted.known_rows,
+        learnable,
+    )
     return Posterior(
         fitted.classes,
         encoded.texts,
@@ -72,6 +84,7 @@ def assembled(
         mean_of_passes(encoded.features),
         origin,
         shift,
+        encoded.digests,
     )
 
 
@@ -87,5 +100,5 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
         raise ValueError("class_shares must be finite numbers of at least 0, and not all 0.")
     counts = fitted.pair.context.counts.float()
     seen = counts > 10 * TRACE
-    counts = torch.where(seen, counts, counts[seen].mean())
+    counts = torch.where(seen, counts, counts[seen].mean().nan_to_num(1.0))
     return ((shares / shares.sum()) / (counts / counts.sum())).log().clamp(min=-1e4)

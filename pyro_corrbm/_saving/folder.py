@@ -26,10 +26,10 @@ from .._training.result import FittedModel
 from .._utils.options_json import to_json
 from .._version import __version__
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 3
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 4
 MANIFEST = "model.json"
 SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
-_RECIPE = ("prior", "guide", "psi", "rounds", "word_weight")
+_RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
 _SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
 
@@ -77,6 +77,7 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
             "written_by": __version__,
             "classifier": type(classifier).__name__,
             "classes": fitted.classes.tolist(),
+            "parents": list(fitted.parents),
             "encoder": _stage_encoder(fitted, staged),
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},

@@ -60,6 +60,7 @@ def without_encoder(
         calibration=Calibration(float(manifest["temperature"]), float(manifest["widening"])),
         spread=Spread(tensors.get("spread", {}).get("width"), disagreement),
         n_rows=int(manifest.get("n_rows", context.counts.sum())),
+        parents=tuple(manifest.get("parents", ())),
         feature_names=manifest.get("feature_names"),
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),

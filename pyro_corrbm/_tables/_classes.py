@@ -43,6 +43,13 @@ def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
     )
 
 
+def read_class_names(path: PathLike) -> list[str]:
+    path = Path(path)
+    table = open_table(path, header_with("label"))
+    label = find_column(path, table.columns, "label")
+    return [name for name in _stripped(path, table, [label])[label].unique() if name]
+
+
 def read_descriptions(path: PathLike) -> dict[str, str]:
     """Each label's description. Labels with an empty one are left out."""
     path = Path(path)

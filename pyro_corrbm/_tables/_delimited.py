@@ -84,11 +84,12 @@ def write_standard_output(chunks: Iterable[pd.DataFrame]) -> None:
 
 def _write_rows(chunks: Iterable[pd.DataFrame], file: TextIO, delimiter: str) -> None:
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    writer.writerows(map(_field, row) for row in header_and_rows(chunks))
+    writer.writerows(map(as_written, row) for row in header_and_rows(chunks))
     file.flush()
 
 
-def _field(value: object) -> str:
+def as_written(value: object) -> str:
+    """A cell's field. Writing a field again leaves it as it is."""
     # Before Python 3.13 the writer may leave a lone carriage return unquoted, which splits the row.
     text = re.sub(r"\r\n?", "\n", as_text(value))
     return f"'{text}" if FORMULA.match(text) else text

@@ -11,7 +11,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -22,9 +22,17 @@ from ._header import TOP_ROWS, Cells, HeaderFinder, likely_header
 
 MAX_ROWS = 1_048_576
 MAX_CHARACTERS = 32_767
+_FORM_WIDTH = 32  # characters
 # XML cannot hold control characters, so the format spells them _x001B_, and a look-alike's "_" as _x005F_.
 NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+
+
+class Question(NamedTuple):
+    """A column for a person to fill in, from a drop-down."""
+
+    column: str
+    choices: list[str]
 
 
 def read(path: Path, find_header: HeaderFinder, size: int, sheet: str | None) -> Table:
@@ -85,14 +93,15 @@ def _as_shown(cell: Any) -> object:
     return value
 
 
-def write(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+def write(chunks: Iterable[pd.DataFrame], path: Path, question: Question | None = None) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
 
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
 
-    def cell(value: object, number: int) -> object:
+    def cell(value: object, number: int) -> Any:
         if value is None or _has_excel_type(value):
             return value
         text = NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
@@ -103,16 +112,46 @@ def write(chunks: Iterable[pd.DataFrame], path: Path) -> None:
             )
         text_cell = WriteOnlyCell(page, text)
         text_cell.data_type = "s"  # Or "=1+1" becomes a formula and "#N/A" an error.
+        if question is not None:
+            text_cell.alignment = Alignment(wrap_text=True, vertical="top")
         return text_cell
 
+    answers = None
     with closing(page):
         for number, row in enumerate(header_and_rows(chunks), start=1):
             if number > MAX_ROWS:
                 raise ValueError(
                     f"Excel holds at most {MAX_ROWS:,} rows. Write .csv, .jsonl or .parquet instead."
                 )
-            page.append([cell(value, number) for value in row])
+            cells = [cell(value, number) for value in row]
+            if answers is not None:
+                cells[answers] = WriteOnlyCell(page)
+                cells[answers].number_format = "@"  # Or an answer such as 1-2 becomes a date.
+            elif question is not None:
+                answers = row.index(question.column)
+                _add_drop_down(page, len(row), answers, [cell(choice, 1) for choice in question.choices])
+            page.append(cells)
     book.save(path)
+
+
+def _add_drop_down(page: Any, width: int, column: int, choices: list[Any]) -> None:
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    # On a sheet of their own, since a list in the rule itself cannot hold commas or 256 characters.
+    hidden = page.parent.create_sheet("classes")
+    hidden.sheet_state = "hidden"
+    for choice in choices:
+        hidden.append([choice])
+    letter, source = get_column_letter(column + 1), f"classes!$A$1:$A${len(choices)}"
+    rule = DataValidation(
+        type="list", formula1=source, allow_blank=True, showErrorMessage=True, errorStyle="warning"
+    )
+    rule.add(f"{letter}2:{letter}{MAX_ROWS}")
+    page.data_validations.append(rule)
+    page.freeze_panes = "A2"
+    for number in range(1, width + 1):
+        page.column_dimensions[get_column_letter(number)].width = _FORM_WIDTH
 
 
 def _has_excel_type(value: object) -> bool:

@@ -35,6 +35,10 @@ def header_with(*names: str) -> HeaderFinder:
     return find
 
 
+def first_found(finders: Sequence[HeaderFinder]) -> HeaderFinder:
+    return lambda top: next((at for find in finders if (at := find(top)) is not None), None)
+
+
 def matrix_header(top: Sequence[Cells]) -> int | None:
     """Finds the first row whose cells come back at the start of the rows below."""
     for position, cells in enumerate(top):

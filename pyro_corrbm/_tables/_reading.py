@@ -78,7 +78,7 @@ def strings(path: Path, column: pd.Series) -> pd.Series:
     return pd.Series([as_text(cell) for cell in cells], index=column.index, dtype=str)
 
 
-def require_filled(path: Path, **columns: pd.Series) -> None:
+def require_filled(path: Path, advice: str = "", /, **columns: pd.Series) -> None:
     blanks = {name: column.index[column.str.strip() == ""] for name, column in columns.items()}
     if gaps := [f"no {name} in {name_rows(rows)}" for name, rows in blanks.items() if len(rows)]:
-        raise ValueError(f"{path} has {', and '.join(gaps)}. Fill in or delete each such row.")
+        raise ValueError(f"{path} has {', and '.join(gaps)}. Fill in or delete each such row.{advice}")

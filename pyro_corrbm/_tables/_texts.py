@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from ._grid import name_rows
-from ._header import find_column, header_with
+from ._header import columns_named, find_column, first_found, header_with
 from ._numbers import amounts
 from ._reading import PathLike, filled_rows, open_table, require_filled, strings
 
@@ -25,6 +25,7 @@ def read_table(
     label: str | None = "label",
     sheet: str | None = None,
     numbers: Sequence[str] = (),
+    unlabelled: bool = False,
 ) -> pd.DataFrame:
     """Read texts and labels from a CSV, TSV, JSON Lines, Parquet or xlsx file.
 
@@ -35,6 +36,8 @@ def read_table(
         sheet: The name of a workbook's sheet; by default the first that has the columns.
         numbers: The names of columns of weights or votes, in any letter case. They must hold numbers of at
             least 0, and an empty cell gives NaN.
+        unlabelled: Whether rows may lack a label, which is then missing in the result. The file may then
+            lack that column too, and rows with neither a text nor a label are left out.
 
     Returns:
         The file's columns, with those two named ``text`` and ``label`` and holding strings as they were
@@ -48,9 +51,12 @@ def read_table(
     """
     path = Path(path)
     wanted = {"text": text} if label is None else {"text": text, "label": label}
-    table = open_table(path, header_with(*wanted.values(), *numbers), sheet)
-    roles = {find_column(path, table.columns, name): role for role, name in wanted.items()}
-    if len(roles) < len(wanted):
+    finders = [header_with(*wanted.values(), *numbers), *[header_with(text, *numbers)] * unlabelled]
+    table = open_table(path, first_found(finders), sheet)
+    lacking = unlabelled and label is not None and not columns_named(table.columns, label)
+    present = {"text": text} if lacking else wanted
+    roles = {find_column(path, table.columns, name): role for role, name in present.items()}
+    if len(roles) < len(present):
         raise ValueError(f"The texts and the labels cannot both come from the column {text!r}.")
     numeric = {find_column(path, table.columns, name) for name in numbers}
     if len(numeric - set(roles)) < len(numbers):
@@ -64,14 +70,22 @@ def read_table(
         for name, column in frame.items()
     ]
     frame = pd.concat(columns, axis=1)
-    if label is not None:
-        frame["label"] = frame["label"].str.strip()
-        require_filled(path, text=frame["text"], label=frame["label"])
-        warn_of_look_alikes(path, "labels", frame["label"])
-        _warn_of_mixed_labels(
-            f"{path} repeats texts with conflicting labels", frame["label"], frame["text"].str.strip()
-        )
-    return frame
+    return frame if label is None else _with_checked_labels(path, frame, unlabelled)
+
+
+def _with_checked_labels(path: Path, frame: pd.DataFrame, unlabelled: bool) -> pd.DataFrame:
+    frame["label"] = frame["label"].str.strip() if "label" in frame else ""
+    labelled = frame[frame["label"] != ""] if unlabelled else frame
+    advice = " To fit with unlabelled rows, pass --unlabelled, or unlabelled=True to read_table."
+    require_filled(
+        path, advice * (labelled["label"] == "").any().item(), text=labelled["text"], label=labelled["label"]
+    )
+    warn_of_look_alikes(path, "labels", labelled["label"])
+    _warn_of_mixed_labels(
+        f"{path} repeats texts with conflicting labels", labelled["label"], labelled["text"].str.strip()
+    )
+    frame["label"] = labelled["label"]
+    return frame[frame["text"].str.strip() != ""]
 
 
 def warn_of_look_alikes(path: Path, what: str, names: pd.Series) -> None:

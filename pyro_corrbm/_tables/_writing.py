@@ -22,17 +22,20 @@ WRITERS: dict[str, Callable[[Iterable[pd.DataFrame], Path], None]] = {
 }
 
 
-def write_chunks(chunks: Iterable[pd.DataFrame], path: PathLike | None) -> None:
+def write_chunks(
+    chunks: Iterable[pd.DataFrame], path: PathLike | None, question: _excel.Question | None = None
+) -> None:
     """Write frames with the same columns, without their index: to ``path``, or as CSV to standard output.
 
-    The file appears only once it is complete.
+    The file appears only once it is complete. Only xlsx can show a ``question``.
     """
     if path is None:
         _delimited.write_standard_output(chunks)
         return
     check_output(path)
+    writers = WRITERS | {".xlsx": partial(_excel.write, question=question)}
     with replacing(Path(path).expanduser()) as temporary:
-        WRITERS[temporary.suffix.lower()](chunks, temporary)
+        writers[temporary.suffix.lower()](chunks, temporary)
 
 
 def check_output(

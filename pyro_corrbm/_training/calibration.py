@@ -24,8 +24,9 @@ class Unseen(NamedTuple):
 
 
 def calibrate(
-    plan: FitPlan, labels: Tensor, pair: ModelGuidePair, unseen: Sequence[Unseen]
+    plan: FitPlan, labels: Tensor, pair: ModelGuidePair, unseen: Sequence[Unseen], factor: float = 1.0
 ) -> tuple[Calibration, HeldOut]:
+    """``factor`` corrects the temperature for the way in which the rows were chosen."""
     rule = plan.spec.guide.calibration_rule()
     calibration = Calibration(widening=rule.widening if plan.calibrate else 1.0)
     if not unseen:
@@ -37,7 +38,8 @@ def calibrate(
     if plan.calibrate:
         scorer = Scorer(plan.spec.likelihood, labels[rows])
         choose = scorer.cautious_temperature if rule.cautious else scorer.temperature
-        calibration = replace(calibration, temperature=choose([calibration.applied(p) for p in posteriors]))
+        temperature = choose([calibration.applied(posterior) for posterior in posteriors])
+        calibration = replace(calibration, temperature=factor * temperature)
     proba = torch.cat([calibration.applied(posterior).mean() for posterior in posteriors]).numpy()
     novelty = torch.cat(
         [fold.pair.novelty_of(mean_of_passes(fold.features), _stretch(fold.pair, pair)) for fold in unseen]

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from .._data.inputs import as_groups
-from .._data.targets import Targets
+from .._data.targets import FEWEST_TEXTS, Targets
 from .._utils.messages import warn
 
 FOLDS = 5
@@ -31,6 +31,8 @@ def make_folds(cv: Any, targets: Targets, groups: Any, seed: int, piles: int | N
 
     ``piles`` replaces the default number of folds.
     """
+    if not len(targets) or targets.tally["node"].nunique() + len(targets.unvoted) < 2:
+        return []
     if groups is not None:
         groups = as_groups(groups, len(targets.strata))
     if hasattr(cv, "split") != isinstance(cv, Iterable):  # a string is both
@@ -48,9 +50,11 @@ def _dealt(cv: Any, targets: Targets, groups: np.ndarray | None, seed: int, pile
     rows = np.flatnonzero(targets.text_of_row >= 0)
     labels, texts = targets.strata[rows], targets.text_of_row[rows]
     bundles = _joined(texts, texts if groups is None else pd.factorize(groups[rows])[0])
-    # With fewer rows a class than folds, a held-out row's class would be rarer than all its rivals.
-    piles = piles or min(FOLDS, int(_bundles_of_each_class(labels, bundles).max()))
-    hands = deal(labels, int(cv or piles), seed, bundles)
+    # Where some class has no rows, a class's only row is held out too, and shows how such classes fare.
+    only_ones = piles is None and groups is None and targets.has_rowless and len(targets) >= FEWEST_TEXTS
+    # Otherwise, with fewer rows a class than folds, a held-out row's class would be rarer than its rivals.
+    piles = piles or (FOLDS if only_ones else min(FOLDS, int(_bundles_of_each_class(labels, bundles).max())))
+    hands = deal(labels, int(cv or piles), seed, bundles, only_ones)
     if cv is None:
         held_out = np.cumsum([len(np.unique(texts[hand])) for hand in hands])
         hands = hands[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
@@ -95,16 +99,18 @@ def _joined(texts: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def deal(labels: np.ndarray, piles: int, seed: int, bundles: np.ndarray | None = None) -> list[np.ndarray]:
-    """Deal the rows into piles, class by class. A class's only bundle is never dealt.
+def deal(
+    labels: np.ndarray, piles: int, seed: int, bundles: np.ndarray | None = None, only_ones: bool = False
+) -> list[np.ndarray]:
+    """Deal the rows into piles, class by class. A class's only bundle is dealt only with ``only_ones``.
 
     ``bundles`` gives each row the first of the rows that it must stay with, such as the copies of its text.
     Apart, a model would be scored on texts that it has trained on.
     """
     bundles = np.arange(len(labels)) if bundles is None else bundles
-    only_ones = bundles[_bundles_of_each_class(labels, bundles)[labels] == 1]
+    kept = bundles[:0] if only_ones else bundles[_bundles_of_each_class(labels, bundles)[labels] == 1]
     rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(np.setdiff1d(bundles, only_ones))
+    shuffled = rng.permutation(np.setdiff1d(bundles, kept))
     class_order = rng.permutation(labels.max() + 1)
     by_class = shuffled[np.argsort(class_order[labels[shuffled]], kind="stable")]
     hands = (by_class[pile::piles] for pile in range(min(piles, len(by_class))))

@@ -8,9 +8,11 @@ from .._utils.messages import progress_bar, warn
 from .._utils.randomness import seeded
 from .calibration import Unseen, calibrate
 from .disagreement import learn_disagreement
+from .guessing import try_pool
 from .plan import FitPlan
-from .result import FittedModel, KnownRows, Spread
+from .result import FittedModel, Spread
 from .search import choose_options
+from .selection import selection_factor
 from .stages import train
 from .width import choose_width
 
@@ -20,31 +22,47 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
     with seeded(plan.seed):
         rows, truncated = plan.encoded(encoder, dropout=plan.dropout_draws > 0)
         if not plan.folds:
-            cause = (
-                f"The rows have only {len(rows)} different texts"
-                if plan.targets.too_few_texts
-                else "No class has two rows with different texts"
-            )
-            warn(
-                f"{cause}, so nothing can be validated: the options keep their starting values and the "
-                "probabilities are not calibrated."
-            )
+            warn(_why_uncalibrated(plan))
         with progress_bar(plan.progress, "Validating") as bar:
             spec = choose_options(plan.spec, rows, plan.folds, bar.update)
-        rows, unseen = rows.weighing_words(spec.word_weight), []
+            rows = rows.weighing_words(spec.word_weight)
+            guesses = try_pool(plan.spec, spec, rows, plan.folds, bar.update)
+        plan, spec, unseen = replace(plan, spec=spec), guesses.spec if guesses else spec, []
         with progress_bar(plan.progress, "Training", len(plan.folds) + 1) as bar:
-            for training, held_out in plan.folds:
-                pair = train(spec, rows.subset(training))[0]
+            for i, (training, held_out) in enumerate(plan.folds):
+                if guesses:
+                    pair = train(spec, guesses.of_folds[i].rows, guesses.of_folds[i].context(spec))[0]
+                else:
+                    pair = train(spec, rows.subset(training))[0]
                 unseen.append(
                     Unseen(pair, held_out, rows.features_by(pair.feature_map, held_out, passes=True))
                 )
                 bar.update()
-            pair, history = train(spec, rows)
-        plan = replace(plan, spec=spec)
-        calibration, out_of_fold = calibrate(plan, rows.labels, pair, unseen)
+            pair, history = train(spec, rows, guesses.context(rows) if guesses else None)
+        # Where the pool does not help, labels do not follow neighbourhoods, and a hole misleads no fold.
+        factor = selection_factor(rows, plan.folds) if guesses else 1.0
+        calibration, out_of_fold = calibrate(plan, rows.labels, pair, unseen, factor)
         spread = Spread(
-            width=choose_width(plan, rows, pair, unseen),
+            width=choose_width(plan, rows, pair, unseen, guesses),
             disagreement=learn_disagreement(plan, pair, unseen, calibration, rows.mean_features),
         )
-        known = KnownRows.of(plan.targets, rows.mean_features)
-        return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread, known)
+        return plan.result(
+            pair, encoder, history, truncated, calibration, out_of_fold, spread, rows.mean_features
+        )
+
+
+def _why_uncalibrated(plan: FitPlan) -> str:
+    if not len(plan.targets):
+        source = "its probabilities rest on the names and descriptions of the classes alone"
+        if plan.class_info.descriptions is None:
+            source = "with no descriptions either, all classes are equally likely"
+        return f"No text is labelled yet, so the classifier is uncalibrated: {source}."
+    cause = "No class has two rows with different texts"
+    if plan.targets.too_few_texts:
+        cause = f"The rows have only {len(plan.targets)} different texts"
+    elif plan.targets.tally["node"].nunique() < 2:
+        cause = "The rows have only one class"
+    return (
+        f"{cause}, so nothing can be validated: the options keep their starting values and the "
+        "probabilities are not calibrated."
+    )

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from .._core.elbo import EntropyScaledELBO, Terms
+from .._core.parts import Context
 from .._model.pair import ModelGuidePair
 from .._model.pyro_models import TextModel
+from .._model.spec import ModelSpec
 from .._utils.randomness import seeded
 from ..guides import ModeStage
 from .history import Record, record
@@ -22,6 +24,14 @@ Evaluation = Callable[[], Terms]
 
 _TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
 _PIECE = 2**21  # logits in one piece of the gradient
+
+
+def at_mode(spec: ModelSpec, rows: Rows, context: Context | None = None) -> ModelGuidePair:
+    """A new pair whose head is at its mode, which without rows is the prior's mean."""
+    pair = ModelGuidePair(spec, context or rows.context, rows.feature_map)
+    if len(rows):
+        find_mode(pair, rows, spec.mode_stage)
+    return pair
 
 
 def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,13 +57,18 @@ class KnownRows:
     rows: np.ndarray  # [text] positions in the training data
     labels: np.ndarray  # [text] the class with the most of its votes, or -1 if it has only a parent
     directions: np.ndarray  # [text, feature] in float16
+    # Format 3 lacks these. The last two are as in Targets.
+    digests: np.ndarray | None = None  # [text]
+    text_of_row: np.ndarray | None = None
+    strata: np.ndarray | None = None
 
     @classmethod
-    def of(cls, targets: Targets, features: Tensor) -> KnownRows:
+    def of(cls, targets: Targets, features: Tensor, digests: np.ndarray) -> KnownRows:
         tally = targets.tally
         votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")
         labels = votes.groupby("text")["node"].last().reindex(range(len(targets)), fill_value=-1)
-        return cls(targets.first_rows, labels.to_numpy(np.int64, copy=True), unit(features).half().numpy())
+        of_texts = targets.first_rows, labels.to_numpy(np.int64, copy=True), unit(features).half().numpy()
+        return cls(*of_texts, digests, targets.text_of_row, targets.strata)
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,7 @@ class FittedModel:
     history: pd.DataFrame
     out_of_fold: HeldOut
     known_rows: KnownRows | None = None  # formats 1 and 2 lack them
+    parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
     truncated_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # not saved
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None

@@ -7,17 +7,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .._core.parts import Context
-from .._core.similarity import class_means, directions
+from .._core.similarity import class_means, class_totals, directions
+from .._data.targets import FEWEST_TEXTS
 from .._features.feature_map import FeatureMap
 from .._features.words import TrainingWords
 from .._model.likelihoods import Categorical, Likelihood
+from .pool import Pool
 
 # A class without rows has only its description, which fades as words take more of φ's length. Validation
 # cannot see that. This power of 1 + their weight kept such classes' recall on arxiv's training file.
 _ROWLESS_POWER = 0.25
+# The share of other names that a text's own should beat. Chance is ½, and the benchmarks' names reach 0.9.
+_TELLING_NAMES = 0.7
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Rows:
     likelihood: Likelihood = field(default_factory=Categorical)
     words: TrainingWords | None = None
     word_weight: float = 0.0
+    pool: Pool | None = None
+    by_name_alone: np.ndarray | None = None  # see ClassInfo
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -57,8 +64,28 @@ class Rows:
     def shares(self) -> Tensor:
         return self.likelihood.class_shares(self.labels, len(self.classes))
 
+    @property
+    def is_a_start(self) -> bool:
+        """Whether the rows are too few to give the features a centre and a scale, and some class has none."""
+        present = int(class_totals(self.shares).count_nonzero())
+        few = present < 2 or (len(self) < FEWEST_TEXTS and present < len(self.classes))
+        return few and not self.word_weight
+
+    @cached_property
+    def described(self) -> Tensor:
+        """Bool ``[class]``. Names such as codes, which the rows show to say nothing, describe no class."""
+        described = torch.full((len(self.classes),), self.description_vectors is not None)
+        if self.description_vectors is None or self.by_name_alone is None or len(self) < FEWEST_TEXTS:
+            return described
+        named, shares = torch.from_numpy(self.by_name_alone), self.shares.to_dense()
+        ranks = (directions(self.vectors) @ directions(self.description_vectors).T).argsort(1).argsort(1)
+        of_own = (shares * ranks)[:, named].sum() / shares[:, named].sum() / (len(self.classes) - 1)
+        return ~named if shares[:, named].sum() >= FEWEST_TEXTS and of_own < _TELLING_NAMES else described
+
     @cached_property
     def feature_map(self) -> FeatureMap:
+        if self.pool is not None and self.is_a_start:
+            return FeatureMap.fitted(torch.cat([self.vectors, self.pool.vectors]))
         return FeatureMap.fitted(self.vectors, self.words if self.word_weight else None, self.word_weight)
 
     @property
@@ -83,7 +110,7 @@ class Rows:
         counts = counts.long() if counts.equal(counts.round()) else counts
         described = self.description_vectors
         if described is not None:
-            described = directions(self.feature_map(described))
+            described = directions(self.feature_map(described), known=self.described)
             described *= (1 + self.word_weight) ** _ROWLESS_POWER if (counts == 0).any() else 1
         return Context(
             classes=self.classes,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.parts import Context
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from ..guides import ModeStage
@@ -11,13 +12,17 @@ from .mode import find_mode
 from .rows import Rows
 
 
-def train(spec: ModelSpec, rows: Rows) -> tuple[ModelGuidePair, list[Record]]:
-    pair, history, finished = ModelGuidePair(spec, rows.context, rows.feature_map), [], False
-    for stage in spec.guide.training_stages():
+def train(spec: ModelSpec, rows: Rows, context: Context | None = None) -> tuple[ModelGuidePair, list[Record]]:
+    pair, history, finished = ModelGuidePair(spec, context or rows.context, rows.feature_map), [], False
+    for stage in spec.guide.training_stages() if len(rows) else ():
         if isinstance(stage, ModeStage):
             history += find_mode(pair, rows, stage)
             finished = stage.keep_spread and len(list(pair.parameters())) == 1
         elif not finished:
             history += run_adam(pair, rows, stage)
-    pair.fit_novelty(rows.mean_features, rows.shares)
+    if rows.pool is not None and rows.is_a_start:  # the pool shows what is usual, as the rows cannot yet
+        features = rows.pool.features_by(rows.feature_map)
+        pair.fit_novelty(features, pair.guide.head(features).detach().softmax(1))
+    else:
+        pair.fit_novelty(rows.mean_features, rows.shares)
     return pair.eval(), history

@@ -12,7 +12,8 @@ from .._core.logits import PointLogits
 from .._core.parts import Context
 from .._model.pair import ModelGuidePair
 from .calibration import Unseen
-from .mode import find_mode
+from .guessing import Guesses
+from .mode import at_mode
 from .plan import FitPlan
 from .rows import Rows
 from .temperature import Scorer
@@ -26,14 +27,21 @@ _WEIGHT_SD = 2.0
 _DRAWS = 128
 
 
-def choose_width(plan: FitPlan, rows: Rows, pair: ModelGuidePair, unseen: Sequence[Unseen]) -> Tensor | None:
-    """``[feature]``, such that √(φ² · width) is the factor on a text's spread; None to keep the guide's."""
+def choose_width(
+    plan: FitPlan, rows: Rows, pair: ModelGuidePair, unseen: Sequence[Unseen], guesses: Guesses | None
+) -> Tensor | None:
+    """``[feature]``, such that √(φ² · width) is the factor on a text's spread; None to keep the guide's.
+
+    Guessed labels steady the logits whether or not they are right, so the change is measured without
+    them: ``plan.spec`` is the one that was chosen without the pool.
+    """
     if not (plan.spread_from_data and plan.spec.guide.calibration_rule().width_from_data and unseen):
         return None
     scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.rows for fold in unseen])])
     thinned = [_thinned_logits(plan, rows, *fold) for fold in plan.folds]
+    pairs = [lesson.teacher for lesson in guesses.of_folds] if guesses else [fold.pair for fold in unseen]
     with torch.no_grad():
-        whole = [fold.pair.guide.head(fold.features) for fold in unseen]
+        whole = [own.guide.head(fold.features) for own, fold in zip(pairs, unseen, strict=True)]
     before, after = (_calibrated(scorer, torch.cat(logits)) for logits in (thinned, whole))
     rivals = (before + after).topk(2).indices
     of_guide = _gap_variance(unseen, rivals)
@@ -64,8 +72,7 @@ def _thinned_logits(plan: FitPlan, rows: Rows, training: np.ndarray, held_out: n
     strata = rows.likelihood.strata(rows.labels).numpy()
     class_order = torch.randperm(strata.max() + 1).numpy()
     few = rows.subset(shuffled[np.argsort(class_order[strata[shuffled]], kind="stable")][::_THINNING])
-    pair = ModelGuidePair(plan.spec, few.context, few.feature_map)
-    find_mode(pair, few, plan.spec.mode_stage)
+    pair = at_mode(plan.spec, few)
     with torch.no_grad():
         return pair.guide.head(rows.features_by(few.feature_map, held_out))
 

@@ -75,7 +75,12 @@ class Prior(Part):
         return torch.linalg.cholesky(self.correlation(context).double()).float()
 
     def mean_weights(self, context: Context) -> Tensor:
-        """M0, ``[feature, class]``: the prior mean of a text's logits is ``features @ M0``."""
+        """M0, ``[feature, class]``: the prior mean of a text's logits is ``features @ M0``.
+
+        This is where unlabelled texts enter a fit, so an override should add to it.
+        """
+        if context.pool_weights is not None:
+            return context.pool_weights
         return torch.zeros(context.n_features, context.n_classes)
 
 

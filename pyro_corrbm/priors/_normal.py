@@ -47,14 +47,14 @@ class NormalPrior(Prior):
     def mean_weights(self, context: Context) -> Tensor:
         if context.descriptions is None:
             return super().mean_weights(context)
-        return float(self.description_weight) * context.descriptions.T
+        return super().mean_weights(context) + float(self.description_weight) * context.descriptions.T
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         weights: tuple[float, ...] = (0.0, 4.0, 8.0, 13.0, 20.0, 30.0)
         if context.descriptions is None:
             weights = weights[:1]
-        elif (context.counts == 0).any():  # validation cannot see that a class without rows needs this
-            weights = weights[4:]
+        elif (context.counts == 0).any() and context.pool_weights is None:
+            weights = weights[4:]  # validation cannot see that a class without rows needs this
         return {
             "description_weight": Ladder(weights, weights[0]),
             **super().ladders(context),

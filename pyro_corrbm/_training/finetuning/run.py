@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from ..._data.inputs import digests
 from ..._features.encoder import LoadedEncoder
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.options_json import to_json
@@ -18,9 +19,11 @@ from ..._utils.randomness import seeded
 from ..calibration import Unseen, calibrate
 from ..disagreement import learn_disagreement
 from ..folds import make_folds
+from ..guessing import try_pool
 from ..plan import TRAINING_PASSES, FitPlan
-from ..result import FittedModel, KnownRows, Spread
+from ..result import FittedModel, Spread
 from ..search import choose_options
+from ..selection import selection_factor
 from ..stages import train
 from .checkpoint import Checkpoint
 from .processes import failing_together, from_first, join, require_same
@@ -55,9 +58,16 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
         with progress_bar(plan.progress, "Validating") as bar:
-            plan = replace(plan, spec=from_first(choose_options(plan.spec, rows, [fold], bar.update)))
-        training = rows.weighing_words(plan.spec.word_weight).subset(fold.training)
-        pair, history = train(plan.spec, training)
+            spec = from_first(choose_options(plan.spec, rows, [fold], bar.update))
+            rows = rows.weighing_words(spec.word_weight)
+            guesses, context = try_pool(plan.spec, spec, rows, [fold], bar.update), None
+        if guesses:
+            spec, context = guesses.spec, guesses.of_folds[0].context(guesses.spec)
+        spec, context, factor = from_first(
+            (spec, context, selection_factor(rows, [fold]) if guesses else 1.0)
+        )
+        plan, training = replace(plan, spec=spec), rows.subset(fold.training)
+        pair, history = train(spec, training, context)
         precision = settings._precision(str(frozen.network.model.device))
         start = replace(frozen, network=settings._load("float32").network)
         tuner = FineTuner(accelerator, start, pair, (texts, training.labels), finetune, precision, seed)
@@ -71,11 +81,10 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
             if plan.dropout_draws:
                 passes, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
                 unseen = unseen._replace(features=pair.feature_map.of_texts(passes, held_texts))
-            calibration, out_of_fold = calibrate(plan, rows.labels, pair, [unseen])
+            calibration, out_of_fold = calibrate(plan, rows.labels, pair, [unseen], factor)
             # No width: its learning curve would need further runs of fine-tuning.
             spread = Spread(disagreement=learn_disagreement(plan, pair, [unseen], calibration))
-            known = KnownRows.of(plan.targets, features)
-            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread, known)
+            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread, features)
 
         try:
             return finish()
@@ -101,4 +110,6 @@ def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, finetune: FineTune) -> s
     counted = pd.Series(1.0, [plan.targets.text_of_row, plan.targets.strata]).groupby(level=[0, 1]).sum()
     if known.parents or not np.array_equal(counted, tally["mass"]):
         parts.append([known.parents, tally.to_numpy().tolist()])
+    if plan.pool is not None:
+        parts.append(digests(plan.pool))
     return hashlib.sha256(json.dumps(to_json(parts)).encode()).hexdigest()

@@ -1,0 +1,134 @@
+"""Labelling projects that start from the names of the classes and a pool of texts."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pyro_corrbm import BeliefClassifier
+
+from .data import SEEDS, dataset, unlabelled_rows
+from .markdown import ROOT, Tables, estimate
+from .methods import DEFAULT, build, score
+from .store import Record, stored
+
+OURS, MARGIN, RANDOM, NO_POOL = "coverage", "margin", "random", "random, without the pool"
+STRATEGIES = (OURS, MARGIN, RANDOM, NO_POOL)
+# The labels after each round, and those that the tables show.
+ROUNDS = {
+    "banking77": ((77, 154, 231, 385, 539, 770), (231, 385, 770)),
+    "clinc150": ((150, 300, 450, 750), (450,)),
+    "arxiv": ((35, 70, 105, 175, 245, 350), (175,)),
+    "news20": ((20, 40, 60, 100, 140, 200), (60, 200)),
+    "scicite": ((20, 40, 60, 100, 140, 200), (60, 200)),
+}
+
+
+def _scores(classifier: BeliefClassifier, name: str) -> Record:
+    test = dataset(name).test
+    posterior = classifier.posterior(test["text"])
+    scores = score(name, test["label"], posterior.mean, classifier.classes_)
+    record = {metric: scores[metric] for metric in ("accuracy", "nll", "ece", "ece_floor")}
+    if len(classifier.out_of_fold_.rows) >= 20:
+        truth = test["label"].to_numpy()[:, None] == classifier.classes_
+        _, labels, proba = classifier.out_of_fold_
+        record["sets"] = posterior.conformal_sets()[truth].mean()
+        record["false_alarms"] = (posterior.novelty > classifier.novelty_threshold()).mean()
+        record["out_of_fold"] = (classifier.classes_[proba.argmax(1)] == labels).mean()
+    return record | {"pool_weight": classifier.pool_weight_}
+
+
+def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]:
+    """The training file's labels answer for the person. The pool is in random order."""
+    pool = unlabelled_rows(name, seed)
+    classifier = build(DEFAULT, name, seed).set_params(classes=sorted(set(dataset(name).train["label"])))
+    labelled, sizes = pool[:0], ROUNDS[name][0]
+    for goal in (*sizes, None):
+        rest = pool.drop(labelled.index)
+        if strategy != NO_POOL or len(labelled):
+            classifier.fit(
+                labelled["text"], labelled["label"], unlabelled=None if strategy == NO_POOL else rest["text"]
+            )
+            record = _scores(classifier, name)
+            if strategy in (OURS, MARGIN):
+                posterior = classifier.posterior(rest["text"])
+                record |= posterior.outlook().to_dict()
+            yield len(labelled), record
+        if goal is not None:
+            rows = np.arange(goal - len(labelled))
+            if strategy in (OURS, MARGIN):
+                rows = posterior.label_next(len(rows), strategy)["row"].to_numpy()
+            labelled = pd.concat([labelled, rest.iloc[rows]])
+
+
+@stored
+def labelling(name: str, strategy: str, seed: int) -> Record:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(uncalibrated|not calibrated|held out)")
+        rounds = list(_rounds(name, strategy, seed))
+    return {f"{metric} {labels}": value for labels, record in rounds for metric, value in record.items()}
+
+
+def _runs(name: str, strategy: str) -> pd.DataFrame:
+    return pd.DataFrame([labelling(name, strategy, seed) for seed in SEEDS])
+
+
+def _accuracies(name: str, labels: int) -> Record:
+    row = {"Data set": name, "Labels": labels}
+    for strategy in STRATEGIES:
+        runs = _runs(name, strategy)
+        row[strategy.capitalize()] = estimate(100 * runs.get(f"accuracy {labels}", pd.Series()), 1)
+    return row
+
+
+def _honesty(name: str, labels: int) -> Record:
+    runs = _runs(name, OURS)
+    percentages = {"accuracy": "Test accuracy", "now": "`outlook`", "out_of_fold": "Out of fold"}
+    return {
+        "Data set": name,
+        "Labels": labels,
+        **{heading: f"{100 * runs[f'{key} {labels}'].mean():.1f}" for key, heading in percentages.items()},
+        "ECE": estimate(runs[f"ece {labels}"], 3),
+        "90% sets hold": estimate(100 * runs[f"sets {labels}"], 1),
+    }
+
+
+def _draw_curves() -> None:
+    import matplotlib.pyplot as plt
+
+    styles = {
+        OURS: ("label_next", "#0072b2", "o-"),
+        MARGIN: ("smallest margin", "#d55e00", "s-"),
+        RANDOM: ("random", "#555555", "^-"),
+        NO_POOL: ("random, unlabelled texts unused", "#999999", "v--"),
+    }
+    figure, axes = plt.subplots(2, 3, figsize=(10.5, 6), layout="constrained")
+    for ax, (name, (sizes, _)) in zip(axes.flat, ROUNDS.items(), strict=False):
+        for strategy, (legend, colour, line) in styles.items():
+            counts = sizes if strategy == NO_POOL else (0, *sizes)
+            runs = 100 * _runs(name, strategy)[[f"accuracy {count}" for count in counts]]
+            mean, error = runs.mean().to_numpy(), runs.sem().to_numpy()
+            ax.plot(
+                counts, mean, line, color=colour, label=legend, markersize=4, zorder=3 + (strategy == OURS)
+            )
+            ax.fill_between(counts, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
+        classes = dataset(name).train["label"].nunique()
+        ax.set(title=f"{name}, {classes} classes", xlabel="Labels", ylabel="Test accuracy, %")
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(alpha=0.25)
+    axes.flat[-1].axis("off")
+    axes.flat[-1].legend(*axes.flat[0].get_legend_handles_labels(), loc="center", title="Texts picked by")
+    figure.savefig(ROOT / "docs" / "labelling.png", dpi=100)
+
+
+def tables() -> Tables:
+    points = [(name, labels) for name, (_, shown) in ROUNDS.items() for labels in shown]
+    result = {
+        "labelling": [_accuracies(*point) for point in points],
+        "labelling-honesty": [_honesty(*point) for point in points],
+    }
+    _draw_curves()
+    return result

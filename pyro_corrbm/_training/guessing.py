@@ -1,0 +1,118 @@
+"""Using unlabelled texts, if validation favours that.
+
+A head without them, the teacher, guesses their labels. The guesses move the prior's mean and are never rows,
+so they add nothing to the likelihood. Each fold has its own teacher, which has not seen its held-out labels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._core.logits import PointLogits
+from .._core.parts import Context, Ladder
+from .._data.targets import FEWEST_TEXTS
+from .._model.pair import ModelGuidePair
+from .._model.spec import ModelSpec
+from .folds import Fold
+from .ladders import beats, climb
+from .mode import at_mode
+from .pool import discriminants
+from .rows import Rows
+from .temperature import Scorer
+
+_POOL_WEIGHTS = Ladder((2.0, 4.0, 8.0, 13.0, 20.0, 30.0), 13.0)
+# Beside the pool's weight. σ0 is left as it was chosen, since for a guide on the weights it is the width.
+_CHOSEN_AGAIN = ("prior__weight_scale", "prior__description_weight")
+
+
+class Lesson(NamedTuple):
+    """Some rows, the head that they give alone, and the classes' directions by its guesses."""
+
+    rows: Rows
+    teacher: ModelGuidePair
+    directions: Tensor
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, rows: Rows, teacher: ModelGuidePair, temperature: float) -> Lesson:
+        assert rows.pool is not None
+        features, known = rows.pool.features_by(rows.feature_map), rows.described | (rows.context.counts > 0)
+        logits = (teacher.guide.head(features) / temperature).masked_fill(~known, -torch.inf)
+        shares = torch.cat([rows.pool.guessed(logits.softmax(1)), rows.shares.to_dense()])
+        return cls(rows, teacher, discriminants(torch.cat([features, rows.mean_features]), shares, known))
+
+    def context(self, spec: ModelSpec) -> Context:
+        return replace(self.rows.context, pool_weights=spec.pool_weight * self.directions)
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """What a fit that uses the pool trains with."""
+
+    spec: ModelSpec
+    of_folds: list[Lesson]
+    teacher: ModelSpec
+    temperature: float = 1.0  # the teachers'
+
+    def context(self, rows: Rows) -> Context:
+        return Lesson.of(rows, at_mode(self.teacher, rows), self.temperature).context(self.spec)
+
+
+def try_pool(
+    given: ModelSpec, chosen: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
+) -> Guesses | None:
+    """``chosen`` is what the search made of ``given`` without the pool. None leaves the pool out."""
+    if rows.pool is None:
+        return None
+    trainings, ladders = [rows.subset(fold.training) for fold in folds], _ladders(given, chosen, rows.context)
+    if sum(len(fold.held_out) for fold in folds) < FEWEST_TEXTS:
+        # Nothing can be shown, but classes that rest on descriptions already follow the embedding.
+        if not (rows.described & (rows.context.counts == 0)).any():
+            return None
+        spec = chosen.resolved({name: ladder.start for name, ladder in ladders.items()})
+        return Guesses(spec, [Lesson.of(own, at_mode(chosen, own), 1.0) for own in trainings], chosen)
+
+    scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
+    features = [
+        rows.features_by(own.feature_map, fold.held_out) for own, fold in zip(trainings, folds, strict=True)
+    ]
+
+    @torch.no_grad()
+    def scored(pairs: list[ModelGuidePair]) -> tuple[Tensor, float]:
+        tick()
+        modes = [PointLogits(pair.guide.head(own)) for pair, own in zip(pairs, features, strict=True)]
+        temperature = scorer.temperature(modes)
+        return scorer.log_losses(modes, temperature), temperature
+
+    teachers = [at_mode(chosen, own) for own in trainings]
+    without, temperature = scored(teachers)
+    lessons = [Lesson.of(*fold, temperature) for fold in zip(trainings, teachers, strict=True)]
+
+    @cache
+    def losses(**choices: Any) -> Tensor:
+        spec = chosen.resolved(choices)
+        return scored([at_mode(spec, lesson.rows, lesson.context(spec)) for lesson in lessons])[0]
+
+    choices = climb(ladders, lambda choices, _: (losses(**choices), None))
+    return (
+        Guesses(chosen.resolved(choices), lessons, chosen, temperature)
+        if beats(losses(**choices), without)
+        else None
+    )
+
+
+def _ladders(given: ModelSpec, chosen: ModelSpec, context: Context) -> dict[str, Ladder]:
+    with_pool = replace(context, pool_weights=torch.zeros(context.n_features, context.n_classes))
+    ladders = {
+        name: ladder for name, ladder in given.mode_ladders(with_pool).items() if name in _CHOSEN_AGAIN
+    }
+    if scales := ladders.get("prior__weight_scale"):
+        ladders["prior__weight_scale"] = scales._replace(start=chosen.prior.weight_scale)
+    return {"pool_weight": _POOL_WEIGHTS, **ladders}

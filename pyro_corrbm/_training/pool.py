@@ -1,0 +1,77 @@
+"""Unlabelled texts, and the direction that their guessed labels give each class."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from .._core.neighbours import neighbour_graph
+from .._features.feature_map import FeatureMap
+from .._features.terms import term_frequencies
+
+# These were set on rows held out of four training files; see docs/labelling.md.
+_NEIGHBOURS_SHARE, _SPREADING_STEPS, _SHARPENING = 0.8, 12, 4
+_SHRINKAGE = 4.0
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Different texts without labels."""
+
+    vectors: Tensor
+    texts: list[str] | None
+
+    @cached_property
+    def centre(self) -> Tensor:
+        return self.vectors.mean(0)
+
+    def directions_of(self, vectors: Tensor) -> Tensor:
+        return nn.functional.normalize((vectors - self.centre).double(), dim=1).float()
+
+    @cached_property
+    def directions(self) -> Tensor:
+        return self.directions_of(self.vectors)
+
+    def features_by(self, feature_map: FeatureMap) -> Tensor:
+        words = feature_map.words
+        return feature_map(self.vectors, None if words is None else words.coordinates(self._frequencies))
+
+    def guessed(self, proba: Tensor) -> Tensor:
+        """Soft labels: the probabilities, spread among neighbours (Zhou et al., 2004) and sharpened."""
+        own = spread = proba.numpy()
+        for _ in range(_SPREADING_STEPS):
+            spread = _NEIGHBOURS_SHARE * (self._graph @ spread) + (1 - _NEIGHBOURS_SHARE) * own
+        return (_SHARPENING * torch.from_numpy(spread).log()).softmax(1).float()
+
+    @cached_property
+    def _graph(self) -> csr_array:
+        return neighbour_graph(self.directions)
+
+    @cached_property
+    def _frequencies(self) -> csr_array:
+        assert self.texts is not None
+        return term_frequencies(self.texts)
+
+
+def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
+    """``[feature, class]``, of mean length 1: Fisher's directions for the ``known`` classes, and else 0.
+
+    No class gains from its size, since guessed shares that are wrong would feed on themselves.
+    """
+    varying, constant, shares = features[:, :-1], features[0, -1], shares[:, known]
+    totals = shares.sum(0).clamp(min=1e-30)[:, None]
+    means = shares.T @ varying / totals
+    within = (varying.T @ varying - means.T @ (totals * means)).double()
+    ridge = _SHRINKAGE * within.diagonal().mean() + 1e-6 * varying.square().mean() * len(varying) + 1e-12
+    centre = means.mean(0)
+    contrasts = (means - centre).T.double()
+    solved = torch.linalg.solve(within + ridge * torch.eye(len(within)), contrasts)
+    solved = solved / (contrasts * solved).sum(0).sqrt().clamp(min=1e-30)
+    solved = (solved / solved.norm(dim=0).mean().clamp(min=1e-30)).float()
+    weights = torch.zeros(features.shape[1], len(known))
+    weights[:, known] = torch.cat([solved, -(centre @ solved)[None] / constant])
+    return weights

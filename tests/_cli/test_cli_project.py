@@ -1,0 +1,131 @@
+"""A labelling project in files: ``suggest``, ``check`` and ``fit --unlabelled``."""
+
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import wording
+from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
+
+from pyro_corrbm import BeliefClassifier, load, priors, read_table
+from pyro_corrbm._cli.classes import Classes
+from pyro_corrbm._cli.project import read_project
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
+
+CLASSES = "--classes", ", ".join(SUBJECTS)
+
+
+@pytest.fixture(autouse=True)
+def rows(tmp_path, monkeypatch, corpus):
+    monkeypatch.chdir(tmp_path)
+    return subjects(corpus.train).groupby("label").head(10).sample(frac=1, random_state=0, ignore_index=True)
+
+
+def project(*contents, classes=None, **options):
+    paths = [Path(f"{number}.csv") for number in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_bytes(content.encode())
+    known = Classes.read(classes, None, None)
+    return read_project(paths, known, "text", "label", None, unlabelled=True, **options)
+
+
+def test_two_rounds_through_a_workbook_leave_the_users_files_alone(rows, tiny_encoder):
+    pile = saved(pd.DataFrame({"Id": [f"{i:03}" for i in range(40)], "Body": rows["text"]}), Path("pile.csv"))
+    options = *CLASSES, "--encoder", tiny_encoder, "--text-column", "body", "--label-column", "topic"
+    assert "too few labels" in corrbm("suggest", pile, "--out", "one.xlsx", "--count", 16, *options).out
+
+    book = openpyxl.load_workbook("one.xlsx")
+    header, *lines = book.active.rows
+    assert [cell.value for cell in header[:4]] == ["Id", "Body", "topic", "likeliest_1"]
+    [rule] = book.active.data_validations.dataValidation
+    assert "C17" in rule.sqref and rule.formula1 == "classes!$A$1:$A$4"
+    assert [cell.value for cell in book["classes"]["A"]] == SUBJECTS
+    for line in lines:
+        own = line[-1].value - 2
+        assert [cell.value for cell in line[:3]] == [f"{own:03}", rows["text"][own], None]
+        line[2].value = rows["label"][own].upper() if line is not lines[0] else None
+    book.save("one.xlsx")
+
+    before = [path.read_bytes() for path in (pile, Path("one.xlsx"))]
+    said = corrbm("suggest", "one.xlsx", pile, "--out", "two.csv", "--count", 99, *options).out
+    assert "15 rows have labels, and 25 other" in said and "with plenty of labels" in said
+    second = pd.read_csv("two.csv")
+    assert second.columns.tolist() == [cell.value for cell in header]
+    assert set(second["source_row"]) == set(range(2, 42)) - {line[-1].value for line in lines[1:]}
+
+    assert "may hold your labels" in refusal("suggest", pile, "--out", "one.xlsx", *options)
+    assert "may hold your labels" in refusal("check", pile, "--out", "one.xlsx", *options)
+    assert "one of the inputs" in refusal("suggest", pile, "one.xlsx", "--out", pile, *options)
+    assert "may hold" in refusal("predict", "model", pile, "--out", "one.xlsx", "--text-column", "body")
+    assert before == [path.read_bytes() for path in (pile, Path("one.xlsx"))]
+
+
+def test_blank_rows_are_the_pool_of_the_python_api_and_a_saved_model_suggests(rows, tiny_encoder):
+    file = saved(rows.assign(label=rows["label"][:20]), Path("project.csv"))
+    options = "--out", "model", "--encoder", tiny_encoder, "--prior", "dirichlet"
+    assert "--unlabelled" in refusal("fit", file, *options)
+    said = corrbm("fit", file, "--unlabelled", *options).out
+    assert "The 20 unlabelled texts" in said and "Expected accuracy" in said
+    pool, expected = rows["text"][20:], BeliefClassifier(encoder=tiny_encoder, prior=priors.Dirichlet())
+    expected.fit(rows["text"][:20], rows["label"][:20], unlabelled=pool)
+    np.testing.assert_allclose(load("model").predict_proba(pool), expected.predict_proba(pool))
+    corrbm("suggest", file, "--model", "model", "--out", "next.jsonl", "--count", 5)
+    picked = expected.posterior(pool).label_next(5)["text"]
+    assert read_table("next.jsonl", unlabelled=True)["text"].tolist() == picked.tolist()
+    assert "does not go with" in refusal("suggest", file, "--model", "model", "--out", "n.csv", *CLASSES)
+
+
+def test_a_model_is_fitted_from_a_file_of_names_alone(rows, tiny_encoder):
+    pile = saved(rows[["text"]], Path("pile.csv"))
+    options = "fit", pile, "--unlabelled", "--out", "model", "--encoder", tiny_encoder
+    assert "--classes or --descriptions" in refusal(*options)
+    Path("names.csv").write_text("\n".join(["Label", *SUBJECTS, ""]))
+    assert "uncalibrated" in corrbm(*options, "--classes", "names.csv").err
+    assert load("model").classes_.tolist() == SUBJECTS
+
+
+def test_check_names_a_wrong_label_by_its_file_and_row(tiny_encoder):
+    table = pd.DataFrame(dict(zip(("text", "label"), wording.rows(), strict=True)))
+    truth = table.loc[3, "label"]
+    table.loc[3, "label"] = next(label for label in table["label"] if label != truth)
+    Path("few.csv").write_text("Round 2\n\n" + table[:12].to_csv(index=False, sep=";"))
+    saved(table[12:], "many.csv")
+    listed = corrbm("check", "many.csv", "few.csv", "--encoder", tiny_encoder, "--count", 4).table
+    first = listed.iloc[0].drop("probability_wrong").tolist()
+    assert len(listed) == 4 and first == ["few.csv", 7, table["label"][3], truth, table["text"][3]]
+
+
+def test_a_text_that_a_csv_had_to_alter_still_finds_its_row():
+    found = project(
+        'text\n=1+1\n"two\r\nlines"\n-x\nrest\n', "text,label\n'=1+1,a\n\"two\nlines\",b\n'-x,b\n"
+    )
+    assert found.labelled.texts.tolist() == ["=1+1", "two\nlines", "-x"] and found.pool.tolist() == ["rest"]
+
+
+def test_a_label_counts_once_over_files_and_conflicts_are_named():
+    with pytest.warns(UserWarning, match="different labels.*3 of 0.csv, 3 of 1.csv"):
+        found = project("text,label\nx,a\ny,b\nz,\nz,\nx,\n", "text,label\nx,A\ny,a\n")
+    assert found.labelled.y.tolist() == ["a", "b", "a"] and found.pool.tolist() == ["z"]
+
+
+def test_blank_rows_need_no_votes_or_weight():
+    found = project("text,a,b,w\nx,2,1,3\ny,,,\nz,,4,1\n", votes="a,b", weight="w")
+    assert found.labelled.y.to_numpy().tolist() == [[2, 1], [0, 4]]
+    assert found.labelled.weights.tolist() == [3, 1] and found.pool.tolist() == ["y"]
+
+
+def test_doubtful_labels_are_named_by_row():
+    with pytest.raises(ValueError, match=r"'NA' \(row 3\).*empty those cells"):
+        project("text,label\nx,a\ny,NA\n")
+    assert project("text,label\nx,a\ny,NA\n", classes="a,NA").pool.empty
+    with pytest.raises(ValueError, match=r"not in --classes: 'bb' \(row 3\)"):
+        project("text,label\nx,a\ny,bb\n", classes="a,b")
+    with pytest.warns(UserWarning, match=r"1.csv brings new classes: 'bb' \(row 2\)"):
+        project("text,label\nx,a\ny,b\nz,\n", "text,label\nz,bb\n")
+    with pytest.warns(UserWarning, match="1.csv has no labels"):
+        project("text,label\nx,a\ny,b\nz,\n", "text,label\nz,\n")
+    with pytest.raises(ValueError, match="no text in row 3"):
+        project("text,label\nx,a\n,b\n")
