@@ -43,6 +43,21 @@ def _with_words(count: int) -> Record:
     return {"seconds": timed(classifier.fit, training["text"], training["label"])[0]}
 
 
+def _round(count: int) -> Record:
+    """A fit on 3 rows a class with the pool, the pool's posterior and outlook, and the next batch."""
+    rng, labels = np.random.default_rng(0), np.arange(231 + count) % 77
+    vectors = rng.standard_normal((len(labels), 384), np.float32)
+    vectors += (0.4 * rng.standard_normal((77, 384), np.float32))[labels]
+    classifier, pool = BeliefClassifier(encoder=None, progress=False), vectors[231:]
+
+    def work() -> None:
+        posterior = classifier.fit(vectors[:231], labels[:231], unlabelled=pool).posterior(pool)
+        posterior.outlook()
+        posterior.label_next(77)
+
+    return {"seconds": timed(work)[0], "pool_weight": classifier.pool_weight_}
+
+
 def _small_classifier() -> BeliefClassifier:
     warnings.filterwarnings("ignore", "No class has two rows")
     training = dataset("clinc150").few_shot(1)
@@ -69,6 +84,7 @@ def _long_text(characters: int) -> Record:
 CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
     "fit {:,} classes on 20,000 vectors": (_many_classes, (1000, 2000)),
     "fit {:,} abstracts with words, from cached embeddings": (_with_words, (2000, 8000)),
+    "a round of labelling, 77 classes and a pool of {:,} vectors": (_round, (5000, 20_000, 100_000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }

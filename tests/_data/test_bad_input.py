@@ -74,7 +74,6 @@ def test_bad_rows(no_encoder, texts, labels, message):
         ({"descriptions": {"a": " ", "b": np.nan}}, "empty or not text: 'a', 'b'"),
         ({"classes": ["a", "c"]}, "missing from classes=: 'b'"),
         ({"classes": "ab"}, "classes must be a list"),
-        ({"classes": ["a", "b", "c"]}, "no rows need a description: 'c'"),
         (
             {"classes": ["a", "b", "c"], "descriptions": {"c": "sea"}, "prior": priors.Dirichlet()},
             "need a prior with a description_weight",

@@ -217,10 +217,10 @@ def test_abstaining_meets_the_target_on_new_rows(classifier, fresh):
     assert wrong[answered].mean() < 0.08
 
 
-def test_label_next_starts_with_the_closest_calls(classifier, fresh):
+def test_the_margin_strategy_starts_with_the_closest_calls(classifier, fresh):
     posterior = classifier.posterior(fresh[0][:100])
     second, first = np.sort(posterior.mean)[:, -2:].T
-    chosen = posterior.label_next(10)
+    chosen = posterior.label_next(10, strategy="margin")
     np.testing.assert_array_equal(chosen["row"], np.argsort(first - second)[:10])
     np.testing.assert_allclose(chosen["margin"], (first - second)[chosen["row"]])
     ranked = posterior[chosen["row"]].to_frame(top=2)["label"]

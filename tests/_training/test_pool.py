@@ -182,6 +182,11 @@ def test_what_cannot_start_without_labels_is_refused_before_encoding(classifier,
         classifier.set_params(encoder="no/such-encoder").fit([], [], unlabelled=["a text", "another"])
 
 
+def test_vectors_cannot_name_a_class_that_has_no_rows_and_no_pool(blobs):
+    with pytest.raises(ValueError, match="no rows need a description: 'eel'"):
+        BeliefClassifier(encoder=None, classes=["ant", "bee", "cat", "dog", "eel"]).fit(*blobs())
+
+
 def test_a_bad_pool_is_named(blobs):
     with pytest.raises(ValueError, match="unlabelled have 3 dimensions"):
         quick.dirichlet().fit(*blobs(), unlabelled=np.ones((5, 3)))
