@@ -67,7 +67,7 @@ def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]
 @stored
 def labelling(name: str, strategy: str, seed: int) -> Record:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(uncalibrated|not calibrated|held out)")
+        warnings.filterwarnings("ignore", ".*(uncalibrated|not calibrated|held out|Go on labelling)")
         rounds = list(_rounds(name, strategy, seed))
     return {f"{metric} {labels}": value for labels, record in rounds for metric, value in record.items()}
 
@@ -86,7 +86,12 @@ def _accuracies(name: str, labels: int) -> Record:
 
 def _honesty(name: str, labels: int) -> Record:
     runs = _runs(name, OURS)
-    percentages = {"accuracy": "Test accuracy", "now": "`outlook`", "out_of_fold": "Out of fold"}
+    percentages = {
+        "accuracy": "Test accuracy",
+        "out_of_fold": "Out of fold",
+        "now": "`now`",
+        "plenty": "`plenty`",
+    }
     return {
         "Data set": name,
         "Labels": labels,

@@ -12,6 +12,8 @@ from .._utils.messages import warn
 _ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
 
 _TOO_FEW = "Too few texts could be held out"
+# Below this, plenty fell far short of the accuracy that more labels gave; see docs/labelling.md.
+_ROWS_A_CLASS_FOR_PLENTY = 3
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,24 @@ def caveats_of(fitted: FittedModel) -> Caveats:
     shared = fitted.pair.spec.on_weights and not from_votes
     return Caveats(
         intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
-        outlook=caveat(cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}")
-        if len(fitted.held_out.rows) >= FEWEST_TEXTS
-        else caveat(cause or _TOO_FEW, "the accuracy, now or with plenty of labels, is not to be trusted."),
+        outlook=caveat(*_doubt_of_outlook(fitted, cause)),
         counts=caveat(
             cause if shared else "Each text is drawn apart, without the error that all texts share",
             "these counts' intervals are not known to cover. For that error, use "
             "BeliefClassifier(guide=guides.WeightSpace()) with a frozen encoder and one label a text.",
         ),
     )
+
+
+def _doubt_of_outlook(fitted: FittedModel, cause: str | None) -> tuple[str | None, str]:
+    if len(fitted.held_out.rows) < FEWEST_TEXTS:
+        return cause or _TOO_FEW, "the accuracy, now or with plenty of labels, is not to be trusted."
+    if cause is None and fitted.n_rows < _ROWS_A_CLASS_FOR_PLENTY * len(fitted.classes):
+        return (
+            f"There are fewer than {_ROWS_A_CLASS_FOR_PLENTY} labels a class",
+            "the accuracy with plenty of labels is likely to be too low. Go on labelling.",
+        )
+    return cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}"
 
 
 def _why_unproven(fitted: FittedModel) -> str | None:

@@ -8,10 +8,9 @@ from .._utils.messages import progress_bar, warn
 from .._utils.randomness import seeded
 from .calibration import Unseen, calibrate
 from .disagreement import learn_disagreement
-from .guessing import try_pool
+from .guessing import choose_options_and_guesses
 from .plan import FitPlan
 from .result import FittedModel, Spread
-from .search import choose_options
 from .selection import selection_factor
 from .stages import train
 from .width import choose_width
@@ -24,9 +23,8 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
         if not plan.folds:
             warn(_why_uncalibrated(plan))
         with progress_bar(plan.progress, "Validating") as bar:
-            spec = choose_options(plan.spec, rows, plan.folds, bar.update)
-            rows = rows.weighing_words(spec.word_weight)
-            guesses = try_pool(plan.spec, spec, rows, plan.folds, bar.update)
+            spec, guesses = choose_options_and_guesses(plan.spec, rows, plan.folds, bar.update)
+        rows = rows.weighing_words(spec.word_weight)
         plan, spec, unseen = replace(plan, spec=spec), guesses.spec if guesses else spec, []
         with progress_bar(plan.progress, "Training", len(plan.folds) + 1) as bar:
             for i, (training, held_out) in enumerate(plan.folds):

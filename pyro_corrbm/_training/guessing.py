@@ -25,6 +25,7 @@ from .ladders import beats, climb
 from .mode import at_mode
 from .pool import discriminants
 from .rows import Rows
+from .search import choose_options
 from .temperature import Scorer
 
 _POOL_WEIGHTS = Ladder((2.0, 4.0, 8.0, 13.0, 20.0, 30.0), 13.0)
@@ -65,19 +66,38 @@ class Guesses:
         return Lesson.of(rows, at_mode(self.teacher, rows), self.temperature).context(self.spec)
 
 
-def try_pool(
-    given: ModelSpec, chosen: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
-) -> Guesses | None:
-    """``chosen`` is what the search made of ``given`` without the pool. None leaves the pool out."""
+class _Trial(NamedTuple):
+    spec: ModelSpec  # as chosen without the pool
+    guesses: Guesses | None = None
+    losses: Tensor = torch.empty(0)  # held out, and with the guesses if there are any
+
+
+def choose_options_and_guesses(
+    given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
+) -> tuple[ModelSpec, Guesses | None]:
+    """The options for a head without the pool, and the pool's guesses unless it is to be left out."""
+    best = _try_pool(given, rows, folds, tick)
+    if len(best.losses) and best.spec.word_weight and given.word_ladder and 0 in given.word_ladder.values:
+        # The words were weighed without the pool, and the embedding alone may gain far more from it.
+        plain = _try_pool(replace(given, word_ladder=None), rows, folds, tick)
+        if plain.guesses and beats(plain.losses, best.losses, errors=0):
+            best = plain
+    return best.spec, best.guesses
+
+
+def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]) -> _Trial:
+    chosen = choose_options(given, rows, folds, tick)
     if rows.pool is None:
-        return None
+        return _Trial(chosen)
+    rows = rows.weighing_words(chosen.word_weight)
     trainings, ladders = [rows.subset(fold.training) for fold in folds], _ladders(given, chosen, rows.context)
     if sum(len(fold.held_out) for fold in folds) < FEWEST_TEXTS:
         # Nothing can be shown, but classes that rest on descriptions already follow the embedding.
         if not (rows.described & (rows.context.counts == 0)).any():
-            return None
+            return _Trial(chosen)
         spec = chosen.resolved({name: ladder.start for name, ladder in ladders.items()})
-        return Guesses(spec, [Lesson.of(own, at_mode(chosen, own), 1.0) for own in trainings], chosen)
+        lessons = [Lesson.of(own, at_mode(chosen, own), 1.0) for own in trainings]
+        return _Trial(chosen, Guesses(spec, lessons, chosen))
 
     scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
     features = [
@@ -101,11 +121,9 @@ def try_pool(
         return scored([at_mode(spec, lesson.rows, lesson.context(spec)) for lesson in lessons])[0]
 
     choices = climb(ladders, lambda choices, _: (losses(**choices), None))
-    return (
-        Guesses(chosen.resolved(choices), lessons, chosen, temperature)
-        if beats(losses(**choices), without)
-        else None
-    )
+    if not beats(losses(**choices), without):
+        return _Trial(chosen, None, without)
+    return _Trial(chosen, Guesses(chosen.resolved(choices), lessons, chosen, temperature), losses(**choices))
 
 
 def _ladders(given: ModelSpec, chosen: ModelSpec, context: Context) -> dict[str, Ladder]:

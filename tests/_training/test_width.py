@@ -61,6 +61,17 @@ def test_the_outlook_matches_the_known_truth(fits):
     assert gains[0] > 0.08 and gains[0] > gains[1] > gains[2] and gains[2] < 0.02
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_outlook_never_says_to_stop_at_two_labels_a_class(blobs):
+    names = tuple("abcdefgh")
+    few, more = (
+        quick.structured().fit(*blobs(rows, names)).posterior(blobs(5, names, 1)[0]) for rows in (2, 3)
+    )
+    with pytest.warns(UserWarning, match="fewer than 3 labels a class.*Go on labelling"):
+        few.outlook()
+    more.outlook()
+
+
 def test_uncertainty_tells_too_few_labels_from_ambiguity(fits):
     few, many = (clf.posterior(X).uncertainty().mean() for clf, X, _ in (fits[100], fits[4000]))
     assert few["epistemic"] > 0.3 * few["total"] and many["epistemic"] < 0.08 * many["total"]

@@ -19,10 +19,9 @@ from ..._utils.randomness import seeded
 from ..calibration import Unseen, calibrate
 from ..disagreement import learn_disagreement
 from ..folds import make_folds
-from ..guessing import try_pool
+from ..guessing import choose_options_and_guesses
 from ..plan import TRAINING_PASSES, FitPlan
 from ..result import FittedModel, Spread
-from ..search import choose_options
 from ..selection import selection_factor
 from ..stages import train
 from .checkpoint import Checkpoint
@@ -58,14 +57,13 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
         with progress_bar(plan.progress, "Validating") as bar:
-            spec = from_first(choose_options(plan.spec, rows, [fold], bar.update))
-            rows = rows.weighing_words(spec.word_weight)
-            guesses, context = try_pool(plan.spec, spec, rows, [fold], bar.update), None
+            spec, guesses = choose_options_and_guesses(plan.spec, rows, [fold], bar.update)
+        context, factor = None, 1.0
         if guesses:
             spec, context = guesses.spec, guesses.of_folds[0].context(guesses.spec)
-        spec, context, factor = from_first(
-            (spec, context, selection_factor(rows, [fold]) if guesses else 1.0)
-        )
+            factor = selection_factor(rows, [fold])
+        spec, context, factor = from_first((spec, context, factor))
+        rows = rows.weighing_words(spec.word_weight)
         plan, training = replace(plan, spec=spec), rows.subset(fold.training)
         pair, history = train(spec, training, context)
         precision = settings._precision(str(frozen.network.model.device))
