@@ -20,10 +20,10 @@ STRATEGIES = (OURS, MARGIN, RANDOM, NO_POOL)
 # The labels after each round, and those that the tables show.
 ROUNDS = {
     "banking77": ((77, 154, 231, 385, 539, 770), (231, 385, 770)),
-    "clinc150": ((150, 300, 450, 750), (450,)),
-    "arxiv": ((35, 70, 105, 175, 245, 350), (175,)),
-    "news20": ((20, 40, 60, 100, 140, 200), (60, 200)),
-    "scicite": ((20, 40, 60, 100, 140, 200), (60, 200)),
+    "clinc150": ((150, 300, 450), (450,)),
+    "arxiv": ((35, 70, 105, 175, 350), (175,)),
+    "news20": ((20, 40, 60, 100, 200), (60, 200)),
+    "scicite": ((20, 40, 60, 100, 200), (60, 200)),
 }
 
 
@@ -53,8 +53,8 @@ def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]
                 labelled["text"], labelled["label"], unlabelled=None if strategy == NO_POOL else rest["text"]
             )
             record = _scores(classifier, name)
-            if strategy in (OURS, MARGIN):
-                posterior = classifier.posterior(rest["text"])
+            posterior = classifier.posterior(rest["text"]) if strategy in (OURS, MARGIN) else None
+            if strategy == OURS:
                 record |= posterior.outlook().to_dict()
             yield len(labelled), record
         if goal is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._tables import as_written, name_rows
+from .._tables import as_written, name_rows, warn_of_look_alikes
 from .classes import Classes
 from .reading import Labelled, describe_labels, read_labelled
 
@@ -38,10 +38,13 @@ def read_project(
     unlabelled: bool,
 ) -> Project:
     """``sheet`` is the first file's. Without ``unlabelled``, every row must have a label."""
-    tables = {
-        path: read_labelled(path, text, label, sheet if path == paths[0] else None, weight, votes, unlabelled)
-        for path in dict.fromkeys(paths)
-    }
+    sheets = dict.fromkeys(paths) | {paths[0]: sheet}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
+        tables = {
+            path: read_labelled(path, text, label, own, weight, votes, unlabelled)
+            for path, own in sheets.items()
+        }
     # The longest file is the project's own. The others may have passed through a spreadsheet program.
     tables = dict(sorted(tables.items(), key=lambda item: -len(item[1].texts)))
     known, parts, in_rounds = set(classes.names), list[pd.DataFrame](), unlabelled or len(tables) > 1
@@ -50,6 +53,8 @@ def read_project(
         if votes is None and (in_rounds or classes.listed):
             y["label"] = _as_classes(path, y["label"], known, classes, unlabelled)
             known |= set(y["label"].dropna())
+        if votes is None:
+            warn_of_look_alikes(path, "labels", y["label"].dropna())
         if parts and y.isna().all(axis=None):
             warnings.warn(f"{path} has no labels. Was it saved after they were filled in?", stacklevel=2)
         own = pd.DataFrame({"file": path, "row": y.index, "text": table.texts, "weight": table.weights})

@@ -91,6 +91,8 @@ def suggest(
     require_new(out, files)
     write_chunks([rows], out, Question(answers, [str(name) for name in posterior.classes]))
     echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
+    if model and (seen := classifier._fitted.n_rows) != len(table.texts):
+        echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")
     echo(outlook_in_words(classifier, posterior))
     echo(f"Wrote {len(rows):,} rows to {out}. Fill in its column {answers!r}, and add it to the files.")
 

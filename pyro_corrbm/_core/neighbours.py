@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, diags_array, vstack
 from torch import Tensor
 
 _BLOCK = 2**22  # cosines held at once
@@ -19,15 +19,23 @@ def likeness(cosines: Tensor) -> Tensor:
     return cosines.clamp_(min=0).pow_(3)
 
 
-def neighbour_graph(directions: Tensor) -> csr_array:
-    """``[text, text]``: the likeness of each text to its nearest, symmetric and normalised by degree."""
-    size, count = len(directions), min(_NEIGHBOURS, len(directions))
+def nearest(directions: Tensor, among: Tensor | None = None) -> csr_array:
+    """``[text, other]``: each text's likeness to its nearest ``among`` others, by default each other."""
+    others = directions if among is None else among
+    size, count = len(directions), min(_NEIGHBOURS, len(others))
     values, columns = torch.empty(size, count), torch.empty(size, count, dtype=torch.long)
-    for rows, cosines in _cosines(directions, directions):
-        cosines.diagonal(rows.start).zero_()
+    for rows, cosines in _cosines(directions, others):
+        if among is None:
+            cosines.diagonal(rows.start).zero_()
         values[rows], columns[rows] = cosines.topk(count)
     arrays = likeness(values).ravel().numpy(), columns.ravel().numpy(), count * np.arange(size + 1)
-    graph = csr_array(arrays, shape=(size, size))
+    return csr_array(arrays, shape=(size, len(others)))
+
+
+def neighbour_graph(*links: csr_array) -> csr_array:
+    """``[text, text]``, symmetric and normalised by degree, from :func:`nearest` among the first texts."""
+    graph = vstack(links, format="csr")
+    graph.resize(graph.shape[0], graph.shape[0])
     graph = graph.maximum(graph.T)
     scale = diags_array(graph.sum(1).clip(min=1e-12) ** -0.5)
     return csr_array(scale @ graph @ scale)

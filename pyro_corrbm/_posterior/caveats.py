@@ -12,7 +12,7 @@ from .._utils.messages import warn
 _ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
 
 _TOO_FEW = "Too few texts could be held out"
-# Below this, plenty fell far short of the accuracy that more labels gave; see docs/labelling.md.
+# Below this, the gap between the two accuracies was far too small; see docs/labelling.md.
 _ROWS_A_CLASS_FOR_PLENTY = 3
 
 
@@ -59,7 +59,7 @@ def _doubt_of_outlook(fitted: FittedModel, cause: str | None) -> tuple[str | Non
     if cause is None and fitted.n_rows < _ROWS_A_CLASS_FOR_PLENTY * len(fitted.classes):
         return (
             f"There are fewer than {_ROWS_A_CLASS_FOR_PLENTY} labels a class",
-            "the accuracy with plenty of labels is likely to be too low. Go on labelling.",
+            "the accuracy now may be far too high, and that with plenty of labels too low. Go on labelling.",
         )
     return cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}"
 

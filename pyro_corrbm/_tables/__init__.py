@@ -6,7 +6,7 @@ from ._excel import Question
 from ._grid import name_rows
 from ._header import columns_named, find_column
 from ._reading import Chunk, read_chunks, require_filled
-from ._texts import read_table
+from ._texts import read_table, warn_of_look_alikes
 from ._writing import check_output, write_chunks
 
 __all__ = [
@@ -24,5 +24,6 @@ __all__ = [
     "read_table",
     "read_taxonomy",
     "require_filled",
+    "warn_of_look_alikes",
     "write_chunks",
 ]

@@ -42,11 +42,19 @@ class Lesson(NamedTuple):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, rows: Rows, teacher: ModelGuidePair, temperature: float) -> Lesson:
+    def of(
+        cls, rows: Rows, teacher: ModelGuidePair, temperature: float, held_out: tuple[Tensor, Tensor]
+    ) -> Lesson:
+        """The held-out texts, given by their vectors and features, join the pool without their labels.
+
+        A text's own guess makes the head surer of it, most of all in a small pool. Calibration must see that.
+        """
         assert rows.pool is not None
-        features, known = rows.pool.features_by(rows.feature_map), rows.described | (rows.context.counts > 0)
+        vectors, joining = held_out
+        features = torch.cat([rows.pool.features_by(rows.feature_map), joining])
+        known = rows.described | (rows.context.counts > 0)
         logits = (teacher.guide.head(features) / temperature).masked_fill(~known, -torch.inf)
-        shares = torch.cat([rows.pool.guessed(logits.softmax(1)), rows.shares.to_dense()])
+        shares = torch.cat([rows.pool.guessed(logits.softmax(1), vectors), rows.shares.to_dense()])
         return cls(rows, teacher, discriminants(torch.cat([features, rows.mean_features]), shares, known))
 
     def context(self, spec: ModelSpec) -> Context:
@@ -63,7 +71,8 @@ class Guesses:
     temperature: float = 1.0  # the teachers'
 
     def context(self, rows: Rows) -> Context:
-        return Lesson.of(rows, at_mode(self.teacher, rows), self.temperature).context(self.spec)
+        none = rows.vectors[:0], rows.mean_features[:0]
+        return Lesson.of(rows, at_mode(self.teacher, rows), self.temperature, none).context(self.spec)
 
 
 class _Trial(NamedTuple):
@@ -91,18 +100,25 @@ def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callabl
         return _Trial(chosen)
     rows = rows.weighing_words(chosen.word_weight)
     trainings, ladders = [rows.subset(fold.training) for fold in folds], _ladders(given, chosen, rows.context)
+    features = [
+        rows.features_by(own.feature_map, fold.held_out) for own, fold in zip(trainings, folds, strict=True)
+    ]
+
+    def taught(teachers: list[ModelGuidePair], temperature: float) -> list[Lesson]:
+        return [
+            Lesson.of(own, teacher, temperature, (rows.vectors[fold.held_out], unseen))
+            for own, teacher, fold, unseen in zip(trainings, teachers, folds, features, strict=True)
+        ]
+
     if sum(len(fold.held_out) for fold in folds) < FEWEST_TEXTS:
         # Nothing can be shown, but classes that rest on descriptions already follow the embedding.
         if not (rows.described & (rows.context.counts == 0)).any():
             return _Trial(chosen)
         spec = chosen.resolved({name: ladder.start for name, ladder in ladders.items()})
-        lessons = [Lesson.of(own, at_mode(chosen, own), 1.0) for own in trainings]
+        lessons = taught([at_mode(chosen, own) for own in trainings], 1.0)
         return _Trial(chosen, Guesses(spec, lessons, chosen))
 
     scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
-    features = [
-        rows.features_by(own.feature_map, fold.held_out) for own, fold in zip(trainings, folds, strict=True)
-    ]
 
     @torch.no_grad()
     def scored(pairs: list[ModelGuidePair]) -> tuple[Tensor, float]:
@@ -113,7 +129,7 @@ def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callabl
 
     teachers = [at_mode(chosen, own) for own in trainings]
     without, temperature = scored(teachers)
-    lessons = [Lesson.of(*fold, temperature) for fold in zip(trainings, teachers, strict=True)]
+    lessons = taught(teachers, temperature)
 
     @cache
     def losses(**choices: Any) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from .._core.neighbours import neighbour_graph
+from .._core.neighbours import nearest, neighbour_graph
 from .._features.feature_map import FeatureMap
 from .._features.terms import term_frequencies
 
@@ -40,16 +40,20 @@ class Pool:
         words = feature_map.words
         return feature_map(self.vectors, None if words is None else words.coordinates(self._frequencies))
 
-    def guessed(self, proba: Tensor) -> Tensor:
-        """Soft labels: the probabilities, spread among neighbours (Zhou et al., 2004) and sharpened."""
+    def guessed(self, proba: Tensor, joining: Tensor) -> Tensor:
+        """Soft labels: the probabilities, spread among neighbours (Zhou et al., 2004) and sharpened.
+
+        They are for the pool's texts, and then for the vectors ``joining`` them.
+        """
+        graph = neighbour_graph(self._nearest, nearest(self.directions_of(joining), self.directions))
         own = spread = proba.numpy()
         for _ in range(_SPREADING_STEPS):
-            spread = _NEIGHBOURS_SHARE * (self._graph @ spread) + (1 - _NEIGHBOURS_SHARE) * own
+            spread = _NEIGHBOURS_SHARE * (graph @ spread) + (1 - _NEIGHBOURS_SHARE) * own
         return (_SHARPENING * torch.from_numpy(spread).log()).softmax(1).float()
 
     @cached_property
-    def _graph(self) -> csr_array:
-        return neighbour_graph(self.directions)
+    def _nearest(self) -> csr_array:
+        return nearest(self.directions)
 
     @cached_property
     def _frequencies(self) -> csr_array:

@@ -75,7 +75,17 @@ def test_blank_rows_are_the_pool_of_the_python_api_and_a_saved_model_suggests(ro
     corrbm("suggest", file, "--model", "model", "--out", "next.jsonl", "--count", 5)
     picked = expected.posterior(pool).label_next(5)["text"]
     assert read_table("next.jsonl", unlabelled=True)["text"].tolist() == picked.tolist()
+    more = saved(rows[20:25], Path("more.csv"))
+    assert "fitted on 20 rows" in corrbm("suggest", file, more, "--model", "model", "--out", "late.csv").out
     assert "does not go with" in refusal("suggest", file, "--model", "model", "--out", "n.csv", *CLASSES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_spellings_are_warned_of_only_if_they_stay_apart():
+    content = "text,label\none,cat\ntwo,CAT\nthree,dog\n"
+    assert project(content, classes="cat,dog").labelled.names == {"cat", "dog"}
+    with pytest.warns(UserWarning, match="letter case.*kept as they are"):
+        assert project(content).labelled.names == {"cat", "CAT", "dog"}
 
 
 def test_a_model_is_fitted_from_a_file_of_names_alone(rows, tiny_encoder):

@@ -24,7 +24,7 @@ def test_the_graph_is_the_normalised_graph_of_ten_neighbours(size):
     weights *= (-weights).argsort(1).argsort(1) < 10
     weights = np.maximum(weights, weights.T)
     scale = weights.sum(1).clip(min=1e-12) ** -0.5
-    found = neighbours.neighbour_graph(torch.tensor(points).float()).toarray()
+    found = neighbours.neighbour_graph(neighbours.nearest(torch.tensor(points).float())).toarray()
     np.testing.assert_allclose(found, scale[:, None] * weights * scale, atol=1e-5)
 
 

@@ -98,6 +98,14 @@ def test_words_must_also_beat_the_embedding_alone_with_its_pool(telling, keeps_w
     assert alone > 0 and (beside_pool > 0) == keeps_words
 
 
+def test_calibration_sees_how_sure_a_small_pool_is_of_its_own_guesses(blobs):
+    training, pool, new = (blobs(rows, NAMES, seed, 300, 4.0) for seed, rows in enumerate((8, 20, 50)))
+    classifier = quick.dirichlet().fit(*training, unlabelled=pool[0])
+    of_pool, of_new = (classifier.predict_proba(own[0]).max(1).mean() for own in (pool, new))
+    held_out = classifier.out_of_fold_.proba.max(1).mean()
+    assert abs(held_out - of_pool) < abs(held_out - of_new)
+
+
 def test_copies_and_labelled_texts_in_the_pool_change_nothing(draw):
     training, pool = draw(2, 0), draw(100, 1)[0]
     padded = np.vstack([pool, training[0], pool[:1].repeat(300, 0)])
