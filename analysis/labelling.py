@@ -53,7 +53,8 @@ def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]
                 labelled["text"], labelled["label"], unlabelled=None if strategy == NO_POOL else rest["text"]
             )
             record = _scores(classifier, name)
-            posterior = classifier.posterior(rest["text"]) if strategy in (OURS, MARGIN) else None
+            if strategy in (OURS, MARGIN):
+                posterior = classifier.posterior(rest["text"])
             if strategy == OURS:
                 record |= posterior.outlook().to_dict()
             yield len(labelled), record
