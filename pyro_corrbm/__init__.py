@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from ._estimators.belief import BeliefClassifier
     from ._estimators.loading import load
     from ._features.encoder import Encoder
+    from ._posterior.class_shares import ClassShares
     from ._posterior.posterior import Posterior
     from ._tables import read_table
     from ._training.finetuning.settings import FineTune
 
 __all__ = [
     "BeliefClassifier",
+    "ClassShares",
     "DropoutClassifier",
     "Encoder",
     "EntropyScaledELBO",
@@ -43,6 +45,7 @@ __all__ = [
 # Names are imported on first use, so that `corrbm --help` need not wait for torch.
 _HOMES = {
     "BeliefClassifier": "._estimators.belief",
+    "ClassShares": "._posterior.class_shares",
     "DropoutClassifier": "._estimators.baselines",
     "Encoder": "._features.encoder",
     "EntropyScaledELBO": "._core.elbo",

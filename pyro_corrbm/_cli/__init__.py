@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import check, demo, evaluate, fit, predict, suggest
+from . import check, demo, evaluate, fit, predict, shares, suggest
 from .console import plain_messages
 
 app = typer.Typer(
@@ -18,7 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, suggest.suggest, check.check):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    suggest.suggest,
+    check.check,
+    shares.shares,
+):
     app.command()(plain_messages()(command))
 
 

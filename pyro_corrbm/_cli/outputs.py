@@ -15,15 +15,16 @@ def require_new(out: Path | None, inputs: Iterable[Path]) -> None:
         raise ValueError(f"Cannot write {out}: it exists, and may hold your labels. Choose another name.")
 
 
-def refuse_labelled(out: Path | None, text: str) -> None:
-    """An earlier file of predictions may be replaced, but no other table of texts with further columns."""
+def refuse_labelled(out: Path | None, text: str, written: str = "predicted_label") -> None:
+    """An earlier result, known by a column that is ``written``, may be replaced, but no other such table."""
     if out is None or not out.expanduser().exists():
         return
     columns = list[str]()
     for name in (text, "text", "label"):
         with suppress(ValueError):  # what cannot be read as such a table is not one
             columns = columns or next(read_chunks(out, text=name, rows=1)).frame.columns.tolist()
-    if len(columns) > 1 and not any(name.endswith("predicted_label") for name in columns):
+    if len(columns) > 1 and not any(name.endswith(written) for name in columns):
         raise ValueError(
-            f"Cannot write {out}: it has no predictions, and may hold your labels. Choose another name."
+            f"Cannot write {out}: it is no earlier result of this command, and may hold your labels. Choose "
+            "another name."
         )

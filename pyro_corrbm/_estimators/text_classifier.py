@@ -14,20 +14,24 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from .._data.annotations import Annotations, as_annotations
+from .._data.batch import Batch
 from .._data.class_info import ClassInfo
 from .._data.inputs import as_texts, as_vectors, feature_names
 from .._data.labels import label_indices
 from .._data.targets import first_occurrences, gathered
 from .._features.feature_map import mean_of_passes
 from .._posterior import thresholds
+from .._posterior.class_shares import ClassShares
 from .._posterior.explanation import explanation
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
 from .._posterior.posterior import Posterior
 from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
+from .._posterior.share_estimation import DRAWS, estimate_shares
 from .._posterior.suspects import suspect_labels
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, progress_bar, warn
+from .._utils.randomness import RandomState
 from .base import Estimator
 
 _CHUNK = 4096
@@ -53,7 +57,7 @@ class TextClassifier(Estimator):
         ----------
         X : array-like of shape (n_texts,) or (n_texts, dimension)
             Texts, or vectors with ``encoder=None``.
-        class_shares : mapping or Series, optional
+        class_shares : mapping, Series or ClassShares, optional
             Each label's share expected in use, where that differs from the training rows'. Counts will do.
 
         Returns
@@ -95,7 +99,7 @@ class TextClassifier(Estimator):
             Texts, or vectors with ``encoder=None``.
         chunk_size : int, default=4096
             The texts in each posterior.
-        class_shares : mapping or Series, optional
+        class_shares : mapping, Series or ClassShares, optional
             As for :meth:`posterior`.
 
         Yields
@@ -117,7 +121,7 @@ class TextClassifier(Estimator):
         ----------
         X : array-like of shape (n_texts,) or (n_texts, dimension)
             Texts, or vectors with ``encoder=None``.
-        class_shares : mapping or Series, optional
+        class_shares : mapping, Series or ClassShares, optional
             As for :meth:`posterior`.
 
         Returns
@@ -134,7 +138,7 @@ class TextClassifier(Estimator):
         ----------
         X : array-like of shape (n_texts,) or (n_texts, dimension)
             Texts, or vectors with ``encoder=None``.
-        class_shares : mapping or Series, optional
+        class_shares : mapping, Series or ClassShares, optional
             As for :meth:`posterior`.
 
         Returns
@@ -143,6 +147,45 @@ class TextClassifier(Estimator):
         """
         parts = self._in_chunks(self._checked(X), class_shares)
         return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
+
+    def estimate_shares(
+        self,
+        X: Any,
+        groups: Any = None,
+        audit: Any = None,
+        sample_weight: Any = None,
+        *,
+        draws: int = DRAWS,
+        random_state: RandomState = 0,
+    ) -> ClassShares:
+        """How common each class is among texts like these, with the classifier's own errors in the doubt.
+
+        Without an audit, this assumes that each class's texts are like its labelled ones.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+        groups : array-like of shape (n_texts,), optional
+            Each text's month, region or source. Each group gets its own shares.
+        audit : array-like of shape (n_texts,), Series or mapping, optional
+            The true labels of a random sample of the texts, with None for the others. A Series may hold
+            only the audited texts, by their index in X, and a mapping by their positions.
+        sample_weight : array-like of shape (n_texts,), optional
+            Survey weights. Only their ratios matter.
+        draws : int, default=1000
+            How many draws to take from the posterior.
+        random_state : int, generator or None, default=0
+            Seeds those draws.
+
+        Returns
+        -------
+        ClassShares
+        """
+        inputs = self._checked(X)
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else pd.RangeIndex(len(inputs))
+        batch = Batch.of(index, self.classes_, groups, audit, sample_weight)
+        return estimate_shares(self._fitted, batch, self._in_chunks(inputs), draws, random_state)
 
     def explain(self, X: Any, *, words: int = 5, neighbours: int = 3) -> pd.DataFrame:
         """Why each text got its class: its most telling words, and the training rows nearest to it.

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 from torch import Tensor
@@ -77,12 +78,32 @@ class Export:
                 [[draw_votes(p, votes.sum(1), rng) for p in chain] for chain in posterior["probs"].values]
             )
             groups["posterior_predictive"] = xr.Dataset({"votes": (_DIMS, again)}, _by_draw(again) | coords)
-        if is_arviz_1():
-            return xr.DataTree.from_dict(groups)
-        import arviz
+        return _as_installed(groups)
 
-        inference_data: Any = arviz.InferenceData
-        return inference_data(**groups)
+
+def shares_to_arviz(draws: np.ndarray, classes: np.ndarray, groups: pd.Index | None, assumption: str) -> Any:
+    coords = {"class": _coordinate(pd.Index(classes))}
+    if groups is not None:
+        coords = {"group": _coordinate(groups)} | coords
+    values = {"shares": (("chain", "draw", *coords), draws[None].copy())}
+    attrs = {"assumption": storable(assumption)}
+    return _as_installed({"posterior": xr.Dataset(values, _by_draw(draws[None]) | coords, attrs)})
+
+
+def _coordinate(names: pd.Index) -> np.ndarray:
+    """Numbers and times stay as they are. netCDF can hold the rest, such as pandas' periods, only as text."""
+    if (values := names.infer_objects().to_numpy()).dtype.kind in "iufM":
+        return values
+    return np.array([storable(str(name)) for name in names], dtype=object)
+
+
+def _as_installed(groups: dict[str, xr.Dataset]) -> Any:
+    if is_arviz_1():
+        return xr.DataTree.from_dict(groups)
+    import arviz
+
+    inference_data: Any = arviz.InferenceData
+    return inference_data(**groups)
 
 
 def storable(text: str) -> str:

@@ -17,9 +17,10 @@ from .._data.labels import Taxonomy
 from .._features.feature_map import FeatureMap
 from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
+from .._utils.messages import warn
 from .._utils.randomness import RandomState, as_seed
 from . import thresholds
-from .caveats import Caveats
+from .caveats import Caveats, differs_from_training
 from .choosing import by_coverage
 from .replicates import draw_labels
 from .roll_up import deepest_nodes
@@ -36,6 +37,7 @@ class Origin(NamedTuple):
     taxonomy: Taxonomy | None
     feature_map: FeatureMap
     known_rows: KnownRows | None
+    training_shares: np.ndarray
     #: Where the spread is from votes: the narrower one that labels of other texts could remove.
     learnable: Callable[[Tensor], LogitPosterior] | None
 
@@ -132,8 +134,7 @@ class Posterior:
 
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
         """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
-        # The guarantee needs these texts to be scored just as the calibration rows were.
-        proba = self.mean if self._shift is None else self._unshifted.mean().numpy()
+        proba = self._unshifted_mean  # the guarantee needs texts to be scored as the calibration rows were
         self._origin.caveats.sets.warn()
         return thresholds.conformal_sets(self._origin.held_out, proba, self.classes, level, per_class)
 
@@ -202,12 +203,18 @@ class Posterior:
     ) -> pd.DataFrame:
         """How many of these texts are in each class: ``mean``, ``lower`` and ``upper``.
 
-        Only ``guides.WeightSpace`` includes the error that all texts share; for other guides the
-        intervals are too narrow, and the first call warns of that.
+        This takes the classes to be as common as in training, and warns if they clearly are not. To measure
+        a batch's mix, use the classifier's ``estimate_shares``. Only ``guides.WeightSpace`` includes the
+        error that all texts share; for other guides the intervals are too narrow, and the first call warns.
         """
         require_level("level", level)
         require_count("draws", draws)
         self._origin.caveats.counts.warn()
+        if differs_from_training(self._unshifted_mean, self._origin.training_shares, self._origin.held_out):
+            warn(
+                "These texts' mix of classes is clearly not that of the training rows. class_counts takes "
+                "the mix as known, so its intervals will miss. Use the classifier's estimate_shares."
+            )
         rng = np.random.default_rng(as_seed(random_state))
         counts = [
             np.bincount(labels, minlength=len(self.classes))
@@ -297,6 +304,10 @@ class Posterior:
         draw_prior = partial(self._origin.prior_logits, self._features)
         export = Export(self.classes, self.texts, self._logits, draw_prior, self.intervals_cover)
         return export.to_arviz(self.mean, labels, draws, random_state)
+
+    @property
+    def _unshifted_mean(self) -> np.ndarray:
+        return self.mean if self._shift is None else self._unshifted.mean().numpy()
 
     def _bounds(self, level: float, columns: np.ndarray | None = None) -> np.ndarray:
         """Both bounds for all classes, or for each text's own ``columns``, as sorting is the slow part."""

@@ -15,12 +15,12 @@ from torch import Tensor
 from .._core.logits import LogitPosterior
 from .._data.inputs import digests, refuse_rows
 from .._data.labels import by_label
-from .._data.targets import TRACE
 from .._features.feature_map import mean_of_passes
 from .._training.result import FittedModel
 from .._utils.messages import listing
 from .._utils.randomness import seeded
 from .caveats import Caveats, caveats_of
+from .class_shares import ClassShares
 from .posterior import Origin, Posterior
 
 
@@ -73,6 +73,7 @@ def assembled(
         fitted.taxonomy,
         fitted.pair.feature_map,
         fitted.known_rows,
+        fitted.training_shares,
         learnable,
     )
     return Posterior(
@@ -92,13 +93,14 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
     """What moves the logits from the training rows' class shares to the given ones."""
     if class_shares is None:
         return None
+    if isinstance(class_shares, ClassShares):
+        if class_shares.groups is not None:
+            raise ValueError("These shares have groups. Pass one group's, as in class_shares=shares[group].")
+        class_shares = pd.Series(class_shares.draws.mean(0), class_shares.classes)
     given, classes = by_label("class_shares", class_shares, "its share"), fitted.classes.tolist()
     if odd := sorted(set(given) ^ set(classes), key=str):
         raise ValueError(f"class_shares must name exactly the classes; it differs in {listing(odd)}.")
     shares = torch.tensor(pd.to_numeric([given[label] for label in classes], errors="coerce")).float()
     if not (shares.isfinite().all() and shares.min() >= 0 and shares.max() > 0):
         raise ValueError("class_shares must be finite numbers of at least 0, and not all 0.")
-    counts = fitted.pair.context.counts.float()
-    seen = counts > 10 * TRACE
-    counts = torch.where(seen, counts, counts[seen].mean().nan_to_num(1.0))
-    return ((shares / shares.sum()) / (counts / counts.sum())).log().clamp(min=-1e4)
+    return (shares / shares.sum() / torch.from_numpy(fitted.training_shares)).log().clamp(min=-1e4)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._core.logits import LogitPosterior, MeanPreserving
 from .._data.labels import Taxonomy
-from .._data.targets import Targets, trimmed
+from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
 from .._model.pair import ModelGuidePair
@@ -139,3 +139,11 @@ class FittedModel:
     @property
     def held_out(self) -> HeldOut:
         return self.conformal or self.out_of_fold
+
+    @property
+    def training_shares(self) -> np.ndarray:
+        """The mix that the probabilities take for granted. A class without rows is of average size."""
+        counts = self.pair.context.counts.float()
+        seen = counts > 10 * TRACE
+        counts = torch.where(seen, counts, counts[seen].mean().nan_to_num(1.0))
+        return (counts / counts.sum()).numpy()

@@ -7,6 +7,7 @@ from ._loss_terms import loss_terms
 from ._ranking import ranking
 from ._reliability import reliability
 from ._risk_coverage import risk_coverage
+from ._shares import shares
 from ._text_posterior import text_posterior
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "ranking",
     "reliability",
     "risk_coverage",
+    "shares",
     "text_posterior",
 ]

@@ -12,7 +12,7 @@ from pyro_corrbm import _tables
 from pyro_corrbm._cli import main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
-COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check"]
+COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check", "shares"]
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)])

@@ -1,0 +1,187 @@
+"""The posterior of a batch's class shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.labels import Taxonomy, ancestor_paths
+from .._data.taxonomy import Path
+from .._utils.checks import require_count, require_level
+from .._utils.messages import listing
+
+UNCHANGED = "each class's texts are like its labelled ones"
+RANDOM_AUDIT = "the audited texts are a random sample"
+# A Dirichlet never draws 0, so a bound within this many texts of none or all is put there.
+_AS_GOOD_AS_NONE = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassShares:
+    """How common each class is where a batch of texts came from. ``estimate_shares`` makes these.
+
+    ``shares[group]`` is the estimate for one group. An estimate without groups can be passed as
+    ``class_shares=``.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The labels, or after :meth:`roll_up` the taxonomy's nodes.
+    groups : CategoricalIndex of shape (n_groups,) or None
+        It is ordered if the groups are numbers, dates that start with the year, or ordered categories.
+    n_texts, n_audited : ndarray of shape (n_groups,)
+        How many texts each group has, and how many of them were audited. Without groups, there is one.
+    cautions : list of str
+        The warnings that the estimate gave, which belong wherever it is published.
+    """
+
+    classes: np.ndarray
+    groups: pd.CategoricalIndex | None
+    n_texts: np.ndarray
+    n_audited: np.ndarray
+    cautions: list[str]
+    _draws: np.ndarray  # [draw, group, class]
+    _taxonomy: Taxonomy | None
+
+    @property
+    def draws(self) -> np.ndarray:
+        """``[draw, class]``, or ``[draw, group, class]``. One draw has one error for all groups."""
+        return self._draws[:, 0] if self.groups is None else self._draws
+
+    @property
+    def assumption(self) -> str:
+        """What the intervals rest on, as a sentence."""
+        if self.n_audited.all():
+            return (
+                f"These shares assume that {RANDOM_AUDIT}{'' if self.groups is None else ' of each group'}."
+            )
+        if self.n_audited.any():
+            return f"These shares assume that {RANDOM_AUDIT}, and in groups with none, that {UNCHANGED}."
+        return f"These shares assume that {UNCHANGED}, so that only the mix of classes has changed."
+
+    def __getitem__(self, group: Any) -> ClassShares:
+        at = [self._position(group)]
+        counts = {"n_texts": self.n_texts[at], "n_audited": self.n_audited[at]}
+        return replace(self, groups=None, _draws=self._draws[:, at], **counts)  # type: ignore[arg-type]
+
+    def to_frame(self, level: float = 0.9) -> pd.DataFrame:
+        """Each class's share, with an equal-tailed interval.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            The ``group``, if there are any, and ``label``, ``share``, ``lower`` and ``upper``. Its
+            ``attrs`` hold the assumption.
+        """
+        share, lower, upper = _summary(self._draws, level)
+        edge = _AS_GOOD_AS_NONE / self.n_texts[:, None]
+        lower, upper = np.where(lower < edge, 0, lower), np.where(upper > 1 - edge, 1, upper)
+        labels = np.tile(self.classes, len(share))
+        frame = self._frame(label=labels, share=share.ravel(), lower=lower.ravel(), upper=upper.ravel())
+        if self.groups is not None:
+            frame.insert(0, "group", self.groups.categories.repeat(len(self.classes)))
+        return frame
+
+    def difference(self, first: Any, second: Any, level: float = 0.9) -> pd.DataFrame:
+        """The change in each class's share from one group to another.
+
+        Parameters
+        ----------
+        first, second : group
+            The result is the second's share less the first's.
+        level : float, default=0.9
+            The probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            ``label``, ``difference``, ``lower`` and ``upper``.
+        """
+        change = self._draws[:, self._position(second)] - self._draws[:, self._position(first)]
+        difference, lower, upper = _summary(change, level)
+        return self._frame(label=self.classes, difference=difference, lower=lower, upper=upper)
+
+    def roll_up(self, depth: int = 1, *, taxonomy: Taxonomy | None = None) -> ClassShares:
+        """The shares of the taxonomy's nodes at one depth. A class above that depth stands for itself.
+
+        Parameters
+        ----------
+        depth : int, default=1
+            The top nodes have depth 1.
+        taxonomy : mapping or Series, optional
+            In place of the classifier's own; the baselines have none.
+
+        Returns
+        -------
+        ClassShares
+            Nodes that have the same name are labelled with their whole paths.
+        """
+        require_count("depth", depth)
+        if (taxonomy := self._taxonomy if taxonomy is None else taxonomy) is None:
+            raise ValueError("roll_up needs a taxonomy, and these shares have none. Pass taxonomy=.")
+        names = self.classes.tolist()
+        paths = [
+            (*path, name)[:depth] for path, name in zip(ancestor_paths(taxonomy, names), names, strict=True)
+        ]
+        nodes: dict[Path, list[int]] = {}
+        for position, path in enumerate(paths):
+            nodes.setdefault(path, []).append(position)
+        repeated = pd.Series([path[-1] for path in nodes], dtype=object).duplicated(keep=False)
+        labels = [
+            " / ".join(map(str, path)) if whole else path[-1]
+            for path, whole in zip(nodes, repeated, strict=True)
+        ]
+        draws = np.stack([self._draws[..., under].sum(-1) for under in nodes.values()], -1)
+        return replace(self, classes=np.array(labels, dtype=object), _draws=draws, _taxonomy=None)
+
+    def to_arviz(self) -> Any:
+        """The draws as the variable ``shares``, with the assumption among the posterior's attributes.
+
+        Returns
+        -------
+        InferenceData on ArviZ 0.23, or xarray.DataTree on 1.x
+        """
+        from .arviz import shares_to_arviz  # xarray is slow to import
+
+        groups = None if self.groups is None else self.groups.categories
+        return shares_to_arviz(self.draws, self.classes, groups, " ".join([self.assumption, *self.cautions]))
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.to_frame().round(3)), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(float_format="{:.1%}".format, index=False, max_rows=60)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
+
+    def _notes(self) -> list[str]:
+        return [f"The intervals are at 90%. {self.assumption}", *self.cautions]
+
+    def _frame(self, **columns: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(columns)
+        frame.attrs["assumption"] = self.assumption
+        return frame
+
+    def _position(self, group: Any) -> int:
+        if self.groups is None:
+            raise ValueError("These shares have no groups. Pass groups= to estimate_shares.")
+        if (position := self.groups.categories.get_indexer([group])[0]) < 0:
+            raise ValueError(f"No text is in a group {group!r}. The groups are {listing(self.groups)}.")
+        return int(position)
+
+
+def _summary(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    require_level("level", level)
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0).astype(float)
+    mean = draws.mean(0, dtype=float)
+    # A skewed posterior's mean may lie past a quantile, and an interval should hold its own estimate.
+    return mean, np.minimum(lower, mean), np.maximum(upper, mean)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import torch
+from pyro import poutine
+from pyro.infer import MCMC, NUTS
+from scipy.optimize import minimize
+from scipy.special import softmax
+from scipy.stats import beta
+
+from pyro_corrbm._model.shares import Audit, LabelShift, mixture_weights
+from pyro_corrbm._utils.randomness import seeded
+
+QUANTILES = [0.05, 0.5, 0.95]
+
+
+def by_nuts(model):
+    with seeded(0):
+        chain = MCMC(NUTS(model, max_tree_depth=3), num_samples=600, warmup_steps=100, disable_progbar=True)
+        chain.run()
+        return chain.get_samples()["shares"].numpy()
+
+
+def assert_alike(draws, reference):
+    np.testing.assert_array_less(np.abs(draws.mean(0) - reference.mean(0)), 0.3 * reference.std(0))
+    np.testing.assert_allclose(draws.std(0), reference.std(0), rtol=0.2)
+
+
+def test_the_quick_draws_agree_with_nuts_on_shares_and_on_their_differences():
+    calls = np.array([[150.0, 90, 60], [70, 100, 130]])
+    shift = LabelShift(calls, np.array([[50.0, 7, 3], [6, 46, 8], [2, 5, 53]]))
+    draws, reference = shift.draw(4000, np.random.default_rng(0)), by_nuts(shift.model)
+    assert_alike(draws, reference)
+    assert_alike(np.diff(draws, axis=1), np.diff(reference, axis=1))
+
+
+def test_the_draws_with_an_audit_agree_with_the_models_density_on_a_grid():
+    audit = Audit(np.array([30.0, 10]), np.array([[20.0, 9], [2, 8]]), np.array([[0.9, 0.1], [0.3, 0.7]]))
+    grid = torch.cartesian_prod(*[torch.linspace(0.01, 0.99, 50, dtype=torch.double)] * 3)
+    simplices = torch.stack([grid, 1 - grid], -1)
+    values = {"call_shares": simplices[:, :1], "within_call": simplices[:, 1:]}
+    trace = poutine.trace(poutine.condition(audit.model, values)).get_trace()
+    trace.compute_log_prob()
+    sites = ["call_shares", "calls", "within_call", "audited"]
+    weights = sum(trace.nodes[site]["log_prob"].sum(-1) for site in sites).softmax(0).numpy()
+    shares = trace.nodes["shares"]["value"][:, 0, 0].numpy()
+    draws = audit.draw(20_000, np.random.default_rng(0))[:, 0]
+    assert draws.mean() == pytest.approx(weights @ shares, abs=0.002)
+    assert draws.var() == pytest.approx(weights @ (shares - weights @ shares) ** 2, rel=0.05)
+
+
+@pytest.mark.parametrize("calls", [[30.0, 10], [1.0, 0]])
+def test_a_classifier_that_never_errs_gives_jeffreys_interval(calls):
+    draws = LabelShift(np.array([calls]), 1e6 * np.eye(2) + 1e-9).draw(20_000, np.random.default_rng(0))
+    expected = beta.ppf(QUANTILES, calls[0] + 0.5, calls[1] + 0.5)
+    np.testing.assert_allclose(np.quantile(draws[:, 0, 0], QUANTILES), expected, atol=0.01)
+
+
+def test_with_many_texts_the_draws_are_the_rogan_gladen_correction_of_the_error_rates():
+    rng = np.random.default_rng(0)
+    draws = LabelShift(np.array([[4e6, 6e6]]), np.array([[80.0, 20], [10, 90]])).draw(10_000, rng)[:, 0, 0]
+    hits, false_alarms = rng.beta(80, 20, 10**5), rng.beta(10, 90, 10**5)
+    expected = np.quantile((0.4 - false_alarms) / (hits - false_alarms), QUANTILES)
+    np.testing.assert_allclose(np.quantile(draws, QUANTILES), expected, atol=0.005)
+
+
+def test_classes_that_cannot_be_told_apart_have_only_their_sum_known():
+    confusion = 1e6 * np.array([[0.5, 0.5, 1e-9], [0.5, 0.5, 1e-9], [1e-9, 1e-9, 1]])
+    draws = LabelShift(np.array([[3000.0, 3000, 4000]]), confusion).draw(1000, np.random.default_rng(0))[:, 0]
+    lower, upper = np.quantile(draws[:, 0], [0.05, 0.95])
+    assert lower < 0.05 and upper > 0.55
+    assert draws[:, 2].std() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_em_finds_the_maximum(seed):
+    rng = np.random.default_rng(seed)
+    likelihoods, counts = rng.dirichlet(np.ones(6), 4) + np.eye(4, 6), rng.uniform(0, 50, (1, 6))
+    prior = rng.uniform(0.1, 1, (1, 4))
+
+    def loss(logits):
+        return -(counts @ np.log(softmax(logits) @ likelihoods) + prior @ np.log(softmax(logits))).item()
+
+    expected = softmax(minimize(loss, np.zeros(4)).x)
+    np.testing.assert_allclose(mixture_weights(likelihoods, counts, prior)[0], expected, atol=1e-3)
