@@ -17,6 +17,7 @@ STUDIES = (
     "labelling",
     "pools",
     "wrong_labels",
+    "shares",
     "finetuning",
     "ideas",
     "encoders",

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
+import runpy
+import sys
+import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir, suppress
 from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.neighbors import NearestCentroid
 
-from pyro_corrbm import BeliefClassifier
+from pyro_corrbm import BeliefClassifier, datasets
 
 from .data import ENCODER, dataset, training_rows
 from .markdown import Tables
@@ -73,6 +78,23 @@ def _stream(count: int) -> Record:
     return {"seconds": timed(sum, (chunk.mean.sum() for chunk in chunks))[0]}
 
 
+def _shares(count: int) -> Record:
+    """With 10 classes, 12 groups, weights and an audit. The texts repeat, so that few are encoded."""
+    data, at = datasets.demo(), np.arange(count)
+    rows = data.test[:20].sample(count, replace=True, random_state=0).reset_index(drop=True)
+    rows = rows.assign(month=at % 12, weight=1 + at % 5, label=rows["label"].where(at < 600))
+    command = "corrbm shares model batch.csv --group-column month --weight-column weight --audit-column label"
+    sys.argv = [*command.split(), "--out", "shares.csv", "--report", "shares.html", "--quiet"]
+    with TemporaryDirectory() as folder, chdir(folder):
+        BeliefClassifier(progress=False).fit(data.train["text"], data.train["label"]).save("model")
+        rows.to_csv("batch.csv", index=False)
+        del rows
+        start = time.perf_counter()
+        with suppress(SystemExit):
+            runpy.run_module("pyro_corrbm", run_name="__main__")
+        return {"seconds": time.perf_counter() - start, "bytes": Path("shares.html").stat().st_size}
+
+
 def _long_text(characters: int) -> Record:
     warnings.filterwarnings("ignore", ".*were truncated")
     # Different sentences, since a repeated window is encoded only once.
@@ -86,6 +108,7 @@ CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
     "fit {:,} abstracts with words, from cached embeddings": (_with_words, (2000, 8000)),
     "a round of labelling, 77 classes and a pool of {:,} vectors": (_round, (5000, 20_000, 100_000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
+    "`corrbm shares` on {:,} rows of repeated texts": (_shares, (100_000, 1_000_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }
 
