@@ -66,6 +66,8 @@ def test_files_are_downloaded_once(pin, server, tmp_path):
     assert rows(first.train) == rows(second.train) == [["Two\nlines, and a comma", "card"], ["NA", "fee"]]
     assert rows(first.test) == [["Is £1 a fee?", "fee"]]
     assert sorted(path.name for path in (tmp_path / "banking77").iterdir()) == ["test.csv", "train.csv"]
+    (tmp_path / "usual").touch()
+    assert (tmp_path / "banking77" / "test.csv").stat().st_mode == (tmp_path / "usual").stat().st_mode
 
 
 def test_a_download_with_a_bad_checksum_is_refused_and_not_kept(pin, server, tmp_path):

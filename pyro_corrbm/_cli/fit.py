@@ -80,6 +80,9 @@ def fit(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    with_encoder: Annotated[
+        bool, Option("--with-encoder", help="Copy the encoder into the model, which then loads offline.")
+    ] = False,
     finetune: Annotated[
         bool, Option("--finetune", help="Train the encoder too. Each of the next four options implies it.")
     ] = False,
@@ -145,7 +148,7 @@ def fit(
     if held_out is not None:
         with naming_truncated(held_out.texts.index, f" of {calibration}"):
             classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
-    classifier.set_params(progress=True).save(out)
+    classifier.set_params(progress=True).save(out, with_encoder)
     if speaks:
         sizes = f"{len(table.texts):,} texts of {len(classifier.classes_):,} classes"
         echo(f"Fitted on {sizes}, and saved in {out}.")

@@ -180,9 +180,18 @@ class Estimator(ClassifierMixin, BaseEstimator):
             pool=None if pool is None else pool_beside(pool, take(inputs, targets.first_rows), seed),
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a folder, atomically. The folder must be new, empty or an earlier model."""
-        write_model(path, self, self._fitted)
+    def save(self, path: str | os.PathLike[str], with_encoder: bool = False) -> None:
+        """Write the model to a folder, atomically.
+
+        Parameters
+        ----------
+        path : path
+            A folder that is new, empty or an earlier model.
+        with_encoder : bool, default=False
+            Copy the encoder into the folder, which then loads offline. A fine-tuned encoder is always
+            copied, and so is one that came from a model's folder.
+        """
+        write_model(path, self, self._fitted, with_encoder)
 
     def _report_truncation(self, truncated: np.ndarray, texts: int) -> None:
         if encoder := self._fitted.encoder:

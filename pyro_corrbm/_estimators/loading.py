@@ -79,10 +79,13 @@ def load(
     if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
         loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
-        changes = {"name": encoder, "device": device, "precision": precision, "cache": cache}
+        given_now = {"name": encoder, "device": device, "precision": precision, "cache": cache}
+        changes: dict[str, Any] = {option: value for option, value in given_now.items() if value is not None}
+        if record.name and record.folder:
+            changes = {"name": str(folder.resolve() / record.folder), "revision": None} | changes
         if loaded.encoder is not None and "encoder" in loaded.get_params(deep=False):
             # So that a refit finds and runs the encoder in the same way.
-            loaded.set_params(**{f"encoder__{k}": v for k, v in changes.items() if v is not None})
+            loaded.set_params(**{f"encoder__{option}": value for option, value in changes.items()})
         fitted_with: Any = getattr(loaded.encoder, "precision", "auto")
         settings = Encoder(device=device, precision=precision or fitted_with, cache=cache)
         fitted = replace(fitted, encoder=recorded_encoder(folder, record, encoder, settings))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +10,18 @@ from pathlib import Path
 
 import torch
 
+from .._utils.messages import warn
 from .._utils.randomness import seeded
 from .network import TOKENIZER_TURN, Network
+from .revisions import folder_revision, former_revisions, hub_revision
 
 
 def choose_device(device: str | None) -> str:
     if device is None:
-        # Under a launcher, each process has its own card.
-        return f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+        if not torch.cuda.is_available():
+            return "cpu"
+        # Under a launcher each process has its own card, which may be the only one that it sees.
+        return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise ValueError(f"device={device!r} was asked for, but PyTorch sees no CUDA device.")
     return str(device)
@@ -27,7 +30,8 @@ def choose_device(device: str | None) -> str:
 def has_bfloat16(device: str) -> bool:
     """Whether the hardware multiplies bfloat16 itself; emulation is slower than float32."""
     if device.startswith("cuda"):
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
@@ -45,7 +49,7 @@ def load_network(
         if not any((folder / file).is_file() for file in ("config.json", "modules.json")):
             raise ValueError(f"The folder {name!r} holds no encoder: it has no config.json or modules.json.")
         found = folder_revision(folder)
-        if revision not in (None, found):
+        if revision not in (None, found) and revision not in former_revisions(folder):
             raise ValueError(f"The encoder in {name!r} has changed: its revision is {found}, not {revision}.")
         name, revision = str(folder.resolve()), found
     elif name.startswith((".", "~")) or folder.is_absolute() or len(folder.parts) > 2:
@@ -94,8 +98,9 @@ def _load(
         raise OSError(f"The encoder {name!r} lacks its tokenizer's files, so every word would be unknown.")
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
-    revision = revision if local else _hub_revision(name, revision)
-    return Network(model, revision, prompt, max_length, format_1).frozen(precision)
+    if not (pinned := revision if local else hub_revision(name, revision)):
+        warn(f"No commit was found for the encoder {name!r}, so a saved model will not notice a change.")
+    return Network(model, pinned or revision, prompt, max_length, format_1).frozen(precision)
 
 
 def save_network(network: Network, folder: Path) -> None:
@@ -119,30 +124,3 @@ def _without_transformers_bars() -> Iterator[None]:
         yield
     finally:
         logging._tqdm_active = shown
-
-
-def _hub_revision(name: str, revision: str | None) -> str | None:
-    """The commit that was just loaded, which names its folder in the hub's cache."""
-    from huggingface_hub import try_to_load_from_cache
-
-    for repository in (name, f"sentence-transformers/{name}"):
-        if repository.count("/") <= 1:
-            config = try_to_load_from_cache(repository, "config.json", revision=revision)
-            if isinstance(config, str):
-                return Path(config).parent.name
-    return revision
-
-
-def folder_revision(folder: Path) -> str:
-    """A hash of the files that decide a folder's embeddings."""
-    digest = hashlib.sha256()
-    for file in sorted(folder.rglob("*")):
-        if file.suffix in (".json", ".safetensors", ".txt", ".model") and file.is_file():
-            digest.update(_file_hash(file.resolve(), file.stat().st_mtime_ns, file.stat().st_size))
-    return digest.hexdigest()[:40]
-
-
-@lru_cache(maxsize=256)
-def _file_hash(file: Path, modified: int, size: int) -> bytes:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()

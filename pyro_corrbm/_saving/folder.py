@@ -1,4 +1,4 @@
-"""The saved folder: model.json, which names a safetensors file and perhaps a fine-tuned encoder.
+"""The saved folder: model.json, which names a safetensors file and perhaps an encoder.
 
 Data files are named by their content and never changed, so replacing model.json commits a save.
 """
@@ -10,7 +10,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -21,8 +20,11 @@ from safetensors.torch import save as dump_tensors
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from .._features.pretrained import folder_revision, save_network
+from .._features.encoder import LoadedEncoder
+from .._features.pretrained import load_network, save_network
+from .._features.revisions import folder_revision
 from .._training.result import FittedModel
+from .._utils.atomic import give_usual_rights, scratch_folder
 from .._utils.options_json import to_json
 from .._version import __version__
 
@@ -32,10 +34,19 @@ SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int
 _RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
 _SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
+# What operating systems put in an empty folder or volume, beside hidden files.
+_SYSTEM_FILES = (
+    "lost+found",
+    "thumbs.db",
+    "desktop.ini",
+    "$recycle.bin",
+    "system volume information",
+    "icon\r",
+)
 
 
 class EncoderRecord(NamedTuple):
-    """What decides the embeddings. A fine-tuned encoder has a ``folder`` in the model, and no ``name``."""
+    """What decides the embeddings. A copy in the model has a ``folder``, and if fine-tuned no ``name``."""
 
     revision: str | None
     prompt: str
@@ -49,7 +60,7 @@ class EncoderRecord(NamedTuple):
 def check_destination(path: str | os.PathLike[str]) -> None:
     """Refuse a path that holds anything but a saved model."""
     folder = Path(path).expanduser()
-    if not folder.exists() or (folder.is_dir() and all(map(_is_left_by_a_save, folder.iterdir()))):
+    if not folder.exists() or (folder.is_dir() and not any(map(_is_users_own, folder.iterdir()))):
         return
     try:
         _read_manifest(folder)
@@ -57,18 +68,22 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
 
 
-def _is_left_by_a_save(file: Path) -> bool:
-    return file.name.startswith(_SCRATCH) or bool(_DATA_FILE.fullmatch(file.name))
+def _is_users_own(file: Path) -> bool:
+    return not (
+        file.name.startswith(".") or file.name.lower() in _SYSTEM_FILES or _DATA_FILE.fullmatch(file.name)
+    )
 
 
-def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted: FittedModel) -> None:
+def write_model(
+    path: str | os.PathLike[str], classifier: BaseEstimator, fitted: FittedModel, with_encoder: bool
+) -> None:
     folder = Path(path).expanduser().resolve()
     check_destination(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # An existing folder may be a mounted volume, or the only place that the user can write to.
     beside = folder if folder.exists() else folder.parent
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=beside) as scratch:
-        staged = Path(scratch) / "model"
+    with scratch_folder(beside, _SCRATCH) as scratch:
+        staged = scratch / "model"
         staged.mkdir()
         spec, options = fitted.pair.spec, classifier.get_params(deep=False)
         manifest = {
@@ -78,7 +93,7 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
             "classifier": type(classifier).__name__,
             "classes": fitted.classes.tolist(),
             "parents": list(fitted.parents),
-            "encoder": _stage_encoder(fitted, staged),
+            "encoder": fitted.encoder and _stage_encoder(fitted.encoder, staged, with_encoder),
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
             **vars(fitted.calibration),
@@ -92,6 +107,7 @@ def write_model(path: str | os.PathLike[str], classifier: BaseEstimator, fitted:
         (staged / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
         for file in staged.rglob("*"):
             if file.is_file():
+                give_usual_rights(file, scratch)
                 with file.open("r+b") as stream:
                     os.fsync(stream.fileno())
         if not _claim(staged, folder):
@@ -128,24 +144,35 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
     return name
 
 
-def _stage_encoder(fitted: FittedModel, staged: Path) -> dict[str, Any] | None:
-    if fitted.encoder is None:
-        return None
-    network = fitted.encoder.network
+def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> dict[str, Any]:
+    network, copy = encoder.network, staged / "encoder"
     record = EncoderRecord(
         network.revision,
         network.prompt,
         network.max_length,
-        fitted.encoder.name,
+        encoder.name,
         format_1=network.format_1,
-        long_texts=fitted.encoder.long_texts,
+        long_texts=encoder.long_texts,
     )
     if record.name is None:
-        save_network(network, staged / "encoder")
-        revision = folder_revision(staged / "encoder")
-        folder = (staged / "encoder").rename(staged / f"encoder-{revision[:16]}")
-        record = record._replace(revision=revision, folder=folder.name)
-    return record._asdict()
+        save_network(network, copy)
+    elif _DATA_FILE.fullmatch(Path(record.name).name):  # a model's own, which a later save may remove
+        _copy_contents(Path(record.name), copy)
+    elif with_encoder:  # loaded again, since the weights in use may be rounded to bfloat16
+        save_network(
+            load_network(record.name, record.revision, "cpu", "float32", None, record.max_length, False), copy
+        )
+    else:
+        return record._asdict()
+    revision = folder_revision(copy)
+    return record._replace(revision=revision, folder=copy.rename(f"{copy}-{revision[:16]}").name)._asdict()
+
+
+def _copy_contents(source: Path, target: Path) -> None:
+    """Without the source's rights, as it may be read-only."""
+    target.mkdir()
+    for path in source.iterdir():
+        (_copy_contents if path.is_dir() else shutil.copyfile)(path, target / path.name)
 
 
 def _claim(staged: Path, folder: Path) -> bool:

@@ -20,6 +20,7 @@ from .._model.likelihoods import Categorical, ParentLabels, Votes
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._training.result import Calibration, FittedModel, HeldOut, KnownRows, Spread
+from .._utils.checks import require_positive
 from .._utils.randomness import seeded
 from .folder import SCALARS, EncoderRecord, data_file
 
@@ -57,7 +58,7 @@ def without_encoder(
         classes=classes,
         pair=pair.eval(),
         encoder=None,
-        calibration=Calibration(float(manifest["temperature"]), float(manifest["widening"])),
+        calibration=Calibration(_positive(manifest, "temperature"), _positive(manifest, "widening")),
         spread=Spread(tensors.get("spread", {}).get("width"), disagreement),
         n_rows=int(manifest.get("n_rows", context.counts.sum())),
         parents=tuple(manifest.get("parents", ())),
@@ -79,14 +80,17 @@ def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, setting
         long_texts=record.long_texts,
     )
     if record.folder is not None:
-        return replace(
-            replace(settings, name=data_file(folder, record.folder))._load(format_1=record.format_1),
-            name=None,
-        )
+        own = replace(settings, name=data_file(folder, record.folder))._load(format_1=record.format_1)
+        return own if record.name else replace(own, name=None)
     try:
         return replace(settings, name=moved_to or str(record.name))._load(format_1=record.format_1)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
+
+
+def _positive(manifest: dict[str, Any], name: str) -> float:
+    require_positive(f"The model is damaged: its {name}", manifest[name])
+    return float(manifest[name])
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, Any]:

@@ -31,10 +31,16 @@ def seeded(seed: int) -> Iterator[None]:
     with _TURN, torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
         gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
         dtype = torch.get_default_dtype()
-        with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        apple = [0] if torch.backends.mps.is_available() else []
+        with (
+            torch.random.fork_rng(devices=gpus, device_type="cuda"),
+            torch.random.fork_rng(devices=apple, device_type="mps", enabled=bool(apple)),
+        ):
             torch.default_generator.manual_seed(seed)
             if gpus:
                 torch.cuda.manual_seed_all(seed)
+            if apple:
+                torch.mps.manual_seed(seed)
             torch.set_default_dtype(torch.float32)  # Pyro's users often default to float64
             try:
                 yield

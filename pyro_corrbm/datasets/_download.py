@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._utils.atomic import give_usual_rights, scratch_folder
+
 
 @dataclass(frozen=True)
 class Source:
@@ -23,10 +25,18 @@ class Source:
         cache = Path(root).expanduser() / self.name
         url = f"https://raw.githubusercontent.com/{self.repository}/{self.commit}/{self.folder}/{file}"
         try:
-            return Path(pooch.retrieve(url, f"sha256:{self.checksums[file]}", fname=file, path=cache))
+            checksum = f"sha256:{self.checksums[file]}"
+            return Path(pooch.retrieve(url, checksum, fname=file, path=cache, processor=_with_usual_rights))
         except OSError as error:
             state = "fails its checksum" if (cache / file).exists() else "is absent"
             raise OSError(
                 f"{cache / file} {state}, and could not be downloaded from {url}. Copy the file there, or "
                 f"set CORRBM_DATA to a cache that holds {self.name}/{file}. The cause: {error}"
             ) from error
+
+
+def _with_usual_rights(file: str, action: str, _: object) -> str:
+    if action != "fetch":  # pooch's word for a file that was there already
+        with scratch_folder(Path(file).parent, ".rights.") as scratch:
+            give_usual_rights(Path(file), scratch)
+    return file

@@ -202,6 +202,25 @@ def test_the_cache_survives_two_writers_that_are_killed(tmp_path):
         assert database.execute("SELECT count(*) % 200 FROM embeddings").fetchone() == (0,)
 
 
+@pytest.mark.parametrize(
+    ("vector", "by_earlier_release"),
+    [(np.ones(32, "<f4").tobytes(), False), (np.full(32, np.nan, "<f4").tobytes(), True), (b"cut", True)],
+)
+def test_a_damaged_vector_is_encoded_again_once(
+    tiny_encoder, tmp_path, encoded_rows, vector, by_earlier_release
+):
+    encoder = float32(tiny_encoder, cache=tmp_path)
+    expected = encoder.encode(["cell", "fuel"])
+    with closing(sqlite3.connect(tmp_path / "embeddings.sqlite")) as database, database:
+        database.execute("UPDATE embeddings SET vector = ? WHERE rowid = 1", [vector])
+        if by_earlier_release:
+            database.execute("DROP TABLE checksums")
+    encoded_rows.clear()
+    for _ in range(2):
+        np.testing.assert_allclose(encoder.encode(["cell", "fuel"]), expected, atol=1e-6)
+    assert [rows for rows, _ in encoded_rows] == [1]
+
+
 @pytest.mark.parametrize("intact_bytes", [0, 4096])
 def test_a_damaged_cache_is_named(tiny_encoder, tmp_path, intact_bytes):
     float32(tiny_encoder, cache=tmp_path).encode(["cell"])

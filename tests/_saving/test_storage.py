@@ -204,6 +204,16 @@ def test_what_is_not_a_model_is_never_overwritten(classifier, tmp_path, file, co
     assert files(tmp_path) == {file: content.encode()}
 
 
+def test_a_folder_with_only_a_systems_files_counts_as_empty(classifier, X, tmp_path):
+    (tmp_path / "lost+found").mkdir()
+    for name in (".DS_Store", "Thumbs.db", "Desktop.ini"):
+        (tmp_path / name).write_text("theirs")
+    before = files(tmp_path)
+    classifier.save(tmp_path)
+    assert_alike(load(tmp_path), classifier, X)
+    assert before.items() <= files(tmp_path).items()
+
+
 def test_a_mistyped_folder_is_named(folder):
     with pytest.raises(FileNotFoundError, match=r"no model folder at .*modle"):
         load(folder.parent / "modle")
@@ -229,6 +239,9 @@ def test_a_truncated_or_altered_file_is_named(folder, pattern, spoil):
         ({"tensors": "model.json"}, "incomplete"),
         ({"classes": ["ant", "bee"]}, "damaged"),
         ({"temperature": None}, "damaged"),
+        ({"temperature": 0}, "damaged: its temperature must be a positive number"),
+        ({"temperature": -1}, "damaged: its temperature must be a positive number"),
+        ({"widening": float("nan")}, "damaged: its widening must be a positive number"),
         ({"options": []}, "damaged"),
         ({"recipe": {}}, "damaged"),
         ({"encoder": {"name": "some/name"}}, "damaged"),

@@ -31,17 +31,19 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 
 
 class Checkpoint:
-    """Refuses, when made, a folder that holds the state of a run other than ``fingerprint``.
+    """Refuses, when made, a folder that holds the state of a run without one of these ``fingerprints``.
 
-    ``former`` is the fingerprint that releases without words and windows gave the same run.
+    The first is this release's. ``former`` are those that releases without words and windows gave the run.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], fingerprint: str, former: str) -> None:
+    def __init__(self, folder: str | os.PathLike[str], fingerprints: list[str], former: list[str]) -> None:
         self._path = Path(folder).expanduser() / "checkpoint.safetensors"
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._fingerprint = self._metadata().get("fingerprint", "") if self._path.exists() else fingerprint
-        self.is_from_before_words = self._fingerprint == former
-        if self._fingerprint not in (fingerprint, former):
+        self._fingerprint = (
+            self._metadata().get("fingerprint", "") if self._path.exists() else fingerprints[0]
+        )
+        self.is_from_before_words = self._fingerprint in former
+        if self._fingerprint not in fingerprints + former:
             raise ValueError(
                 f"The checkpoint in {folder} is from a fit with other rows, options or random_state. "
                 "Name another folder, or delete it to start again."

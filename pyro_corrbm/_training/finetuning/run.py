@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.base import clone
 
 from ..._data.inputs import digests
 from ..._features.encoder import LoadedEncoder
+from ..._features.revisions import former_revisions
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
@@ -39,15 +41,23 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     seed, fold = from_first((plan.seed, plan.folds[0]))
     texts, held_texts = ([all_texts[row] for row in rows] for rows in fold)
     plan = replace(plan, seed=seed, folds=[fold])
-    former = _fingerprint(plan, frozen, finetune)
-    fingerprint = f"{former} {plan.spec.word_weight} {plan.spec.word_ladder} {frozen.long_texts}"
+    # An earlier release may have known the same encoder by another revision.
+    source = Path(str(frozen.name))
+    revisions = [
+        frozen.network.revision,
+        *(former_revisions(source) if source.is_dir() else [settings.revision]),
+    ]
+    former = [_fingerprint(plan, frozen, revision, finetune) for revision in dict.fromkeys(revisions)]
+    fingerprints = [
+        f"{run} {plan.spec.word_weight} {plan.spec.word_ladder} {frozen.long_texts}" for run in former
+    ]
     require_same(
-        fingerprint,
+        fingerprints[0],
         "The processes were given different rows or options. Give each all the rows, in the same order.",
     )
     with failing_together():
         checkpoint = (
-            None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprint, former)
+            None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprints, former)
         )
     if from_first(checkpoint is not None and checkpoint.is_from_before_words):  # it goes on as it began
         warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
@@ -91,13 +101,13 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
             return finish()
 
 
-def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, finetune: FineTune) -> str:
+def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, finetune: FineTune) -> str:
     """Identifies a fine-tuning run by all that decides its course, but for words and long texts."""
     network, spec, known = encoder.network, plan.spec, plan.class_info
     parts: list[Any] = [
         [plan.given, plan.targets.strata, plan.seed, known.classes, known.paths, known.descriptions],
         [spec.prior, spec.guide, spec.psi, clone(finetune).set_params(checkpoint=None)],
-        [network.revision, network.prompt, network.max_length],
+        [revision, network.prompt, network.max_length],
     ]
     # The default split is left out, so that checkpoints from before the option cv still resume.
     default = make_folds(None, plan.targets, None, plan.seed, finetune._piles(len(plan.given)))
