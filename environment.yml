@@ -8,7 +8,6 @@ dependencies:
   - pytorch-cpu
   - pyro-ppl
   - transformers
-  - sentence-transformers
   - accelerate
   - safetensors
   - scikit-learn
@@ -34,3 +33,4 @@ dependencies:
   - pip:
       - graphviz
       - mapie
+      - sentence-transformers>=6.0  # conda-forge has only earlier ones

@@ -137,12 +137,7 @@ class Network(nn.Module):
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
         with TOKENIZER_TURN:
-            if hasattr(self.model, "preprocess"):
-                inputs = self.model.preprocess(list(texts), prompt=self.prompt or None)
-            else:  # sentence-transformers 5.3
-                inputs = self.model.tokenize([self.prompt + text for text in texts])
-                if self.prompt:
-                    inputs["prompt_length"] = self.model._get_prompt_length(self.prompt)
+            inputs = self.model.preprocess(list(texts), prompt=self.prompt or None)
         return {
             key: value.to(self.model.device) if torch.is_tensor(value) else value
             for key, value in inputs.items()

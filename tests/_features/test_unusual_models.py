@@ -71,8 +71,7 @@ def test_a_chat_templates_tokens_count_toward_the_limit(tiny_encoder, tmp_path, 
     (folder / "chat_template.jinja").write_text(template)
     model = SentenceTransformer(str(folder), device="cpu")
     added = model.tokenize(["cell"])["input_ids"].shape[1] - 1
-    if added == 2:
-        pytest.skip("this version of sentence-transformers applies no chat template")
+    assert added > 2
     fits = "cell " * (48 - added)
     with pytest.warns(UserWarning, match="1 of 2 texts were truncated"):
         vectors = Encoder(folder, precision="float32", long_texts="truncate").encode([fits, fits + "cell"])
@@ -101,3 +100,14 @@ def test_a_model_that_needs_its_own_code_is_refused_for_that(tiny_encoder, tmp_p
     change(folder / "config.json", model_type="own", auto_map=classes)
     with pytest.raises(ValueError, match=r"needs code of its own.*encoder=None"):
         Encoder(folder).encode(["cell"])
+
+
+def test_a_module_in_a_local_folder_is_never_run(tiny_encoder, tmp_path):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "own")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    (folder / "modules.json").write_text(
+        json.dumps([{"idx": 0, "name": "0", "path": "", "type": "own.Module"}])
+    )
+    with pytest.raises(ValueError, match="needs code of its own"):
+        Encoder(folder).encode(["cell"])
+    assert not (tmp_path / "ran").exists()
