@@ -1,4 +1,4 @@
-"""Batches with known class shares, drawn without replacement from rows that a fit has not seen."""
+"""Batches with known class shares, drawn from rows that a fit has not seen."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-BATCH = 500
+BATCH, DOMINANT = 500, 0.8
 _SPARE = 1.3  # times the rows that a class is expected to need
 
 
@@ -25,6 +25,13 @@ class Population:
             shares = np.minimum(shares, most)
             shares /= shares.sum()
         return shares
+
+    def dominated_batch(self) -> tuple[int, np.ndarray]:
+        """A class, and rows of which it has ``DOMINANT``. Only these are drawn with replacement."""
+        supply = np.bincount(self.labels)
+        dominant, others = int(self.rng.integers(len(supply))), self.rng.dirichlet(np.ones(len(supply) - 1))
+        shares = np.insert((1 - DOMINANT) * others, dominant, DOMINANT)
+        return dominant, self.rng.choice(len(self.labels), self.size, p=(shares / supply)[self.labels])
 
     def batches(self, *mixes: np.ndarray) -> list[np.ndarray]:
         """The rows of one batch for each mix, in random order. No row is used twice."""

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from pyro_corrbm import BeliefClassifier, ClassShares, datasets
 
-from .batches import Population
+from .batches import DOMINANT, Population
 from .data import ENCODER, SEEDS, dataset
 from .logistic import TunedLogistic
 from .markdown import Tables
@@ -103,6 +103,11 @@ def shares(name: str, per_class: int, seed: int) -> Record:
             )
             table = _estimate(classifier, texts[rows], groups=groups).difference(1, 2)
             _note(figures, kind, table["lower"], table["upper"], other - first)
+    for _ in range(REPEATS):
+        dominant, rows = population.dominated_batch()
+        table = _estimate(classifier, texts[rows]).to_frame().iloc[[dominant]]
+        _note(figures, "dominant", table["lower"], table["upper"], np.array([DOMINANT]))
+        figures["share dominant"] += list(table["share"])
     return _means(figures)
 
 
@@ -175,6 +180,7 @@ def tables() -> Tables:
     intervals = {
         "Shifted": _interval("shifted"),
         "Doubled classes": ("held doubled",),
+        "A class at 80%": _interval("dominant"),
         "Unshifted": _interval("unshifted"),
         "A change": _interval("change"),
         "No change": _interval("no change"),

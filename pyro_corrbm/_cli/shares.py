@@ -67,9 +67,9 @@ def shares(
         classifier._fitted, survey.batch(classifier.classes_), survey.posteriors(classifier)
     )
     estimate = estimate if depth is None else estimate.roll_up(depth)
-    table = estimate.to_frame(level).round(_DECIMALS)
+    table = estimate.to_frame(level).round(_DECIMALS).assign(level=level)
     table["assumes"] = np.where(estimate.n_audited > 0, RANDOM_AUDIT, UNCHANGED).repeat(len(estimate.classes))
-    write_chunks([table], out)
+    write_chunks([table.assign(warnings=" ".join(estimate.cautions))], out)
     note(estimate.assumption)
     if out is not None:
         note(f"Wrote {out}.")

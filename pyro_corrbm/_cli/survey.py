@@ -72,7 +72,7 @@ class Survey:
             if len(unknown := written[~audit.isin(classes)]):
                 raise ValueError(
                     f"{self.path} has audit labels that are no class: {describe_labels(unknown)}. "
-                    f"The model's classes are {listing(classes)}."
+                    f"The model's classes are {listing(classes)}. Leave the cell empty in other rows."
                 )
         return Batch.of(self.cells.index, classes, self.cells.get("group"), audit, self.cells.get("weight"))
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .inputs import as_groups, as_weights
 from .labels import is_missing, label_indices, label_list
 
 UNAUDITED = -1
-# Such as 7, 2025-03-31 and 2025 Q1. Other dates, such as 03/04/2025, can be read in two ways.
-_IN_SEQUENCE = re.compile(r"\d+|\d{4}([-/. ]?[QWHM]?\d{1,2}){1,2}", re.IGNORECASE)
+# Such as 7, 2025-03-31 and 2025 Q1. Other dates, such as 03/04/2025 and 012025, do not sort by their numbers.
+_IN_SEQUENCE = re.compile(
+    r"\d{1,4}|(?!0)(\d+|\d{4}([-/. ]?[QWHM]?\d{1,2}){1,2}([ T]\d\d:[\d:.+Z-]+)?)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,18 @@ class Batch:
 
     @classmethod
     def of(
-        cls, index: pd.Index, classes: np.ndarray, groups: Any = None, audit: Any = None, weights: Any = None
+        cls,
+        index: pd.Index | int,
+        classes: np.ndarray,
+        groups: Any = None,
+        audit: Any = None,
+        weights: Any = None,
     ) -> Batch:
-        """``index`` names the texts, as a Series of audited labels does."""
+        """``index`` names the texts, as a Series of audited labels does, or counts those that have none."""
+        if isinstance(index, int):
+            index, audit = pd.RangeIndex(index), _by_position(audit, index)
+        else:
+            _refuse_another_order(index, groups=groups, sample_weight=weights, audit=audit)
         names, group_of = (None, np.zeros(len(index), int)) if groups is None else _coded(groups, len(index))
         weights = as_weights(weights, len(index))
         weights = weights / weights.max()
@@ -52,20 +64,58 @@ class Batch:
         return 1 if self.groups is None else len(self.groups)
 
 
+def _by_position(audit: Any, rows: int) -> Any:
+    if not isinstance(audit, pd.Series):
+        return audit
+    if len(audit) != rows:
+        raise ValueError(
+            "The texts have no index to match the audit's with. Pass them as a Series or DataFrame, or give "
+            "the audit as a dictionary from positions to labels."
+        )
+    return audit.reset_index(drop=True)
+
+
+def _refuse_another_order(index: pd.Index, **columns: Any) -> None:
+    for name, column in columns.items():
+        shuffled = (
+            isinstance(column, pd.Series) and len(column) == len(index) and not column.index.equals(index)
+        )
+        if shuffled and column.index.isin(index).all():
+            raise ValueError(
+                f"{name} has the texts' index in another order. Pass {name}.loc[X.index] to match them by "
+                f"index, or {name}.to_numpy() to go by position."
+            )
+
+
 def _coded(groups: Any, rows: int) -> tuple[pd.CategoricalIndex, np.ndarray]:
     """Groups keep their categories' order, or their natural one, or else that in which they first appear."""
+    dtype = getattr(groups, "dtype", None)
+    if isinstance(groups, np.ndarray) and groups.ndim == 1:
+        groups = pd.Series(groups)  # which keeps dates from turning into nanoseconds
     codes, found = pd.factorize(pd.Series(as_groups(groups, rows)))
-    names, ordered = found.tolist(), True
-    if isinstance(dtype := getattr(groups, "dtype", None), pd.CategoricalDtype):
-        names, ordered = dtype.categories[dtype.categories.isin(found)].tolist(), bool(dtype.ordered)
-    elif all(isinstance(name, str) and _IN_SEQUENCE.fullmatch(name) for name in names):
-        names.sort(key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
-    elif found.inferred_type in ("integer", "floating", "date", "datetime", "datetime64", "period"):
-        names.sort()
-    else:
-        ordered = False
-    categories = pd.Index(names, tupleize_cols=False)
-    return pd.CategoricalIndex(categories, categories, ordered), categories.get_indexer(found)[codes]
+    names = found.tolist()
+    if isinstance(dtype, pd.CategoricalDtype):
+        names = dtype.categories[dtype.categories.isin(found)].tolist()
+    sequence = names if getattr(dtype, "ordered", False) else _in_sequence(names, found.inferred_type)
+    categories = pd.Index(sequence or names, tupleize_cols=False)
+    return pd.CategoricalIndex(categories, categories, bool(sequence)), categories.get_indexer(found)[codes]
+
+
+def _in_sequence(names: list[Any], kind: str) -> list[Any] | None:
+    if all(isinstance(name, str) and _IN_SEQUENCE.fullmatch(name) for name in names):
+        names = sorted(names, key=_numbers)
+        if alike := [
+            name for pair in pairwise(names) if _numbers(pair[0]) == _numbers(pair[1]) for name in pair
+        ]:
+            warn(f"The groups {listing(dict.fromkeys(alike))} differ only in spelling, and are kept apart.")
+        return names
+    return (
+        sorted(names) if kind in ("integer", "floating", "date", "datetime", "datetime64", "period") else None
+    )
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", name)]
 
 
 def _audited(audit: Any, index: pd.Index) -> tuple[np.ndarray, list[Any]]:
@@ -79,7 +129,7 @@ def _audited(audit: Any, index: pd.Index) -> tuple[np.ndarray, list[Any]]:
     labels = label_list("audit", audit)
     positions = np.arange(len(labels))
     if isinstance(audit, pd.Series) and not audit.index.equals(index):
-        # Texts in a list have no index to align with, so a label for each of them goes by position.
+        # Where the texts' index was reset and the audit's was not, a label for each text goes by position.
         in_step = numbered and len(audit) == len(index) and not audit.index.isin(index).all()
         positions = positions if in_step else _aligned(audit.index, index)
     elif len(labels) != len(index):

@@ -82,7 +82,7 @@ def load(
         given_now = {"name": encoder, "device": device, "precision": precision, "cache": cache}
         changes: dict[str, Any] = {option: value for option, value in given_now.items() if value is not None}
         if record.name and record.folder:
-            changes = {"name": str(folder.resolve() / record.folder), "revision": None} | changes
+            changes |= {"name": str(folder.resolve() / record.folder), "revision": None}
         if loaded.encoder is not None and "encoder" in loaded.get_params(deep=False):
             # So that a refit finds and runs the encoder in the same way.
             loaded.set_params(**{f"encoder__{option}": value for option, value in changes.items()})

@@ -169,8 +169,8 @@ class TextClassifier(Estimator):
         groups : array-like of shape (n_texts,), optional
             Each text's month, region or source. Each group gets its own shares.
         audit : array-like of shape (n_texts,), Series or mapping, optional
-            The true labels of a random sample of the texts, with None for the others. A Series may hold
-            only the audited texts, by their index in X, and a mapping by their positions.
+            The true labels of a random sample of the texts, with None for the others. If X has an index,
+            a Series may hold only the audited texts. Otherwise a mapping may, by their positions.
         sample_weight : array-like of shape (n_texts,), optional
             Survey weights. Only their ratios matter.
         draws : int, default=1000
@@ -183,7 +183,7 @@ class TextClassifier(Estimator):
         ClassShares
         """
         inputs = self._checked(X)
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else pd.RangeIndex(len(inputs))
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
         batch = Batch.of(index, self.classes_, groups, audit, sample_weight)
         return estimate_shares(self._fitted, batch, self._in_chunks(inputs), draws, random_state)
 

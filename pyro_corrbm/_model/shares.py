@@ -14,16 +14,19 @@ import torch
 
 from .._core.distributions.tally import Tally
 
-# Jeffreys' half a text for each class, but so few in all that many classes do not swamp a small group.
-_PRIOR_TEXTS_A_CLASS, _MOST_PRIOR_TEXTS = 0.5, 5.0
+# Jeffreys' half a text for each class, up to a limit in all. No one limit suits a small group: a high one
+# pulls a large class down, and a low one rules out classes that it happens to lack. So draws take turns.
+_PRIOR_TEXTS_A_CLASS, _MOST_PRIOR_TEXTS = 0.5, (10.0, 1.0)
+_MISFIT_STEP, _FEWEST_HITS = 0.7, 0.2  # set on data that the study does not use; see docs/shares.md
 _MOST_STEPS, _TOLERANCE = 300, 1e-4
 _PIECE = 2**18  # cells of confusion matrices, which then stay in the processor's cache
 _TINY = 1e-12
 
 
-def prior_texts(classes: int) -> np.ndarray:
-    """The concentration of the Dirichlet prior on shares."""
-    return np.full(classes, min(_PRIOR_TEXTS_A_CLASS, _MOST_PRIOR_TEXTS / classes))
+def prior_texts(classes: int, draws: int = len(_MOST_PRIOR_TEXTS)) -> np.ndarray:
+    """``[draw, class]``: the concentration of the Dirichlet prior on shares."""
+    most = np.resize(_MOST_PRIOR_TEXTS, (draws, 1))
+    return np.minimum(_PRIOR_TEXTS_A_CLASS, most / classes).repeat(classes, 1)
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,12 @@ class LabelShift:
     calls: np.ndarray  # [group, call] counts
     confusion: np.ndarray  # [class, call] the concentration of each class's P(call | class)
 
-    def model(self) -> None:
+    def model(self, prior: np.ndarray) -> None:
         groups, classes = self.calls.shape
         with pyro.plate("class", classes):
             confusion = pyro.sample("confusion", dist.Dirichlet(torch.tensor(self.confusion)))
         with pyro.plate("group", groups):
-            shares = pyro.sample("shares", dist.Dirichlet(torch.tensor(prior_texts(classes))))
+            shares = pyro.sample("shares", dist.Dirichlet(torch.tensor(prior)))
             pyro.sample("calls", Tally((shares @ confusion).log()), obs=torch.tensor(self.calls))
 
     def draw(self, draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -49,10 +52,13 @@ class LabelShift:
         groups, classes = self.calls.shape
         shares = np.empty((draws, groups, classes), np.float32)
         step = max(1, _PIECE // (classes * max(classes, groups)))
-        for piece in np.split(shares, range(step, draws, step)):
+        cuts, priors = range(step, draws, step), prior_texts(classes, draws)[:, None]
+        for piece, prior in zip(np.split(shares, cuts), np.split(priors, cuts), strict=True):
             confusion = _dirichlet(self.confusion, len(piece), rng)
-            prior = rng.standard_gamma(prior_texts(classes), piece.shape) + _TINY
-            piece[:] = mixture_weights(confusion, rng.standard_gamma(self.calls, piece.shape), prior)
+            prior = rng.standard_gamma(prior, piece.shape) + _TINY
+            counts = rng.standard_gamma(self.calls, piece.shape)
+            mode = mixture_weights(confusion, counts, prior)
+            piece[:] = _less_misfit(mode, confusion, _normalised(counts + prior @ confusion))
         return shares
 
 
@@ -64,8 +70,8 @@ class Audit:
     audited: np.ndarray  # [call, class] counts
     expected: np.ndarray  # [call, class] the concentration of each call's P(class | call), before the audit
 
-    def model(self) -> None:
-        call_shares = pyro.sample("call_shares", dist.Dirichlet(torch.tensor(prior_texts(len(self.calls)))))
+    def model(self, prior: np.ndarray) -> None:
+        call_shares = pyro.sample("call_shares", dist.Dirichlet(torch.tensor(prior)))
         pyro.sample("calls", Tally(call_shares.log()), obs=torch.tensor(self.calls))
         with pyro.plate("call", len(self.calls)):
             within = pyro.sample("within_call", dist.Dirichlet(torch.tensor(self.expected)))
@@ -74,7 +80,7 @@ class Audit:
 
     def draw(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """``[draw, class]``. The model is conjugate, so these are exact."""
-        shares = _dirichlet(self.calls + prior_texts(len(self.calls)), draws, rng)
+        shares = _normalised(rng.standard_gamma(self.calls + prior_texts(len(self.calls), draws)) + _TINY)
         step = max(1, _PIECE // self.audited.size)
         for piece in np.split(shares, range(step, draws, step)):
             piece[:] = (piece[:, None] @ _dirichlet(self.expected + self.audited, len(piece), rng))[:, 0]
@@ -94,6 +100,20 @@ def mixture_weights(likelihoods: np.ndarray, counts: np.ndarray, prior: np.ndarr
         if (np.abs(weights - before) < _TOLERANCE * np.sqrt(weights)).all():
             break
     return weights
+
+
+def _less_misfit(shares: np.ndarray, confusion: np.ndarray, calls: np.ndarray) -> np.ndarray:
+    """Give a large class back what the mode takes from it because the small ones cannot go below 0.
+
+    Each class steps towards the calls that the mode misses, and the excess is then taken from all alike,
+    not by size. A mode with no share near 0 misses no calls, and stays where it is.
+    """
+    hits = confusion.diagonal(axis1=-2, axis2=-1)[..., None, :].clip(min=_FEWEST_HITS)
+    stepped = shares + _MISFIT_STEP * (calls - shares @ confusion) / hits
+    # The nearest point of the simplex.
+    largest = np.flip(np.sort(stepped), -1).cumsum(-1)
+    excess = ((largest - 1) / np.arange(1, shares.shape[-1] + 1)).max(-1, keepdims=True)
+    return (stepped - excess).clip(min=_TINY)
 
 
 def _dirichlet(concentration: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

@@ -68,6 +68,8 @@ class ClassShares:
         counts = {"n_texts": self.n_texts[at], "n_audited": self.n_audited[at]}
         return replace(self, groups=None, _draws=self._draws[:, at], **counts)  # type: ignore[arg-type]
 
+    __iter__ = None  # or Python would count up from shares[0]
+
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
         """Each class's share, with an equal-tailed interval.
 
@@ -80,13 +82,15 @@ class ClassShares:
         -------
         DataFrame
             The ``group``, if there are any, and ``label``, ``share``, ``lower`` and ``upper``. Its
-            ``attrs`` hold the assumption.
+            ``attrs`` hold the ``level``, the ``assumption`` and the ``cautions``.
         """
         share, lower, upper = _summary(self._draws, level)
         edge = _AS_GOOD_AS_NONE / self.n_texts[:, None]
         lower, upper = np.where(lower < edge, 0, lower), np.where(upper > 1 - edge, 1, upper)
         labels = np.tile(self.classes, len(share))
-        frame = self._frame(label=labels, share=share.ravel(), lower=lower.ravel(), upper=upper.ravel())
+        frame = self._frame(
+            level, label=labels, share=share.ravel(), lower=lower.ravel(), upper=upper.ravel()
+        )
         if self.groups is not None:
             frame.insert(0, "group", self.groups.categories.repeat(len(self.classes)))
         return frame
@@ -108,7 +112,7 @@ class ClassShares:
         """
         change = self._draws[:, self._position(second)] - self._draws[:, self._position(first)]
         difference, lower, upper = _summary(change, level)
-        return self._frame(label=self.classes, difference=difference, lower=lower, upper=upper)
+        return self._frame(level, label=self.classes, difference=difference, lower=lower, upper=upper)
 
     def roll_up(self, depth: int = 1, *, taxonomy: Taxonomy | None = None) -> ClassShares:
         """The shares of the taxonomy's nodes at one depth. A class above that depth stands for itself.
@@ -166,15 +170,18 @@ class ClassShares:
     def _notes(self) -> list[str]:
         return [f"The intervals are at 90%. {self.assumption}", *self.cautions]
 
-    def _frame(self, **columns: np.ndarray) -> pd.DataFrame:
+    def _frame(self, level: float, **columns: np.ndarray) -> pd.DataFrame:
         frame = pd.DataFrame(columns)
-        frame.attrs["assumption"] = self.assumption
+        frame.attrs.update(level=level, assumption=self.assumption, cautions=self.cautions)
         return frame
 
     def _position(self, group: Any) -> int:
         if self.groups is None:
             raise ValueError("These shares have no groups. Pass groups= to estimate_shares.")
-        if (position := self.groups.categories.get_indexer([group])[0]) < 0:
+        names = self.groups.categories
+        if isinstance(group, str) and isinstance(names, pd.DatetimeIndex | pd.PeriodIndex):
+            names = names.astype(str)  # pandas would take "2025" for that year's first day or month
+        if (position := names.get_indexer([group])[0]) < 0:
             raise ValueError(f"No text is in a group {group!r}. The groups are {listing(self.groups)}.")
         return int(position)
 

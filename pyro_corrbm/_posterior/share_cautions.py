@@ -8,19 +8,21 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import betabinom
 
+from .._model.shares import prior_texts
 from .._utils.messages import listing
 from .share_evidence import ShareEvidence
 
 _ADVICE = "Label a random sample of the batch, and pass it as the audit."
 _ORDINARY_NOVEL, _MANY_NOVEL = 0.05, 0.12
 _FALSE_ALARMS = 0.01
+_TEXTS_TO_ONE_OF_THE_PRIORS = 10
 # A gap in accuracy must pass both. Folds train on fewer rows, which explains a few points.
 _LEAST_GAP, _ERRORS = 0.1, 3.0
 
 
 def cautions(evidence: ShareEvidence, audited: np.ndarray) -> list[str]:
     """``audited`` counts each group's audited texts."""
-    found = list(_of_novelty(evidence))
+    found = [*_of_novelty(evidence), *_of_small_groups(evidence)]
     if not audited.all():
         found += _of_held_out_rows(evidence)
     if audited.any() and not audited.all():
@@ -54,6 +56,17 @@ def _of_novelty(evidence: ShareEvidence) -> Iterator[str]:
             f"{rate:.0%} of the texts{where} are novel, where about {_ORDINARY_NOVEL:.0%} is usual. Each "
             "text is counted under some class, so read the most novel ones, and add a class if one is "
             "missing."
+        )
+
+
+def _of_small_groups(evidence: ShareEvidence) -> Iterator[str]:
+    calls, groups = evidence.label_shift.calls, evidence.batch.groups
+    enough = round(_TEXTS_TO_ONE_OF_THE_PRIORS * prior_texts(calls.shape[1]).sum(1).mean())
+    if (small := calls.sum(1).round() < enough).any():
+        where = "The batch has" if groups is None else f"The groups {listing(groups[small])} have"
+        yield (
+            f"{where} the weight of fewer than {enough} texts, so the prior pulls the estimates towards "
+            "equal shares. Go by the intervals."
         )
 
 

@@ -68,7 +68,7 @@ class ShareEvidence:
         likelihoods = np.concatenate([self.likelihoods, stand_ins])
         worth = np.full(len(stand_ins), min(1, _STAND_INS * classes / max(1, len(stand_ins))))
         weights = np.concatenate([weights / weights.mean(), worth])
-        (shares,) = mixture_weights(likelihoods.T, weights[None], prior_texts(classes)[None])
+        (shares,) = mixture_weights(likelihoods.T, weights[None], prior_texts(classes).mean(0)[None])
         confusion = np.zeros((classes, classes))
         np.add.at(confusion, likelihoods.argmax(1), likelihoods * (weights / (likelihoods @ shares))[:, None])
         return _floored(confusion.T)

@@ -154,9 +154,10 @@ def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> 
         format_1=network.format_1,
         long_texts=encoder.long_texts,
     )
-    if record.name is None:
+    in_a_model = _DATA_FILE.fullmatch(Path(record.name or "").name)  # which may move, or be saved over
+    if record.name is None or (in_a_model and not Path(record.name).is_dir()):
         save_network(network, copy)
-    elif _DATA_FILE.fullmatch(Path(record.name).name):  # a model's own, which a later save may remove
+    elif in_a_model:
         _copy_contents(Path(record.name), copy)
     elif with_encoder:  # loaded again, since the weights in use may be rounded to bfloat16
         save_network(

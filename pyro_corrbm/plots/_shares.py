@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -69,7 +70,7 @@ def shares(
         raise ValueError("classes is empty, so there is nothing to draw.")
     names = [readable(label) for label in shares.classes[shown]]
     if lines or len(groups) > len(_COLOURS):
-        figure = _panels(bounds[:, shown], names, groups, lines)
+        figure = _panels(bounds[:, shown], names, groups, _places(shares.groups) if lines else None)
     else:
         figure = _forest(bounds[:, shown], names, groups)
     caption = f"Intervals at {100 * level:g}%. {shares.assumption}"
@@ -79,6 +80,18 @@ def shares(
         caption += " The estimate also came with a warning."
     figure.supxlabel(textwrap.fill(caption, int(14 * figure.get_figwidth())), size="small", color="#555555")
     return figure
+
+
+def _places(groups: Any) -> np.ndarray:
+    """Where the groups lie along a line: dates and years as far apart as they are, and others evenly."""
+    written = groups.categories.astype(str)
+    numbers = pd.to_numeric(written, errors="coerce")
+    dates = pd.to_datetime(written, errors="coerce", format="ISO8601", utc=True)
+    # Larger numbers are codes, such as 202501.
+    for places in (numbers.where(numbers < 10_000), (dates - dates[0]).total_seconds()):
+        if places.notna().all() and places.is_monotonic_increasing:
+            return places.to_numpy(float)
+    return np.arange(len(written))
 
 
 def _forest(bounds: np.ndarray, names: list[str], groups: list[str]) -> Figure:
@@ -98,10 +111,11 @@ def _forest(bounds: np.ndarray, names: list[str], groups: list[str]) -> Figure:
     return figure
 
 
-def _panels(bounds: np.ndarray, names: list[str], groups: list[str], lines: bool) -> Figure:
-    """One for each class, with the groups along it or down it."""
+def _panels(bounds: np.ndarray, names: list[str], groups: list[str], along: np.ndarray | None) -> Figure:
+    """One for each class, with the groups at these places along it, or else down it."""
+    lines, places = along is not None, np.arange(len(groups)) if along is None else along
     columns = min(len(names), 2 if len(names) == 4 else _PANELS_A_ROW)
-    rows, places = math.ceil(len(names) / columns), np.arange(len(groups))
+    rows = math.ceil(len(names) / columns)
     height = 2.3 if lines else 0.8 + 0.2 * len(groups)
     figure = new_figure(max(7, 3.3 * columns), 0.7 + height * rows)
     axes = figure.subplots(rows, columns, sharey=True, sharex=not lines, squeeze=False).ravel()
@@ -109,8 +123,11 @@ def _panels(bounds: np.ndarray, names: list[str], groups: list[str], lines: bool
         if lines:
             ax.fill_between(places, lower, upper, color=MODEL, alpha=0.2, linewidth=0)
             ax.plot(places, share, "o-" if len(groups) < 30 else "-", color=MODEL, markersize=3.5)
-            ticks = places[:: math.ceil(len(groups) / 6)]
-            ax.set_xticks(ticks, [groups[at] for at in ticks], rotation=30, ha="right", size="small")
+            # The first group in each of six even stretches.
+            ticks = np.unique(
+                (5.999 * (places - places[0]) / (np.ptp(places) or 1)).astype(int), return_index=True
+            )[1]
+            ax.set_xticks(places[ticks], [groups[at] for at in ticks], rotation=30, ha="right", size="small")
             ax.set_ylim(0, 1.05 * bounds.max())
         else:
             ax.hlines(places, lower, upper, color=MODEL, linewidth=1.8)

@@ -38,11 +38,12 @@ def test_it_gives_what_python_does(model, rows):
     with pytest.warns(UserWarning, match="No text was audited"):
         expected = load(model).estimate_shares(rows["text"], rows["month"], rows["checked"], rows["weight"])
     pd.testing.assert_frame_equal(
-        outcome.table.iloc[:, :-1], expected.to_frame(0.8), atol=1e-5, check_dtype=False
+        outcome.table.iloc[:, :5], expected.to_frame(0.8), atol=1e-5, check_dtype=False
     )
     assumed = outcome.table.groupby("group")["assumes"].first()
     assert "random sample" in assumed["2025-10"] and "labelled ones" in assumed["2025-9"]
     assert expected.assumption in outcome.err
+    assert (outcome.table["level"] == 0.8).all() and "No text was audited" in outcome.table["warnings"][0]
 
 
 def test_a_file_as_people_save_it_gives_the_same_table(model, rows):

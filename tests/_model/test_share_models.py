@@ -13,10 +13,10 @@ from pyro_corrbm._utils.randomness import seeded
 QUANTILES = [0.05, 0.5, 0.95]
 
 
-def by_nuts(model):
+def by_nuts(model, prior):
     with seeded(0):
         chain = MCMC(NUTS(model, max_tree_depth=3), num_samples=600, warmup_steps=100, disable_progbar=True)
-        chain.run()
+        chain.run(prior)
         return chain.get_samples()["shares"].numpy()
 
 
@@ -28,7 +28,7 @@ def assert_alike(draws, reference):
 def test_the_quick_draws_agree_with_nuts_on_shares_and_on_their_differences():
     calls = np.array([[150.0, 90, 60], [70, 100, 130]])
     shift = LabelShift(calls, np.array([[50.0, 7, 3], [6, 46, 8], [2, 5, 53]]))
-    draws, reference = shift.draw(4000, np.random.default_rng(0)), by_nuts(shift.model)
+    draws, reference = shift.draw(4000, np.random.default_rng(0)), by_nuts(shift.model, np.full(3, 0.5))
     assert_alike(draws, reference)
     assert_alike(np.diff(draws, axis=1), np.diff(reference, axis=1))
 
@@ -38,7 +38,7 @@ def test_the_draws_with_an_audit_agree_with_the_models_density_on_a_grid():
     grid = torch.cartesian_prod(*[torch.linspace(0.01, 0.99, 50, dtype=torch.double)] * 3)
     simplices = torch.stack([grid, 1 - grid], -1)
     values = {"call_shares": simplices[:, :1], "within_call": simplices[:, 1:]}
-    trace = poutine.trace(poutine.condition(audit.model, values)).get_trace()
+    trace = poutine.trace(poutine.condition(audit.model, values)).get_trace(np.full(2, 0.5))
     trace.compute_log_prob()
     sites = ["call_shares", "calls", "within_call", "audited"]
     weights = sum(trace.nodes[site]["log_prob"].sum(-1) for site in sites).softmax(0).numpy()
@@ -61,6 +61,26 @@ def test_with_many_texts_the_draws_are_the_rogan_gladen_correction_of_the_error_
     hits, false_alarms = rng.beta(80, 20, 10**5), rng.beta(10, 90, 10**5)
     expected = np.quantile((0.4 - false_alarms) / (hits - false_alarms), QUANTILES)
     np.testing.assert_allclose(np.quantile(draws, QUANTILES), expected, atol=0.005)
+
+
+def dominated(size, batches, rng, confusion):
+    """Calls of batches in which the first of 20 classes has 80%."""
+    return rng.multinomial(size, np.r_[0.8, np.full(19, 0.2 / 19)] @ confusion, batches).astype(float)
+
+
+def test_a_dominant_class_is_not_pulled_down_by_the_many_near_0():
+    rng, confusion = np.random.default_rng(0), 0.8 * np.eye(20) + 0.01
+    draws = LabelShift(dominated(2000, 20, rng, confusion), 23 * confusion).draw(200, rng)
+    np.testing.assert_allclose(draws.sum(-1), 1, atol=1e-5)
+    assert draws[..., 0].mean() > 0.77 and (np.quantile(draws[..., 0], 0.95, 0) > 0.8).all()
+
+
+@pytest.mark.parametrize("size", [10, 30, 100])
+def test_the_prior_does_not_rule_out_a_dominant_class_in_a_small_group(size):
+    rng = np.random.default_rng(0)
+    draws = LabelShift(dominated(size, 200, rng, np.eye(20)), 1e6 * np.eye(20) + 1e-9).draw(300, rng)[..., 0]
+    lower, upper = np.quantile(draws, [0.05, 0.95], 0)
+    assert ((lower <= 0.8) & (upper >= 0.8)).mean() >= 0.8
 
 
 def test_classes_that_cannot_be_told_apart_have_only_their_sum_known():

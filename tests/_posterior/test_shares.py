@@ -96,8 +96,9 @@ def test_a_difference_is_the_change_from_the_first_group_to_the_second(months):
     assert holds(table, [0.3, 0, -0.3]).all() and table["lower"][0] > 0.15
     shares = months.to_frame().set_index(["group", "label"])["share"]
     np.testing.assert_allclose(table["difference"], shares["2025-03"] - shares["2025-01"], atol=1e-6)
-    with pytest.raises(ValueError, match="No text is in a group '2025-04'"):
-        months.difference("2025-01", "2025-04")
+    for absent in ("2025-04", "2025"):
+        with pytest.raises(ValueError, match=f"No text is in a group '{absent}'"):
+            months.difference("2025-01", absent)
 
 
 def test_groups_share_the_classifiers_error(classifier):
@@ -156,7 +157,11 @@ def test_a_group_without_an_audit_is_named(classifier):
 
 def test_an_absent_class_reaches_0_and_one_text_says_little(classifier):
     X, _ = draw([0.5, 0.5, 0], 500)
-    table = classifier.estimate_shares(X, ["many"] * 499 + ["one"]).to_frame().set_index(["group", "label"])
+    with pytest.warns(UserWarning, match="groups 'one' have the weight of fewer than"):
+        table = (
+            classifier.estimate_shares(X, ["many"] * 499 + ["one"]).to_frame().set_index(["group", "label"])
+        )
+    assert "Go by the intervals" in table.attrs["cautions"][0]
     assert table.loc[("many", "cat"), "lower"] == 0 and table.loc[("many", "cat"), "upper"] < 0.15
     assert (table.loc["one", "upper"] - table.loc["one", "lower"]).min() > 0.5
     assert width(classifier.estimate_shares(X[:1])) > 0.5
@@ -254,6 +259,20 @@ def test_ordered_groups_are_lines_and_others_a_forest(months):
     np.testing.assert_allclose(bounds, table[["lower", "upper"]][2::-1])
     with pytest.raises(ValueError, match="have none"):
         plots.shares(months["2025-01"], kind="lines")
+
+
+@pytest.mark.parametrize(
+    ("groups", "steps"),
+    [
+        ([2000, 2003, 2004], 3),
+        (["2025-01-01", "2025-01-07", "2025-01-09"], 3),
+        (["2024Q4", "2025Q1", "2025Q2"], 1),
+    ],
+)
+def test_a_line_shows_a_gap_between_its_groups(classifier, groups, steps):
+    estimate = classifier.estimate_shares(draw(SHIFTED, 90)[0], np.resize(groups, 90), draws=20)
+    first, second = np.diff(plots.shares(estimate).axes[0].lines[0].get_xdata())
+    assert first == pytest.approx(steps * second)
 
 
 def test_many_groups_with_odd_names_stay_text(classifier):

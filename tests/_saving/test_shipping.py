@@ -54,7 +54,9 @@ def test_a_model_with_its_encoder_needs_nothing_else(build, source, tmp_path):
         loaded.fit(TEXTS, LABELS).save(folder)
     loaded.save(tmp_path / "again")
     shutil.rmtree(folder)
-    assert_alike(load(tmp_path / "again"), original)
+    loaded.save(tmp_path / "orphan")
+    for name in ("again", "orphan"):
+        assert_alike(load(tmp_path / name), original)
 
 
 def test_the_copy_keeps_the_digits_that_bfloat16_drops(source, tmp_path):
