@@ -10,7 +10,7 @@ from .methods import DEFAULT, build, score
 from .store import Record, stored
 
 TOPICAL = ("banking77", "clinc150", "arxiv", "news20")
-NONE, CLEAN, MIXED, SKEWED = "none", "clean", "a fifth out of scope", "skewed"
+NONE, CLEAN, MIXED = "none", "clean", "a fifth out of scope"
 
 
 def _out_of_scope(name: str, count: int) -> pd.Series:
@@ -27,9 +27,6 @@ def _pool(name: str, kind: str, seed: int) -> pd.Series | None:
     rows = unlabelled_rows(name, seed)
     if kind == MIXED:
         return pd.concat([rows["text"][len(rows) // 5 :], _out_of_scope(name, len(rows) // 5)])
-    if kind == SKEWED:  # half of the classes keep a tenth of their texts
-        rare = rows["label"].drop_duplicates().sample(frac=0.5, random_state=seed)
-        return rows["text"].drop(rows[rows["label"].isin(rare)].sample(frac=0.9, random_state=seed).index)
     return rows["text"] if kind == CLEAN else None
 
 
@@ -49,7 +46,7 @@ def _runs(names: tuple[str, ...], per_class: int, kind: str) -> pd.DataFrame:
 
 def _row(names: tuple[str, ...], per_class: int) -> Record:
     without = _runs(names, per_class, NONE)
-    gains = {kind: _runs(names, per_class, kind) - without for kind in (CLEAN, MIXED, SKEWED)}
+    gains = {kind: _runs(names, per_class, kind) - without for kind in (CLEAN, MIXED)}
     return {
         "Data set": names[0] if len(names) == 1 else "mean of those four",
         "Rows a class": per_class,
@@ -57,7 +54,6 @@ def _row(names: tuple[str, ...], per_class: int) -> Record:
         "Gain": estimate(100 * gains[CLEAN]["accuracy"], 1, "+"),
         "Change in NLL": estimate(gains[CLEAN]["nll"], 2, "+"),
         "Gain, a fifth out of scope": estimate(100 * gains[MIXED]["accuracy"], 1, "+"),
-        "Gain, skewed": estimate(100 * gains[SKEWED]["accuracy"], 1, "+"),
     }
 
 

@@ -13,7 +13,7 @@ from .._core.neighbours import nearest, neighbour_graph
 from .._features.feature_map import FeatureMap
 from .._features.terms import term_frequencies
 
-# These were set on rows held out of four training files; see docs/labelling.md.
+# These were set on rows held out of four training files; see docs/method.md.
 _NEIGHBOURS_SHARE, _SPREADING_STEPS, _SHARPENING = 0.8, 12, 4
 _SHRINKAGE = 4.0
 

@@ -12,7 +12,7 @@ from .folds import Fold
 from .rows import Rows
 
 # The fall in log T for each standard deviation of the gap. It was set on rows held out of four training
-# files, after both strategies of label_next; see docs/labelling.md.
+# files, after both strategies of label_next; see docs/method.md.
 _SLOPE, _WIDEST_GAP = 0.1, 2.0
 _LEAST_GAIN = 0.1  # keeps the logarithm finite
 _PROBES, _ERRORS = 300, 2.0
