@@ -39,7 +39,9 @@ def test_feature_names_are_saved_and_texts_have_none(blobs, tiny_encoder, tmp_pa
     assert load(tmp_path).n_features_in_ == 8
     with pytest.raises(ValueError, match="must be in the same order"):
         load(tmp_path).predict(table.iloc[:, ::-1])
-    on_texts = quick.dirichlet(encoder=tiny_encoder).fit(pd.DataFrame({"text": y + " cell"}), y == "ant")
+    on_texts = quick.dirichlet(encoder=tiny_encoder).fit(
+        pd.DataFrame({"text": np.char.add(y, " cell")}), y == "ant"
+    )
     assert not hasattr(on_texts, "n_features_in_") and not hasattr(on_texts, "feature_names_in_")
 
 

@@ -20,7 +20,12 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
     location = torch.as_tensor(location, dtype=torch.float32)
     rows, count = location.shape
     caveats = Caveats(*[Caveat(caveat)] * 3)
-    origin = Origin(lambda x, draws: 3 * torch.randn(draws, len(x), count), None, caveats, None, None)
+    origin = Origin(
+        prior_logits=lambda x, draws: 3 * torch.randn(draws, len(x), count),
+        caveats=caveats,
+        training_shares=np.full(count, 1 / count),
+        **dict.fromkeys(["held_out", "taxonomy", "feature_map", "known_rows", "learnable"]),
+    )
     return Posterior(
         classes=np.asarray(classes),
         texts=None if texts is None else np.array(texts, dtype=object),

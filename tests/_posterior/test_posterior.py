@@ -146,7 +146,7 @@ def test_shared_weights_widen_the_counts(fits, X):
     ],
 )
 def test_intervals_not_known_to_cover_warn_once_at_the_users_line(blobs, first_use):
-    X, y = blobs(2)
+    X, y = blobs(3)
     classifier = quick.dirichlet().fit(X, y)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
