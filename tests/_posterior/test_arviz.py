@@ -34,6 +34,8 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
         _unshifted=NormalLogits(location, torch.full_like(location, scale), torch.eye(count)),
         _features=torch.zeros(rows, 1),
         _origin=origin,
+        _shift=None,
+        _digests=np.arange(rows),
     )
 
 
