@@ -108,7 +108,7 @@ CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
     "fit {:,} abstracts with words, from cached embeddings": (_with_words, (2000, 8000)),
     "a round of labelling, 77 classes and a pool of {:,} vectors": (_round, (5000, 20_000, 100_000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
-    "`corrbm shares` on {:,} rows of repeated texts": (_shares, (100_000,)),
+    "`corrbm shares` on {:,} rows of repeated texts": (_shares, (100_000, 1_000_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
 }
 
