@@ -12,6 +12,9 @@ dependencies:
   - safetensors
   - scikit-learn
   - regex
+  - onnx
+  - onnxruntime
+  - platformdirs
   - pandas
   - xarray
   - arviz>=1

@@ -12,6 +12,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_graphs(tmp_path_factory):
+    """The tests' encoders must not push a user's graphs out of the cache."""
+    os.environ["CORRBM_GRAPHS"] = str(tmp_path_factory.getbasetemp().parent / "graphs")
+
+
 @pytest.fixture(scope="session")
 def corpus():
     return datasets.demo()

@@ -11,6 +11,7 @@ class PrecisionName(StrEnum):
     auto = "auto"
     float32 = "float32"
     bfloat16 = "bfloat16"
+    int8 = "int8"
 
 
 class LongTexts(StrEnum):
@@ -68,7 +69,8 @@ Device = Annotated[
     str | None, Option(metavar="NAME", help="Such as cpu or cuda; by default CUDA if present.")
 ]
 Precision = Annotated[
-    PrecisionName | None, Option(help="The encoder's; auto is bfloat16 where the hardware has it.")
+    PrecisionName | None,
+    Option(help="The encoder's; auto is bfloat16 where the hardware has it, and int8 is quickest."),
 ]
 Cache = Annotated[Path | None, Option(metavar="FOLDER", help="Keep embeddings here between runs.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bars.")]

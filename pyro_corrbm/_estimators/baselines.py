@@ -94,7 +94,8 @@ class DropoutClassifier(SoftmaxClassifier):
         require_count("draws", self.draws)
         if self.encoder is None:
             raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
-        plan, encoder = super()._plan(X, y, sample_weight, groups, unlabelled), self._part("encoder")
+        plan = super()._plan(X, y, sample_weight, groups, unlabelled)
+        encoder = self._part("encoder")._for_dropout()
         # Tried and not read from the configuration, whose names for dropout differ by architecture.
         with seeded(0):
             first, second = encoder._load().encode_with_dropout(plan.inputs[:1], 2)[0]
@@ -103,4 +104,4 @@ class DropoutClassifier(SoftmaxClassifier):
                 f"The encoder {str(encoder.name)!r} has no dropout, so every draw would be the same. "
                 "Choose an encoder that has, or use SoftmaxClassifier."
             )
-        return replace(plan, dropout_draws=int(self.draws))
+        return replace(plan, encoder=encoder, dropout_draws=int(self.draws))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from sklearn.base import clone
 
-from .._features.encoder import DEFAULT_ENCODER, Encoder
+from .._features.encoder import DEFAULT_ENCODER, Encoder, Precision, RuntimeName
 from .._model.spec import ModelSpec
 from .._saving.folder import EncoderRecord, read_model
 from .._saving.options import UsersOwn, from_json
@@ -35,8 +35,9 @@ def load(
     classifier: Any = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
-    precision: Literal["auto", "float32", "bfloat16"] | None = None,
+    precision: Precision | None = None,
     cache: str | os.PathLike[str] | None = None,
+    runtime: RuntimeName | None = None,
 ) -> Any:
     """The classifier that ``save`` wrote. Nothing is unpickled, and no name in the files is imported.
 
@@ -51,8 +52,8 @@ def load(
         the class that yours is derived from.
     encoder : path, optional
         Where the encoder's folder is now, if it has moved.
-    device, precision, cache : optional
-        As for :class:`Encoder`; ``precision`` defaults to the fit's option.
+    device, precision, cache, runtime : optional
+        As for :class:`Encoder`. ``precision`` and ``runtime`` default to the fit's options.
 
     Returns
     -------
@@ -79,15 +80,21 @@ def load(
     if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
         loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
-        given_now = {"name": encoder, "device": device, "precision": precision, "cache": cache}
+        if manifest["format_version"] < 5 and not runtime and precision != "int8":
+            runtime = "torch"  # the only one then, and the others round bfloat16 differently
+        given_now = dict(name=encoder, device=device, precision=precision, cache=cache, runtime=runtime)
         changes: dict[str, Any] = {option: value for option, value in given_now.items() if value is not None}
         if record.name and record.folder:
             changes |= {"name": str(folder.resolve() / record.folder), "revision": None}
         if loaded.encoder is not None and "encoder" in loaded.get_params(deep=False):
             # So that a refit finds and runs the encoder in the same way.
             loaded.set_params(**{f"encoder__{option}": value for option, value in changes.items()})
-        fitted_with: Any = getattr(loaded.encoder, "precision", "auto")
-        settings = Encoder(device=device, precision=precision or fitted_with, cache=cache)
+        running: dict[str, Any] = {
+            option: given_now[option] or getattr(loaded.encoder, option, "auto")
+            for option in ("precision", "runtime")
+        }
+        settings = Encoder(device=device, cache=cache, **running)
+        settings = settings._for_dropout() if fitted.dropout_draws else settings
         fitted = replace(fitted, encoder=recorded_encoder(folder, record, encoder, settings))
     loaded._fitted_state = replace(fitted, taxonomy=getattr(loaded, "taxonomy", None))
     return loaded

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -17,13 +18,17 @@ from torch import Tensor
 
 from .._data.inputs import as_texts
 from .._utils.checks import require_count
-from .._utils.messages import progress_bar, warn_of_truncation
+from .._utils.messages import listing, progress_bar, warn_of_truncation
 from .cache import EmbeddingCache
 from .network import Network
 from .pretrained import choose_device, has_bfloat16, load_network
+from .runtimes.choosing import candidates, first_that_runs
+from .runtimes.engines import Runtime
 from .windows import MOST_TOKENS, Windows
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+Precision = Literal["auto", "float32", "bfloat16", "int8"]
+RuntimeName = Literal["auto", "openvino", "onnxruntime", "torch"]
 _GROUP = 4096  # texts written to the cache at once
 
 
@@ -39,8 +44,9 @@ class Encoder(BaseEstimator):
         A branch, tag or commit on the hub.
     device : str, optional
         Such as ``"cpu"`` or ``"cuda"``; by default CUDA if there is one.
-    precision : {"auto", "float32", "bfloat16"}, default="auto"
-        ``"auto"`` is bfloat16 where the hardware has it, and float32 elsewhere.
+    precision : {"auto", "float32", "bfloat16", "int8"}, default="auto"
+        ``"auto"`` is bfloat16 where the hardware has it, and float32 elsewhere. ``"int8"`` is the quickest on
+        a CPU, and changes a few labels.
     cache : path, optional
         A folder in which to keep embeddings between runs.
     prompt : str, optional
@@ -50,16 +56,20 @@ class Encoder(BaseEstimator):
     long_texts : {"chunk", "truncate"}, default="chunk"
         What to do with a text past that limit. ``"chunk"`` encodes it in windows, up to 50,000 tokens, and
         averages them. ``"truncate"`` reads as much as fits in one.
+    runtime : {"auto", "onnxruntime", "openvino", "torch"}, default="auto"
+        The library that runs the model. ``"auto"`` takes the first of these that has the precision and
+        gives PyTorch's vectors. A GPU, dropout and training always use PyTorch.
     """
 
     name: str | os.PathLike[str] = DEFAULT_ENCODER
     revision: str | None = None
     device: str | None = None
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Precision = "auto"
     cache: str | os.PathLike[str] | None = None
     prompt: str | None = None
     max_length: int | None = None
     long_texts: Literal["chunk", "truncate"] = "chunk"
+    runtime: RuntimeName = "auto"
 
     def encode(self, texts: Iterable[str], progress: bool = True) -> np.ndarray:
         """The texts' vectors, ``[text, dimension]`` in float32."""
@@ -69,40 +79,67 @@ class Encoder(BaseEstimator):
         warn_of_truncation(truncated, len(checked), loaded.token_limit)
         return vectors.numpy()
 
-    def _load(self, precision: str | None = None, format_1: bool = False) -> LoadedEncoder:
-        if self.precision not in ("auto", "float32", "bfloat16"):
-            raise ValueError(f"precision must be 'auto', 'float32' or 'bfloat16'; got {self.precision!r}.")
+    def _load(self, format_1: bool = False) -> LoadedEncoder:
         if self.long_texts not in ("chunk", "truncate"):
             raise ValueError(f"long_texts must be 'chunk' or 'truncate'; got {self.long_texts!r}.")
         if self.max_length is not None:
             require_count("max_length", self.max_length)
-        device = choose_device(self.device)
-        precision = precision or self._precision(device)
-        name = os.fspath(self.name)
-        network = load_network(name, self.revision, device, precision, self.prompt, self.max_length, format_1)
+        runtime, name = self._runtime(partial(self._network, format_1=format_1)), os.fspath(self.name)
         if Path(name).expanduser().is_dir():
             name = str(Path(name).expanduser().resolve())
         if self.cache is None:
-            return LoadedEncoder(network, name, self.long_texts)
-        parts = [name, network.revision, precision, network.prompt, network.max_length]
+            return LoadedEncoder(runtime, name, self.long_texts)
+        network = runtime.network
+        parts = [name, network.revision, runtime.precision, network.prompt, network.max_length]
         settings = json.dumps(parts + ([network.dimension] if network.dimension else []))
         cache = EmbeddingCache(Path(self.cache).expanduser(), settings)
-        return LoadedEncoder(network, name, self.long_texts, cache)
+        return LoadedEncoder(runtime, name, self.long_texts, cache)
 
-    def _precision(self, device: str) -> str:
+    def _network(self, precision: str, format_1: bool = False) -> Network:
+        name, device = os.fspath(self.name), self._device()
+        return load_network(name, self.revision, device, precision, self.prompt, self.max_length, format_1)
+
+    def _runtime(self, network_in: Callable[[str], Network]) -> Runtime:
+        precision = self._precision()
+        return first_that_runs(candidates(self.runtime, precision, self._device()), precision, network_in)
+
+    def _for_dropout(self) -> Encoder:
+        """Only PyTorch has dropout, so a fit's other passes run there too."""
+        if self.precision == "int8" or self.runtime not in ("auto", "torch"):
+            raise ValueError(
+                "MC dropout runs on PyTorch, in float32 or bfloat16. Leave the encoder's precision and "
+                f"runtime at 'auto'; got {self.precision!r} and {self.runtime!r}."
+            )
+        on_torch = copy.copy(self)  # a subclass may have a constructor of its own
+        on_torch.runtime = "torch"
+        return on_torch
+
+    def _device(self) -> str:
+        needs_cpu = self.precision == "int8" or self.runtime not in ("auto", "torch")
+        return choose_device("cpu" if needs_cpu and self.device is None else self.device)
+
+    def _precision(self) -> str:
+        if self.precision not in get_args(Precision):
+            raise ValueError(
+                f"precision must be one of {listing(get_args(Precision))}; got {self.precision!r}."
+            )
         if self.precision != "auto":
             return self.precision
-        return "bfloat16" if has_bfloat16(device) else "float32"
+        return "bfloat16" if self.runtime != "onnxruntime" and has_bfloat16(self._device()) else "float32"
 
 
 @dataclass(frozen=True)
 class LoadedEncoder:
     """A network that is ready to use. Without a ``name`` it was fine-tuned, and exists nowhere else."""
 
-    network: Network
+    runtime: Runtime
     name: str | None
     long_texts: Literal["chunk", "truncate"]
     cache: EmbeddingCache | None = None
+
+    @property
+    def network(self) -> Network:
+        return self.runtime.network
 
     @property
     def token_limit(self) -> int:
@@ -122,7 +159,7 @@ class LoadedEncoder:
             for start in range(0, len(pending), _GROUP):
                 group = pending[start : start + _GROUP]
                 lengths = np.array([counts[text] for text in group])
-                vectors = self.network.embed(group, lengths, bar.update).numpy()
+                vectors = self.runtime.embed(group, lengths, bar.update).numpy()
                 if self.cache:
                     self.cache.write(group, vectors, lengths > self.network.max_length)
                 known.update(zip(group, vectors, strict=True))

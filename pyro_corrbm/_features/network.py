@@ -54,6 +54,10 @@ class Network(nn.Module):
         self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(bare))
         self.room = max(1, self.max_length - int(self.token_counts([""])[0]))  # for a text's own tokens
 
+    @property
+    def is_float32_on_cpu(self) -> bool:
+        return all(weights.is_cpu and weights.dtype == torch.float32 for weights in self.parameters())
+
     def frozen(self, precision: str) -> Network:
         """Ready for prediction. Buffers keep their type, as position tables need the digits."""
         for parameter in self.parameters():
@@ -63,7 +67,9 @@ class Network(nn.Module):
     def twin(self, *, share_weights: bool) -> Network:
         """A network that can be put in training mode without affecting those who use this one."""
         shared = [self.model.tokenizer, *(self.parameters() if share_weights else ())]
-        return copy.deepcopy(self, {id(part): part for part in shared})
+        twin = copy.deepcopy(self, {id(part): part for part in shared})
+        twin.revision = self.revision if share_weights else None  # its own weights may change
+        return twin
 
     def stripped(self, text: str) -> str:
         return text.strip() if self.strips else text
@@ -123,14 +129,24 @@ class Network(nn.Module):
             remaining = remaining[size:]
         return batches
 
-    def embed(self, texts: Sequence[str], counts: np.ndarray, tick: Callable[[int], object]) -> Tensor:
-        """The vectors of clipped texts with these token counts; ``tick`` is told of each batch's size."""
+    def embed(
+        self,
+        texts: Sequence[str],
+        counts: np.ndarray,
+        tick: Callable[[int], object],
+        forward: Callable[[dict[str, Any]], Tensor] | None = None,
+    ) -> Tensor:
+        """The vectors of clipped texts with these token counts; ``tick`` is told of each batch's size.
+
+        ``forward`` is another runtime's, whose cores are divided among the workers already.
+        """
         batches, parts = self.batches(counts), []
         # Dropout draws from one generator, so its batches must take turns to be repeatable.
-        alone = self.training or len(batches) < 2 * worker_count(self.model.device)
-        with parallel_map(1 if alone else worker_count(self.model.device)) as run:
+        workers = worker_count(self.model.device)
+        alone = self.training or len(batches) < (2 if forward else 2 * workers)
+        with parallel_map(1 if alone else workers) as run:
             inputs = (self.tokenize([texts[row] for row in rows]) for rows in batches)
-            for vectors in run(torch.no_grad()(self.forward), inputs):
+            for vectors in run(forward or torch.no_grad()(self.forward), inputs):
                 parts.append(vectors.cpu())
                 tick(len(vectors))
         return torch.cat(parts)[np.argsort(np.concatenate(batches))]

@@ -15,9 +15,10 @@ from .windows import MOST_CHARACTERS
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A run of letters and digits. Any other character stands alone, as do those of scripts without spaces.
-_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\S\p{{M}}*", regex.VERSION1)
+# An export gives this pattern to the tokenizers package, so it keeps to the syntax that both have.
+WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]&&[^{_UNSPACED}]]+|\S\p{{M}}*", regex.VERSION1)
 # Both were set on rows held out of five training files; see docs/words.md. Saved models depend on them.
-_PIECE_LENGTH, _MINOR_WEIGHT = 4, 0.5
+PIECE_LENGTH, MINOR_WEIGHT = 4, 0.5
 # With so many columns two terms seldom share one, and no vocabulary has to be kept.
 _HASHER = FeatureHasher(2**30, input_type="string", alternate_sign=False, dtype=np.float32)
 _GROUP = 512  # texts whose words are held as strings at once
@@ -32,15 +33,15 @@ def term_frequencies(texts: Sequence[str]) -> csr_array:
     """``[text, hash of a term]``: 1 + log of each term's count. It learns nothing from the texts."""
     parts = []
     for start in range(0, len(texts), _GROUP):
-        words = [_WORD.findall(folded(text[:MOST_CHARACTERS])) for text in texts[start : start + _GROUP]]
-        parts.append(_sublinear(words) + _MINOR_WEIGHT * _sublinear(map(_pairs_and_pieces, words)))
+        words = [WORD.findall(folded(text[:MOST_CHARACTERS])) for text in texts[start : start + _GROUP]]
+        parts.append(_sublinear(words) + MINOR_WEIGHT * _sublinear(map(_pairs_and_pieces, words)))
     return vstack(parts, format="csr")
 
 
 def word_spans(text: str) -> dict[str, list[tuple[int, int]]]:
     """Where each word but punctuation stands, in any spelling. The keys are folded."""
     spans: dict[str, list[tuple[int, int]]] = {}
-    for match in _WORD.finditer(text[:MOST_CHARACTERS]):
+    for match in WORD.finditer(text[:MOST_CHARACTERS]):
         if not unicodedata.category(match[0][0]).startswith(("P", "C")):
             spans.setdefault(folded(match[0]), []).append(match.span())
     return spans
@@ -51,8 +52,8 @@ def _pairs_and_pieces(words: list[str]) -> Iterator[str]:
     yield from map(" ".join, pairwise(words))
     for word in words:
         marked = f"<{word}>"
-        for start in range(len(marked) - _PIECE_LENGTH + 1):
-            yield f"#{marked[start : start + _PIECE_LENGTH]}"
+        for start in range(len(marked) - PIECE_LENGTH + 1):
+            yield f"#{marked[start : start + PIECE_LENGTH]}"
 
 
 def _sublinear(terms: Iterable[Iterable[str]]) -> csr_array:

@@ -24,25 +24,16 @@ from .._features.encoder import LoadedEncoder
 from .._features.pretrained import load_network, save_network
 from .._features.revisions import folder_revision
 from .._training.result import FittedModel
-from .._utils.atomic import give_usual_rights, scratch_folder
+from .._utils.atomic import give_usual_rights, is_systems_own, scratch_folder
 from .._utils.options_json import to_json
 from .._version import __version__
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 4
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 5
 MANIFEST = "model.json"
 SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
 _RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
 _SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
-# What operating systems put in an empty folder or volume, beside hidden files.
-_SYSTEM_FILES = (
-    "lost+found",
-    "thumbs.db",
-    "desktop.ini",
-    "$recycle.bin",
-    "system volume information",
-    "icon\r",
-)
 
 
 class EncoderRecord(NamedTuple):
@@ -69,9 +60,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 
 def _is_users_own(file: Path) -> bool:
-    return not (
-        file.name.startswith(".") or file.name.lower() in _SYSTEM_FILES or _DATA_FILE.fullmatch(file.name)
-    )
+    return not (is_systems_own(file) or _DATA_FILE.fullmatch(file.name))
 
 
 def write_model(

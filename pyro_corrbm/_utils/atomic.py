@@ -9,6 +9,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+# What operating systems put in an empty folder or volume, beside hidden files.
+_SYSTEM_FILES = (
+    "lost+found",
+    "thumbs.db",
+    "desktop.ini",
+    "$recycle.bin",
+    "system volume information",
+    "icon\r",
+)
+
+
+def is_systems_own(file: Path) -> bool:
+    """Whether a folder that holds this still counts as empty."""
+    return file.name.startswith(".") or file.name.lower() in _SYSTEM_FILES
+
 
 @contextmanager
 def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:

@@ -28,14 +28,14 @@ def texts(corpus):
 
 @pytest.fixture
 def encoded_rows(monkeypatch):
-    """The shape of each batch that reaches the network."""
-    shapes, forward = [], Network.forward
+    """The number and the greatest length of the texts in each call of the network."""
+    shapes, embed = [], Network.embed
 
-    def counting(self, inputs):
-        shapes.append(tuple(inputs["input_ids"].shape))
-        return forward(self, inputs)
+    def counting(self, texts, counts, *others):
+        shapes.append((len(texts), counts.max()))
+        return embed(self, texts, counts, *others)
 
-    monkeypatch.setattr(Network, "forward", counting)
+    monkeypatch.setattr(Network, "embed", counting)
     return shapes
 
 
@@ -143,10 +143,10 @@ def test_a_model_fitted_in_one_precision_predicts_in_the_other(tiny_encoder, cor
     assert 0 < difference.max() < 0.05
 
 
-@pytest.mark.parametrize(("hardware", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
-def test_auto_precision_follows_the_hardware(tiny_encoder, monkeypatch, hardware, dtype):
+@pytest.mark.parametrize(("hardware", "precision"), [(False, "float32"), (True, "bfloat16")])
+def test_auto_precision_follows_the_hardware(tiny_encoder, monkeypatch, hardware, precision):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: hardware)
-    assert next(Encoder(tiny_encoder, device="cpu")._load().network.parameters()).dtype == dtype
+    assert Encoder(tiny_encoder, device="cpu")._load().runtime.precision == precision
 
 
 def test_the_cache_spares_a_second_encoding(tiny_encoder, texts, tmp_path, encoded_rows):

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from ..._data.inputs import digests
 from ..._features.encoder import LoadedEncoder
 from ..._features.revisions import former_revisions
+from ..._features.runtimes.engines import Torch
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
@@ -76,13 +77,13 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         rows = rows.weighing_words(spec.word_weight)
         plan, training = replace(plan, spec=spec), rows.subset(fold.training)
         pair, history = train(spec, training, context)
-        precision = settings._precision(str(frozen.network.model.device))
-        start = replace(frozen, network=settings._load("float32").network)
+        precision = frozen.runtime.precision
+        start = replace(frozen, runtime=Torch(settings._network("float32"), "float32"))
         tuner = FineTuner(accelerator, start, pair, (texts, training.labels), finetune, precision, seed)
         history += tuner.run((held_texts, rows.labels[fold.held_out]), checkpoint, plan.progress)
 
         def finish() -> FittedModel:
-            encoder = LoadedEncoder(tuner.network.frozen(precision), None, frozen.long_texts)
+            encoder = LoadedEncoder(settings._runtime(tuner.network.frozen), None, frozen.long_texts)
             features = pair.feature_map.of_texts(encoder.encode(all_texts, plan.progress)[0], all_texts)
             pair.fit_novelty(features[fold.training], training.shares)
             unseen = Unseen(pair, fold.held_out, features[fold.held_out])
