@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import check, demo, evaluate, fit, predict, shares, suggest
+from . import check, demo, evaluate, export, fit, predict, shares, suggest
 from .console import plain_messages
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     suggest.suggest,
     check.check,
     shares.shares,
+    export.export,
 ):
     app.command()(plain_messages()(command))
 

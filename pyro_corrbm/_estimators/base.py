@@ -17,6 +17,7 @@ from .._data.class_info import ClassInfo, checked_class_info
 from .._data.inputs import as_texts, as_vectors, feature_names, is_empty, take
 from .._data.pool import as_pool, pool_beside
 from .._data.targets import first_occurrences, gathered
+from .._export.folder import write_export
 from .._features.encoder import Encoder
 from .._model.likelihoods import likelihood_for
 from .._model.spec import ModelSpec
@@ -192,6 +193,25 @@ class Estimator(ClassifierMixin, BaseEstimator):
             copied, and so is one that came from a model's folder.
         """
         write_model(path, self, self._fitted, with_encoder)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model as ONNX graphs, with a ``predictor.py`` that needs no PyTorch.
+
+        The predictor needs only onnxruntime, tokenizers and NumPy. It gives probabilities, conformal sets,
+        novelty and thresholds, but no intervals. The encoder is in float32, or in int8 if this one is.
+
+        Parameters
+        ----------
+        folder : path
+            A folder that is new, empty or an earlier export.
+
+        Raises
+        ------
+        ValueError
+            For MC dropout, a guide whose probabilities come from random draws, or an encoder that cannot be
+            converted. The message names the cause, and nothing is written.
+        """
+        write_export(folder, self._fitted)
 
     def _report_truncation(self, truncated: np.ndarray, texts: int) -> None:
         if encoder := self._fitted.encoder:

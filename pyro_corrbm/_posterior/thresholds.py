@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,47 @@ _RARE = 0.25
 _SHORTFALL = 0.1  # of a rare class's coverage, past which it is named
 
 
-def _conformal_quantile(scores: np.ndarray, weights: np.ndarray, level: float) -> float:
-    """With equal weights, the ⌈(n + 1)·level⌉-th smallest score; infinite if there are too few."""
-    if not len(scores):
-        return math.inf
-    order = np.argsort(scores)
-    rank = np.searchsorted(np.cumsum(weights[order]) / weights.mean(), (len(scores) + 1) * level - 1e-9)
-    return float(scores[order[rank]]) if rank < len(scores) else math.inf
+class Steps(NamedTuple):
+    """A threshold for every level: each of the ``values`` reaches the level beside it."""
+
+    levels: np.ndarray
+    values: np.ndarray
+
+    def at(self, level: float) -> float:
+        """The least value that reaches the level; infinite if none does."""
+        return float(self.values[self.levels >= level - 1e-12].min(initial=math.inf))
+
+
+def _quantile_steps(scores: np.ndarray, weights: np.ndarray) -> Steps:
+    """With equal weights, a level's threshold is the ⌈(n + 1)·level⌉-th smallest score."""
+    order, count = np.argsort(scores), len(scores)
+    return Steps(np.cumsum(weights[order]) / (weights.sum() or 1) * count / (count + 1), scores[order])
+
+
+def conformal_steps(held_out: HeldOut, per_class: bool) -> list[Steps]:
+    """For each class, or one for all of them."""
+    labels, scores, weights = held_out.labels, _scores(held_out), _weights(held_out)
+    groups = [labels == k for k in range(held_out.proba.shape[1])] if per_class else [labels >= 0]
+    return [_quantile_steps(scores[rows], weights[rows]) for rows in groups]
+
+
+def novelty_steps(held_out: HeldOut) -> Steps:
+    return _quantile_steps(held_out.novelty, _weights(held_out))
+
+
+def abstention_steps(held_out: HeldOut) -> Steps:
+    """The levels are accuracies."""
+    if not len(held_out.labels):
+        return Steps(np.empty(0), np.empty(0))
+    classes = np.arange(held_out.proba.shape[1])
+    curve = risk_coverage(held_out.labels, held_out.proba, classes=classes, sample_weight=held_out.weights)
+    # Counting one more error keeps a short lucky run from passing.
+    risk = (curve["risk"] * curve["count"] + 1) / (curve["count"] + 1)
+    return Steps(1 - risk.to_numpy(), curve["threshold"].to_numpy())
+
+
+def _scores(held_out: HeldOut) -> np.ndarray:
+    return 1 - held_out.proba[np.arange(len(held_out.labels)), held_out.labels]
 
 
 def _weights(held_out: HeldOut) -> np.ndarray:
@@ -37,10 +72,7 @@ def conformal_sets(
     held_out: HeldOut, proba: np.ndarray, classes: np.ndarray, level: float, per_class: bool
 ) -> np.ndarray:
     require_level("level", level)
-    scores = 1 - held_out.proba[np.arange(len(held_out.labels)), held_out.labels]
-    groups = [held_out.labels == k for k in range(len(classes))] if per_class else [held_out.labels >= 0]
-    weights = _weights(held_out)
-    limits = np.array([_conformal_quantile(scores[rows], weights[rows], level) for rows in groups])
+    limits = np.array([steps.at(level) for steps in conformal_steps(held_out, per_class)])
     if np.isinf(limits).any():
         which = f"the classes {listing(classes[np.isinf(limits)])}" if per_class else "all classes"
         warn(
@@ -48,7 +80,7 @@ def conformal_sets(
             f"{' of each class' if per_class else ''}, so every set holds {which}."
         )
     elif not per_class:
-        _warn_of_rare_classes(held_out.labels, scores <= limits, classes, level)
+        _warn_of_rare_classes(held_out.labels, _scores(held_out) <= limits, classes, level)
     return 1 - proba <= limits
 
 
@@ -64,7 +96,7 @@ def _warn_of_rare_classes(labels: np.ndarray, covered: np.ndarray, classes: np.n
 
 def novelty_threshold(held_out: HeldOut, false_alarm_rate: float) -> float:
     require_level("false_alarm_rate", false_alarm_rate)
-    threshold = _conformal_quantile(held_out.novelty, _weights(held_out), 1 - false_alarm_rate)
+    threshold = novelty_steps(held_out).at(1 - false_alarm_rate)
     if math.isinf(threshold):
         warn(
             f"Too few calibration rows: a false-alarm rate of {false_alarm_rate} needs "
@@ -75,15 +107,8 @@ def novelty_threshold(held_out: HeldOut, false_alarm_rate: float) -> float:
 
 def abstention_threshold(held_out: HeldOut, error_rate: float) -> float:
     require_level("error_rate", error_rate)
-    if len(held_out.labels):
-        classes = np.arange(held_out.proba.shape[1])
-        curve = risk_coverage(
-            held_out.labels, held_out.proba, classes=classes, sample_weight=held_out.weights
-        )
-        # Counting one more error keeps a short lucky run from passing.
-        safe = curve[(curve["risk"] * curve["count"] + 1) / (curve["count"] + 1) <= error_rate]
-        if len(safe):
-            return float(safe["threshold"].min())
+    if math.isfinite(threshold := abstention_steps(held_out).at(1 - error_rate)):
+        return threshold
     warn(
         f"No threshold keeps the error rate within {error_rate} on the {len(held_out.labels)} calibration "
         "rows, so every text is left to a person."

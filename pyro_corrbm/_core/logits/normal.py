@@ -40,7 +40,7 @@ class NormalLogits(LogitPosterior):
         return replace(self, scale=factor * self.scale)
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
-        noise = self._normal(slice(None)).correlate(normal_points(count, self.location.shape[1]))
+        noise = self._normal(slice(None)).correlate(normal_points(count, int(self.location.shape[1])))
         return ((rows, self._normal((rows, None)).place(noise)) for rows in self._blocks(count))
 
     def _normal(self, index: Any) -> ScaledCorrelatedNormal:

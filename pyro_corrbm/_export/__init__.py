@@ -1,0 +1,1 @@
+"""A fitted classifier as ONNX graphs, with a predictor that needs neither PyTorch nor this package."""

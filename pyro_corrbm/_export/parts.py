@@ -1,0 +1,70 @@
+"""An export's files, each with the settings by which the predictor reads it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._features import terms
+from .._features.encoder import LoadedEncoder
+from .._features.network import TOKENIZER_TURN
+from .._features.runtimes.graphs import graph_of
+from .._features.runtimes.tracing import ConversionError
+from .._features.windows import MOST_CHARACTERS, MOST_TOKENS
+from .._features.words import WordBasis
+from .._posterior import thresholds
+from .._training.result import FittedModel
+
+Settings = dict[str, Any]
+
+
+def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
+    """In float32, unless the classifier runs in int8. ONNX Runtime has no bfloat16 for the CPU."""
+    network, tokenizer = encoder.network, encoder.network.model.tokenizer
+    if not tokenizer.is_fast:
+        raise ConversionError(f"the tokenizers package cannot run {type(tokenizer).__name__}")
+    if network.template_tokens:
+        raise ConversionError("its encoder puts each text in a chat template")
+    if not network.is_float32_on_cpu:
+        network = network.twin(share_weights=False).cpu().frozen("float32")
+    (folder / "encoder.onnx").write_bytes(graph_of(network, int8=encoder.runtime.precision == "int8"))
+    with TOKENIZER_TURN:
+        tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    return {
+        "prompt": network.prompt,
+        "strips": network.strips,
+        "side": tokenizer.truncation_side,
+        "max_length": network.max_length,
+        "room": network.room,
+        "window_characters": network.most_characters,
+        "chunk": encoder.long_texts == "chunk",
+        "most_tokens": MOST_TOKENS,
+        "most_characters": MOST_CHARACTERS,
+    }
+
+
+def write_words(words: WordBasis, folder: Path) -> Settings:
+    arrays = {name: tensor.numpy() for name, tensor in vars(words).items() if name != "whitening"}
+    np.savez(folder / "words.npz", **arrays)
+    return {
+        "anchors": len(words),
+        "pattern": terms.WORD.pattern,
+        "piece": terms.PIECE_LENGTH,
+        "minor": terms.MINOR_WEIGHT,
+        "most_characters": MOST_CHARACTERS,
+    }
+
+
+def threshold_tables(fitted: FittedModel) -> Settings:
+    def table(steps: thresholds.Steps) -> Settings:
+        return {name: values.tolist() for name, values in steps._asdict().items()}
+
+    held_out = fitted.held_out
+    return {
+        "conformal": list(map(table, thresholds.conformal_steps(held_out, per_class=False))),
+        "per_class": list(map(table, thresholds.conformal_steps(held_out, per_class=True))),
+        "novelty": table(thresholds.novelty_steps(held_out)),
+        "abstention": table(thresholds.abstention_steps(held_out)),
+    }

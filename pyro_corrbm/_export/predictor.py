@@ -1,0 +1,241 @@
+"""Predicts with the classifier in this folder. It needs onnxruntime, tokenizers and NumPy.
+
+Import ``Predictor`` from here, or run this file with one text a line on standard input.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import sys
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Predictor:
+    """It answers as the classifier that was exported to ``folder``. Threads may share one.
+
+    Each method takes a list of texts, or of vectors if the classifier had no encoder.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
+        folder = Path(folder)
+        self._settings = json.loads((folder / "export.json").read_text(encoding="utf-8"))
+        self.classes_ = np.array(self._settings["classes"], dtype=object)
+        self._head, reading, words = (
+            _Graph(folder / "head.onnx"),
+            *map(self._settings.get, ("reading", "words")),
+        )
+        self._encoder = reading and _Encoder(folder, reading)
+        self._words = words and _Words(folder, words)
+
+    def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
+        """``[text, class]``, in the order of ``classes_``."""
+        return self._scores(X)[0]
+
+    def predict(self, X: Iterable[Any]) -> np.ndarray:
+        """Each text's likeliest label."""
+        return self.classes_[self.predict_proba(X).argmax(1)]
+
+    def conformal_sets(self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
+        """Bool ``[text, class]``: sets that hold the true label about this often."""
+        limits = self._limits(level, per_class)
+        return 1 - self.predict_proba(X) <= limits
+
+    def results(
+        self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False
+    ) -> list[dict[str, Any]]:
+        """Each text's ``label``, its ``probability``, its conformal ``set`` and its ``novelty``."""
+        limits = self._limits(level, per_class)
+        return [
+            {
+                "label": self.classes_[proba.argmax()],
+                "probability": float(proba.max()),
+                "set": [self.classes_[k] for k in np.argsort(-proba) if 1 - proba[k] <= limits[k]],
+                "novelty": float(novelty),
+            }
+            for proba, novelty in zip(*self._scores(X), strict=True)
+        ]
+
+    def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
+        """The novelty that about this share of ordinary texts exceed."""
+        return _threshold(self._settings["thresholds"]["novelty"], 1 - false_alarm_rate)
+
+    def abstention_threshold(self, error_rate: float = 0.05) -> float:
+        """Answer only texts whose top probability is at least this, to expect at most that error rate."""
+        return _threshold(self._settings["thresholds"]["abstention"], 1 - error_rate)
+
+    def _limits(self, level: float, per_class: bool) -> np.ndarray:
+        tables = self._settings["thresholds"]["per_class" if per_class else "conformal"]
+        return np.broadcast_to([_threshold(table, level) for table in tables], len(self.classes_))
+
+    def _scores(self, X: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(X, str | bytes | dict) or hasattr(X, "columns"):
+            raise TypeError("Pass a list or an array, with one text or vector for each row.")
+        rows = [self._checked(row, value) for row, value in enumerate(X)]
+        proba, novelty = np.empty((len(rows), len(self.classes_))), np.empty(len(rows))
+        for row, value in enumerate(rows):
+            vector = self._encoder(value) if self._encoder else value
+            (proba[row],), (novelty[row],) = self._head(
+                vector=vector, cosines=self._words and self._words(value)
+            )
+        if not np.isfinite(proba).all():
+            raise ValueError("Some vectors are too far from the training rows for float32.")
+        return proba, novelty
+
+    def _checked(self, row: int, value: Any) -> Any:
+        if self._encoder:
+            if not (isinstance(value, str) and value.strip()):
+                raise ValueError(f"Row {row} (counting from 0) is empty or not a text.")
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # half an emoji
+        vector, dimension = np.asarray(value, np.float32), self._settings["dimension"]
+        if vector.shape != (dimension,) or not np.isfinite(vector).all():
+            raise ValueError(f"Row {row} (counting from 0) is not a vector of {dimension} finite numbers.")
+        return vector
+
+
+def _threshold(table: dict[str, list[float]], level: float) -> float:
+    """The least value that reaches the level."""
+    if not 0 < level < 1:
+        raise ValueError("A level or rate must lie between 0 and 1.")
+    threshold = np.array(table["values"])[np.array(table["levels"]) >= level - 1e-12].min(initial=np.inf)
+    if np.isinf(threshold):
+        warnings.warn(
+            f"The calibration rows cannot reach {level:g}, so a threshold is infinite.", stacklevel=3
+        )
+    return float(threshold)
+
+
+class _Graph:
+    def __init__(self, file: Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # the two graphs take turns
+        self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        self.names = [value.name for value in self.session.get_inputs()]
+
+    def __call__(self, **inputs: Any) -> list[np.ndarray]:
+        """The outputs for a batch of one."""
+        return self.session.run(None, {name: np.asarray(inputs[name])[None] for name in self.names})
+
+
+class _Encoder:
+    """From a text to its vector. A long one is read in windows, whose vectors are averaged."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        from tokenizers import Tokenizer
+
+        self.settings, self.graph = settings, _Graph(folder / "encoder.onnx")
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+
+    def __call__(self, text: str) -> np.ndarray:
+        settings, most = self.settings, self.settings["window_characters"]
+        first = self._stripped(text)[-most:] if settings["side"] == "left" else self._stripped(text)[:most]
+        tokens, cut = self.tokens(first)
+        windows = [(tokens, 1.0)]
+        if settings["chunk"] and (cut or len(text.strip()) > most):
+            windows, cut = self._windows(text)
+        if cut:
+            warnings.warn("A text was too long to be read to its end.", stacklevel=4)
+        vectors = np.concatenate([self.graph(**tokens)[0] for tokens, _ in windows])
+        shares = np.float32([share for _, share in windows])
+        mean = shares @ vectors
+        return mean * (shares @ np.linalg.norm(vectors, axis=1)) / np.linalg.norm(mean).clip(min=1e-12)
+
+    def tokens(self, window: str) -> tuple[dict[str, np.ndarray], bool]:
+        """The graph's inputs, and whether the window was cut to fit."""
+        own = self.tokenizer.encode(self.settings["prompt"] + window, add_special_tokens=False)
+        room = self.settings["max_length"] - self.tokenizer.num_special_tokens_to_add(False)
+        cut = len(own) > room
+        own.truncate(room, direction=self.settings["side"])
+        whole = self.tokenizer.post_process(own)
+        inputs = dict(input_ids=whole.ids, attention_mask=whole.attention_mask, token_type_ids=whole.type_ids)
+        return {name: np.array(values, np.int64) for name, values in inputs.items()}, cut
+
+    def _windows(self, whole: str) -> tuple[list[tuple[dict[str, np.ndarray], float]], bool]:
+        text, room = whole[: self.settings["most_characters"]], self.settings["room"]
+        offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
+        starts, cuts = [0, *(start for start, _ in offsets[1:]), len(text)], [0]
+        read = min(len(starts) - 1, self.settings["most_tokens"])
+        while read - cuts[-1] > room:  # between two words, if the window's last quarter has such a place
+            places = range(cuts[-1] + room, cuts[-1] + 3 * room // 4, -1)
+            spaced = (at for at in places if any(map(str.isspace, text[starts[at] - 1 : starts[at] + 1])))
+            cuts.append(next(spaced, places[0]))
+        for cut in cuts[1:]:
+            starts[cut] -= text[starts[cut] - 1] == " "
+        windows = [
+            (self.tokens(self._stripped(text[starts[first] : starts[end]]))[0], (end - first) / read)
+            for first, end in pairwise([*cuts, read])
+        ]
+        return windows, len(starts) - 1 > read or len(whole) > len(text)
+
+    def _stripped(self, text: str) -> str:
+        return text.strip() if self.settings["strips"] else text
+
+
+class _Words:
+    """From a text to the cosines, in TF-IDF's space, between it and the anchors."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        from tokenizers import Regex, pre_tokenizers
+
+        self.settings = settings
+        self.splitter = pre_tokenizers.Split(Regex(settings["pattern"]), "removed", invert=True)
+        with np.load(folder / "words.npz") as file:
+            self.arrays = dict(file)
+
+    def __call__(self, text: str) -> np.ndarray:
+        folded = unicodedata.normalize("NFKC", text[: self.settings["most_characters"]]).casefold()
+        words, length = [word for word, _ in self.splitter.pre_tokenize_str(folded)], self.settings["piece"]
+        pieces = (f"#{f'<{w}>'[at : at + length]}" for w in words for at in range(len(w) + 3 - length))
+        frequencies: dict[int, float] = {}
+        for terms, weight in (words, 1), ([*map(" ".join, pairwise(words)), *pieces], self.settings["minor"]):
+            for term, count in Counter(map(_hashed, terms)).items():
+                frequencies[term] = frequencies.get(term, 0) + weight * (1 + np.log(count))
+
+        known, starts = self.arrays["terms"], self.arrays["row_starts"]
+        hashes = np.array(list(frequencies), known.dtype)
+        at = np.searchsorted(known, hashes)
+        at[known[at.clip(max=len(known) - 1)] != hashes] = len(known)  # the last weight is for unknown terms
+        weights = np.array(list(frequencies.values())) * self.arrays["idf"][at]
+        weights /= np.linalg.norm(weights).clip(min=1e-12)
+        cosines = np.zeros(self.settings["anchors"], np.float32)
+        for term, value in zip(at[at < len(known)], weights[at < len(known)], strict=True):
+            entries = slice(starts[term], starts[term + 1])
+            cosines[self.arrays["columns"][entries]] += value * self.arrays["values"][entries]
+        return cosines
+
+
+@lru_cache(maxsize=2**16)
+def _hashed(term: str) -> int:
+    """MurmurHash3, as scikit-learn's FeatureHasher gives it for 2**30 columns."""
+    data, mask, state = term.encode(), 2**32 - 1, 0
+    for count, (block,) in enumerate(struct.iter_unpack("<I", data + bytes(-len(data) % 4))):
+        block = block * 0xCC9E2D51 & mask
+        state ^= (block << 15 | block >> 17) * 0x1B873593 & mask
+        if count < len(data) // 4:
+            state = (state << 13 | state >> 19) * 5 + 0xE6546B64 & mask
+    state ^= len(data)
+    state = (state ^ state >> 16) * 0x85EBCA6B & mask
+    state = (state ^ state >> 13) * 0xC2B2AE35 & mask
+    state ^= state >> 16
+    return min(state, 2**32 - state) % 2**30
+
+
+if __name__ == "__main__":
+    predictor = Predictor()
+    for line in sys.stdin:  # an empty line gives null, so that the lines stay in step
+        print(json.dumps(predictor.results([line.rstrip("\r\n")])[0] if line.strip() else None), flush=True)

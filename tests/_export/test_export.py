@@ -1,0 +1,208 @@
+"""The exported predictor against the classifier that it came from."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import own_parts
+import pandas as pd
+import pytest
+import quick
+from sentence_transformers import SentenceTransformer
+from sklearn.feature_extraction import FeatureHasher
+
+from pyro_corrbm import DropoutClassifier, Encoder, FineTune, SoftmaxClassifier, guides, load
+from pyro_corrbm._cli import main
+from pyro_corrbm._export import folder as export_folder
+from pyro_corrbm._export.predictor import Predictor, _hashed
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated", "ignore:A text was too long")
+ODD = [
+    "  Spaces around\n",
+    "ÜNÏCODE ﬁne café İstanbul 東京タワー ภาษาไทย हिन्दी 👩‍👩‍👧 \x1c \x85 ½",
+    "half an emoji \ud83d",
+    "unknownword" * 30,
+    " " * 5000 + "the cell",
+    "cell,fuel," * 80,
+    "\u200b",
+]
+CLASSIFIERS = {
+    "structured": quick.brief,
+    "low_rank": lambda: quick.structured(guide=guides.LowRank(), cv=quick.ONE_FOLD),
+    "diagonal": lambda: quick.structured(guide=guides.Diagonal(), cv=quick.ONE_FOLD),
+    "weight_space": lambda: quick.weight_space(cv=quick.ONE_FOLD),
+    "dirichlet": quick.dirichlet,
+    "softmax": lambda: SoftmaxClassifier(encoder=None, cv=quick.ONE_FOLD),
+}
+
+
+def exported(classifier, folder):
+    classifier.export(folder)
+    return Predictor(folder)
+
+
+@pytest.fixture(scope="module")
+def rows(corpus):
+    return corpus.few_shot(4)
+
+
+@pytest.fixture(scope="module")
+def texts(corpus):
+    test = corpus.test["text"].tolist()
+    return [*test[:10], " ".join(test[:9]), *ODD]
+
+
+@pytest.fixture(scope="module")
+def of_texts(tiny_encoder, rows):
+    classifier = quick.structured(encoder=Encoder(tiny_encoder, precision="float32"), words=2.0, cv=2)
+    return classifier.fit(rows["text"], rows["label"])
+
+
+@pytest.fixture(scope="module")
+def folder(of_texts, tmp_path_factory):
+    of_texts.export(path := tmp_path_factory.mktemp("export"))
+    return path
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_each_guide_gives_the_same_probabilities_and_novelty(name, blobs, tmp_path):
+    classifier, new = CLASSIFIERS[name]().fit(*blobs()), 2 * blobs(seed=1)[0]
+    predictor, posterior = exported(classifier, tmp_path), classifier.posterior(new)
+    np.testing.assert_allclose(predictor.predict_proba(new), posterior.mean, atol=1e-5)
+    novelty = [result["novelty"] for result in predictor.results(new)]
+    np.testing.assert_allclose(novelty, posterior.novelty, atol=1e-5)
+    assert predictor.predict(new).tolist() == classifier.predict(new).tolist()
+
+
+@pytest.mark.filterwarnings(
+    "ignore:Too few calibration", "ignore:No threshold", "ignore:The calibration rows"
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sets_and_thresholds_are_the_same_at_any_level(weighted, blobs, tmp_path):
+    vectors, labels = blobs(classes=(3, 5, 8), noise=1.5)
+    classifier, (new, truth) = quick.dirichlet().fit(vectors, labels), blobs(30, (3, 5, 8), 1, noise=1.5)
+    classifier.conformalize(new, truth, np.arange(1, 91) if weighted else None)
+    predictor, new = exported(classifier, tmp_path), blobs(10, (3, 5, 8), 2, noise=1.5)[0]
+    for level in (0.5, 0.8, 0.9, 0.98, 0.999):
+        for per_class in (False, True):
+            expected = classifier.conformal_sets(new, level, per_class=per_class)
+            np.testing.assert_array_equal(predictor.conformal_sets(new, level, per_class=per_class), expected)
+            sets = [sorted(result["set"]) for result in predictor.results(new, level, per_class=per_class)]
+            assert sets == [classifier.classes_[row].tolist() for row in expected]
+        assert predictor.novelty_threshold(1 - level) == classifier.novelty_threshold(1 - level)
+        assert predictor.abstention_threshold(1 - level) == classifier.abstention_threshold(1 - level)
+
+
+def test_words_long_texts_and_any_script_give_the_same_probabilities(of_texts, folder, texts):
+    np.testing.assert_allclose(
+        Predictor(folder).predict_proba(texts), of_texts.predict_proba(texts), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [
+        ({"long_texts": "truncate"}, 1e-4),
+        ({"prompt": "the cell : ", "max_length": 20}, 1e-4),
+        ({"precision": "int8"}, 0.01),
+        ({"precision": "bfloat16", "runtime": "torch"}, 0.05),
+    ],
+)
+def test_the_encoders_options_are_kept(options, tolerance, tiny_encoder, rows, texts, tmp_path):
+    encoder = Encoder(tiny_encoder, **{"precision": "float32", **options})
+    classifier = quick.dirichlet(encoder=encoder, words=False).fit(rows["text"], rows["label"])
+    found = exported(classifier, tmp_path).predict_proba(texts)
+    np.testing.assert_allclose(found, classifier.predict_proba(texts), atol=tolerance)
+    assert (b"MatMulInteger" in (tmp_path / "encoder.onnx").read_bytes()) == ("int8" in options.values())
+
+
+def test_a_fine_tuned_model_exports_its_own_weights_after_loading(tiny_encoder, rows, texts, tmp_path):
+    tuning = FineTune(epochs=1, learning_rate=1e-3)
+    classifier = quick.dirichlet(encoder=Encoder(tiny_encoder, precision="float32"), finetune=tuning)
+    classifier.fit(rows["text"], rows["label"]).save(tmp_path / "model")
+    found = exported(load(tmp_path / "model"), tmp_path / "export").predict_proba(texts)
+    np.testing.assert_allclose(found, classifier.predict_proba(texts), atol=1e-4)
+
+
+def test_votes_export(blobs, tmp_path):
+    vectors, labels = blobs()
+    classifier = quick.brief(cv=2).fit(vectors, 3 * pd.get_dummies(labels) + 1)
+    found = exported(classifier, tmp_path).predict_proba(vectors)
+    np.testing.assert_allclose(found, classifier.predict_proba(vectors), atol=1e-5)
+
+
+def test_the_script_runs_without_torch_or_this_package(of_texts, folder, texts):
+    barred = ["torch", "pyro_corrbm", "transformers", "sklearn", "scipy", "pandas", "regex", "onnx"]
+    script = f"import sys, runpy; sys.modules.update(dict.fromkeys({barred}))"
+    script += "; runpy.run_path(sys.argv[1], {}, '__main__')"
+    command = [sys.executable, "-c", script, folder / "predictor.py"]
+    run = subprocess.run(command, input=f"{texts[0]}\n\n{texts[1]}\n", capture_output=True, text=True)
+    first, blank, second = map(json.loads, run.stdout.splitlines())
+    assert (blank, run.stderr) == (None, "")
+    assert [first["label"], second["label"]] == of_texts.predict(texts[:2]).tolist()
+
+
+def test_terms_are_hashed_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    terms = ["".join(map(chr, rng.integers(1, high, size))) for high in (128, 5000) for size in range(1, 40)]
+    expected = FeatureHasher(2**30, input_type="string").transform([[term] for term in terms]).indices
+    assert list(map(_hashed, terms)) == expected.tolist()
+
+
+@pytest.mark.parametrize("bad", ["one text", ["a", " "], ["a", None], pd.DataFrame({"text": ["a"]})])
+def test_the_predictor_refuses_what_is_not_a_list_of_texts(bad, folder):
+    with pytest.raises((TypeError, ValueError), match=r"Pass a list|Row 1"):
+        Predictor(folder).predict(bad)
+
+
+def test_what_cannot_be_exported_is_refused_by_name(tiny_encoder, rows, blobs, tmp_path):
+    dropout = DropoutClassifier(encoder=tiny_encoder, draws=2, words=False, cv=2).fit(
+        rows["text"], rows["label"]
+    )
+    sampled = quick.structured(guide=own_parts.Laplace(), cv=quick.ONE_FOLD).fit(*blobs())
+    for classifier, name in (dropout, "DropoutClassifier"), (sampled, "guide Laplace"):
+        with pytest.raises(ValueError, match=name):
+            classifier.export(tmp_path / "export")
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_encoder_that_prepares_texts_itself_is_refused(of_texts, tmp_path, monkeypatch):
+    preprocess = SentenceTransformer.preprocess
+    monkeypatch.setattr(
+        SentenceTransformer,
+        "preprocess",
+        lambda self, texts, **k: preprocess(self, [t[1:] for t in texts], **k),
+    )
+    with pytest.raises(ValueError, match="prepares a text in ways"):
+        of_texts.export(tmp_path)
+
+
+def test_a_graph_with_other_answers_is_refused_and_the_earlier_export_stays(blobs, tmp_path, monkeypatch):
+    first, second = (quick.dirichlet().fit(*blobs(seed=seed)) for seed in (0, 1))
+    expected, graph = (
+        exported(first, tmp_path).predict_proba(blobs()[0]),
+        export_folder.head_graph(first._fitted),
+    )
+    monkeypatch.setattr(export_folder, "head_graph", lambda fitted: graph)
+    with pytest.raises(ValueError, match="gives other answers"):
+        second.export(tmp_path)
+    np.testing.assert_array_equal(Predictor(tmp_path).predict_proba(blobs()[0]), expected)
+
+
+def test_only_an_earlier_export_is_replaced(of_texts, blobs, tmp_path):
+    of_texts.export(tmp_path / "export")
+    (tmp_path / "export" / "serve.py").touch()
+    quick.dirichlet().fit(*blobs()).export(tmp_path / "export")
+    left = {file.name for file in (tmp_path / "export").iterdir()}
+    assert left == {"serve.py", "predictor.py", "head.onnx", "export.json"}
+    with pytest.raises(FileExistsError, match="not an export"):
+        of_texts.export(tmp_path)
+
+
+def test_the_command_exports_a_saved_model(of_texts, texts, tmp_path):
+    of_texts.save(tmp_path / "model")
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", str(tmp_path / "model"), "--out", str(tmp_path / "export"), "--int8"])
+    difference = np.abs(Predictor(tmp_path / "export").predict_proba(texts) - of_texts.predict_proba(texts))
+    assert 1e-6 < difference.max() < 0.05
