@@ -50,9 +50,8 @@ class FeatureMap(nn.Module):
             centred *= scale
         largest = centred.abs().max().item() or 1.0  # keeps the squares within float32
         centred /= largest
-        variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(vectors))
-        length = largest * math.sqrt(variances.sum().item() or 1.0)
-        feature_map.axes = (scale[:, None] * axes * math.sqrt(1 - _INTERCEPT**2) / length).float()
+        length = largest * math.sqrt(centred.square().sum(1).mean().item() or 1.0)
+        feature_map.axes = (scale * math.sqrt(1 - _INTERCEPT**2) / length)[:, None] * principal_axes(centred)
         return feature_map
 
     def forward(self, vectors: Tensor, coordinates: Tensor | None = None) -> Tensor:
@@ -80,6 +79,17 @@ class FeatureMap(nn.Module):
         if self.words is None:
             return None
         return nn.functional.pad(nn.functional.normalize(self.axes[: self.dimension], dim=1), (0, 1)).T
+
+
+def principal_axes(centred: Tensor) -> Tensor:
+    """An orthonormal basis in columns, by rising variance, from the smaller of XᵀX and XXᵀ.
+
+    The axes that no row reaches are kept, since new texts are novel and uncertain along them.
+    """
+    if len(centred) >= centred.shape[1]:
+        return torch.linalg.eigh((centred.T @ centred).double()).eigenvectors.float()
+    of_rows = torch.linalg.eigh((centred @ centred.T).double()).eigenvectors.float()
+    return torch.linalg.qr(centred.T @ of_rows.flip(1), mode="complete").Q.flip(1)
 
 
 def mean_of_passes(features: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Novelty(nn.Module):
 
     def __init__(self, n_classes: int, n_features: int, n_measured: int) -> None:
         super().__init__()
-        self.register_buffer("whitening", torch.eye(n_features, n_measured))
+        self.register_buffer("whitening", torch.empty(n_features, n_measured))  # fitted or loaded
         self.register_buffer("means", torch.zeros(n_classes, n_measured))
         self.register_buffer("typical_logit", torch.ones(()))
 
@@ -35,10 +35,7 @@ class Novelty(nn.Module):
         means, counts = class_means(features, shares), class_totals(shares)
         residuals = features - shares @ means
         residuals = residuals if axes is None else residuals @ axes
-        covariance = (residuals.T @ residuals).double() / len(features)
-        ridge = (_SHRINKAGE * covariance.diagonal().mean()).clamp(min=1e-8)
-        whitening = torch.linalg.cholesky(covariance + ridge * torch.eye(len(covariance))).inverse().T.float()
-        whitening = whitening if axes is None else axes @ whitening
+        whitening = _whitening(residuals) if axes is None else axes @ _whitening(residuals)
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
         seen = means[counts > 0]
         self.whitening = whitening / torch.pdist(seen @ whitening).mean().nan_to_num(1.0).clamp(min=1e-6)
@@ -50,6 +47,19 @@ class Novelty(nn.Module):
         distance = stretch * torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
         # Capped, since a linear head's logits keep growing far from the data.
         return distance - _LOGIT_WEIGHT * (_largest(features @ weights) / self.typical_logit).clamp(max=1.5)
+
+
+def _whitening(residuals: Tensor) -> Tensor:
+    """W, such that WWᵀ is the inverse of the shrunken covariance. The ridge makes float32 enough."""
+    variances = residuals.square().mean(0)
+    ridge = (_SHRINKAGE * variances.mean()).clamp(min=1e-8)
+    # Of wide vectors, most axes have no variance, and need no factorising.
+    (varying,) = torch.where(variances > 1e-10 * ridge)
+    part, identity = residuals[:, varying], torch.eye(len(varying))
+    factor = torch.linalg.cholesky(part.T @ part / len(part) + ridge * identity, upper=True)
+    whitening = ridge.rsqrt().expand(len(variances)).diag()
+    whitening[varying[:, None], varying] = torch.linalg.solve_triangular(factor, identity, upper=True)
+    return whitening
 
 
 def _largest(logits: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,14 +19,20 @@ from .whitening import whitened
 _BATCH = 512
 
 
-def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage) -> list[Record]:
+def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: int) -> list[Record]:
     """Train the head and the spread together on minibatches."""
     # Long enough to see each row once for every 20 steps that the guide asks for.
-    steps = max(stage.steps, math.ceil(stage.steps / 20 * len(rows) / _BATCH))
+    steps = math.ceil(stage.steps / haste * max(1, len(rows) / _BATCH / 20))
     elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
     history = []
     with whitened(pair):
-        optimiser = torch.optim.Adam(pair.parameters(), stage.learning_rate, betas=(0.8, 0.99), fused=True)
+        (head,) = pair.guide.head.parameters()  # it is near its end already, and longer steps only shake it
+        others = [parameter for parameter in pair.parameters() if parameter is not head]
+        groups: list[dict[str, Any]] = [
+            {"params": [head]},
+            {"params": others, "lr": haste * stage.learning_rate},
+        ]
+        optimiser = torch.optim.Adam(groups, stage.learning_rate, betas=(0.8, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
         for step, batch in zip(range(steps), _batches(len(rows)), strict=False):
             optimiser.zero_grad()

@@ -33,7 +33,7 @@ def cross_fitted(fitted: FittedModel, known: KnownRows, wanted: np.ndarray) -> T
         vectors = fitted.pair.feature_map.without_words(torch.tensor(known.directions).float())
         rows = Rows(vectors, torch.tensor(known.labels).clamp(min=0), tuple(fitted.classes.tolist()))
         spec = ModelSpec(priors.Independent(), guides.Structured(), "auto")
-        spec = choose_options(spec, rows, _for_the_search(folds, classed), tick=lambda: None)
+        spec = choose_options(spec, rows, _for_the_search(folds, classed), tick=lambda: None).spec
         for training, held_out in folds:
             pair = at_mode(spec, rows.subset(training))
             logits[held_out] = pair.guide.head(rows.features_by(pair.feature_map, held_out)).detach()

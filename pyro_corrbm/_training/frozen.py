@@ -23,15 +23,14 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
         if not plan.folds:
             warn(_why_uncalibrated(plan))
         with progress_bar(plan.progress, "Validating") as bar:
-            spec, guesses = choose_options_and_guesses(plan.spec, rows, plan.folds, bar.update)
-        rows = rows.weighing_words(spec.word_weight)
-        plan, spec, unseen = replace(plan, spec=spec), guesses.spec if guesses else spec, []
+            chosen, guesses = choose_options_and_guesses(plan.spec, rows, plan.folds, bar.update)
+        rows = rows.weighing_words(chosen.spec.word_weight)
+        plan, spec, unseen = replace(plan, spec=chosen.spec), (guesses or chosen).spec, []
         with progress_bar(plan.progress, "Training", len(plan.folds) + 1) as bar:
-            for i, (training, held_out) in enumerate(plan.folds):
-                if guesses:
-                    pair = train(spec, guesses.of_folds[i].rows, guesses.of_folds[i].context(spec))[0]
-                else:
-                    pair = train(spec, rows.subset(training))[0]
+            for i, training in enumerate(chosen.trainings(rows, plan.folds)):
+                training = guesses.of_folds[i].rows if guesses else training
+                context, held_out = guesses and guesses.of_folds[i].context(spec), plan.folds[i].held_out
+                pair = train(spec, training, context, hastily=plan.spread_from_data)[0]
                 unseen.append(
                     Unseen(pair, held_out, rows.features_by(pair.feature_map, held_out, passes=True))
                 )

@@ -25,7 +25,7 @@ from .ladders import beats, climb
 from .mode import at_mode
 from .pool import discriminants
 from .rows import Rows
-from .search import choose_options
+from .search import Chosen, choose_options
 from .temperature import Scorer
 
 _POOL_WEIGHTS = Ladder((2.0, 4.0, 8.0, 13.0, 20.0, 30.0), 13.0)
@@ -76,30 +76,35 @@ class Guesses:
 
 
 class _Trial(NamedTuple):
-    spec: ModelSpec  # as chosen without the pool
+    chosen: Chosen  # without the pool
     guesses: Guesses | None = None
     losses: Tensor = torch.empty(0)  # held out, and with the guesses if there are any
 
 
 def choose_options_and_guesses(
     given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
-) -> tuple[ModelSpec, Guesses | None]:
+) -> tuple[Chosen, Guesses | None]:
     """The options for a head without the pool, and the pool's guesses unless it is to be left out."""
     best = _try_pool(given, rows, folds, tick)
-    if len(best.losses) and best.spec.word_weight and given.word_ladder and 0 in given.word_ladder.values:
+    if (
+        len(best.losses)
+        and best.chosen.spec.word_weight
+        and given.word_ladder
+        and 0 in given.word_ladder.values
+    ):
         # The words were weighed without the pool, and the embedding alone may gain far more from it.
         plain = _try_pool(replace(given, word_ladder=None), rows, folds, tick)
         if plain.guesses and beats(plain.losses, best.losses, errors=0):
             best = plain
-    return best.spec, best.guesses
+    return best.chosen, best.guesses
 
 
 def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]) -> _Trial:
-    chosen = choose_options(given, rows, folds, tick)
+    found = choose_options(given, rows, folds, tick)
     if rows.pool is None:
-        return _Trial(chosen)
-    rows = rows.weighing_words(chosen.word_weight)
-    trainings, ladders = [rows.subset(fold.training) for fold in folds], _ladders(given, chosen, rows.context)
+        return _Trial(found)
+    chosen, rows = found.spec, rows.weighing_words(found.spec.word_weight)
+    trainings, ladders = list(found.trainings(rows, folds)), _ladders(given, chosen, rows.context)
     features = [
         rows.features_by(own.feature_map, fold.held_out) for own, fold in zip(trainings, folds, strict=True)
     ]
@@ -113,10 +118,10 @@ def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callabl
     if sum(len(fold.held_out) for fold in folds) < FEWEST_TEXTS:
         # Nothing can be shown, but classes that rest on descriptions already follow the embedding.
         if not (rows.described & (rows.context.counts == 0)).any():
-            return _Trial(chosen)
+            return _Trial(found)
         spec = chosen.resolved({name: ladder.start for name, ladder in ladders.items()})
         lessons = taught([at_mode(chosen, own) for own in trainings], 1.0)
-        return _Trial(chosen, Guesses(spec, lessons, chosen))
+        return _Trial(found, Guesses(spec, lessons, chosen))
 
     scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
 
@@ -136,10 +141,10 @@ def _try_pool(given: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callabl
         spec = chosen.resolved(choices)
         return scored([at_mode(spec, lesson.rows, lesson.context(spec)) for lesson in lessons])[0]
 
-    choices = climb(ladders, lambda choices, _: (losses(**choices), None))
+    choices, _ = climb(ladders, lambda choices, _: (losses(**choices), None))
     if not beats(losses(**choices), without):
-        return _Trial(chosen, None, without)
-    return _Trial(chosen, Guesses(chosen.resolved(choices), lessons, chosen, temperature), losses(**choices))
+        return _Trial(found, None, without)
+    return _Trial(found, Guesses(chosen.resolved(choices), lessons, chosen, temperature), losses(**choices))
 
 
 def _ladders(given: ModelSpec, chosen: ModelSpec, context: Context) -> dict[str, Ladder]:

@@ -15,11 +15,11 @@ _SWEEPS = 2
 
 def climb(
     ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], tuple[Tensor, Trial]]
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Trial]:
     """Move one option at a time along its ladder, for as long as the held-out loss falls.
 
     ``attempt(choices, best)`` returns the loss of each held-out row, and a trial that later attempts
-    can start from. The best choices are returned.
+    can start from. The best choices are returned, with their trial.
     """
     rungs = {name: ladder.values.index(ladder.start) for name, ladder in ladders.items()}
 
@@ -43,7 +43,7 @@ def climb(
                     rungs, losses, best = neighbour, new_losses, trial
         if rungs == before:
             break
-    return choices(rungs)
+    return choices(rungs), best
 
 
 def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:

@@ -22,13 +22,22 @@ from .whitening import whitened
 # Adds the gradient of the loss to the head's, and returns the loss's terms.
 Evaluation = Callable[[], Terms]
 
-_TOLERANCE = 2e-3  # gain per row and round at which the mode counts as found
+_ROUND = 6  # iterations
+_PATIENCE, _TOLERANCE = 3, 1e-3  # the mode is found once so many iterations gain less than this a row
 _PIECE = 2**21  # logits in one piece of the gradient
+
+
+def new_pair(spec: ModelSpec, rows: Rows, context: Context | None = None) -> ModelGuidePair:
+    """Its head starts where the search left it, unless stopping early is all that regularises."""
+    pair = ModelGuidePair(spec, context or rows.context, rows.feature_map)
+    if rows.start is not None and spec.weight_scale is not None:
+        pair.guide.head.weights.data.copy_(rows.start)
+    return pair
 
 
 def at_mode(spec: ModelSpec, rows: Rows, context: Context | None = None) -> ModelGuidePair:
     """A new pair whose head is at its mode, which without rows is the prior's mean."""
-    pair = ModelGuidePair(spec, context or rows.context, rows.feature_map)
+    pair = new_pair(spec, rows, context)
     if len(rows):
         find_mode(pair, rows, spec.mode_stage)
     return pair
@@ -36,29 +45,32 @@ def at_mode(spec: ModelSpec, rows: Rows, context: Context | None = None) -> Mode
 
 def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record]:
     """Fit the head, with the guide's spread removed unless the stage keeps it."""
-    if pair.spec.prior.is_normal() and not stage.keep_spread:
-        evaluate = in_closed_form(pair, rows)
-    else:
-        evaluate = through_programs(pair, rows, stage.keep_spread)
+    closed_form = pair.spec.prior.is_normal() and not stage.keep_spread
+    evaluate = in_closed_form(pair, rows) if closed_form else through_programs(pair, rows, stage.keep_spread)
     history: list[Record] = []
-
-    def closure() -> float:
-        pair.zero_grad()
-        history.append(record(evaluate(), pair.psi, len(rows), "mode", len(history)))
-        return float(history[-1]["loss"]) * len(rows)
-
     with whitened(pair):
-        # Its own tolerance also bounds the step, which would stop it early, so check the loss here.
+        (steps,) = pair.guide.head.parameters()
+        evaluated_at = torch.empty(0)
+
+        def closure() -> float:
+            nonlocal evaluated_at
+            if not steps.equal(evaluated_at):  # each iteration begins where the last line search ended
+                pair.zero_grad()
+                history.append(record(evaluate(), pair.psi, len(rows), "mode", len(history)))
+                evaluated_at = steps.detach().clone()
+            return float(history[-1]["loss"]) * len(rows)
+
         optimiser = torch.optim.LBFGS(
-            pair.guide.head.parameters(),
-            max_iter=6,
-            max_eval=25,
-            history_size=10,
-            line_search_fn="strong_wolfe",
+            [steps], max_iter=1, max_eval=20, history_size=10, line_search_fn="strong_wolfe"
         )
-        for _ in range(pair.spec.rounds):
-            before = optimiser.step(closure) / len(rows)
-            if before - float(history[-1]["loss"]) < _TOLERANCE:
+        losses, settings = [closure()], optimiser.param_groups[0]
+        if closed_form:  # PyTorch divides its first step by this, but whitening has sized it already
+            settings["lr"] = max(1.0, steps.grad.abs().sum().item())  # type: ignore[union-attr]
+        for _ in range(_ROUND * pair.spec.rounds):
+            optimiser.step(closure)
+            losses.append(closure())
+            settings["lr"] = 1.0
+            if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _TOLERANCE * len(rows):
                 break
     return history
 

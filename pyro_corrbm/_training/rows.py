@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -41,6 +42,8 @@ class Rows:
     word_weight: float = 0.0
     pool: Pool | None = None
     by_name_alone: np.ndarray | None = None  # see ClassInfo
+    #: Weights near the mode, on these rows' features.
+    start: Tensor | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -49,6 +52,12 @@ class Rows:
         passes = None if self.passes is None else self.passes[:, rows]
         words = None if self.words is None else self.words.subset(rows)
         return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes, words=words)
+
+    def starting_at(self, weights: Tensor) -> Rows:
+        """Unlike ``replace``, it keeps the features that have been worked out."""
+        rows = copy.copy(self)
+        vars(rows)["start"] = weights.detach()
+        return rows
 
     def weighing_words(self, weight: float) -> Rows:
         return self if weight == self.word_weight else replace(self, word_weight=weight)

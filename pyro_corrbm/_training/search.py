@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +13,11 @@ from torch import Tensor
 
 from .._core.logits import LogitPosterior, PointLogits
 from .._core.parts import Ladder
-from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._utils.randomness import seeded
 from .folds import Fold, deal
 from .ladders import climb
-from .mode import find_mode
+from .mode import at_mode
 from .rows import Rows
 from .stages import train
 from .temperature import Scorer
@@ -26,20 +26,31 @@ from .temperature import Scorer
 _SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
 
 Choices = dict[str, Any]
-Pairs = list[ModelGuidePair]
 
 
-def choose_options(
-    spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
-) -> ModelSpec:
+class Chosen(NamedTuple):
+    """A resolved spec, and what the search has worked out on the way."""
+
+    spec: ModelSpec
+    searched: Sequence[Rows] = ()
+
+    def trainings(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Rows]:
+        """Each fold's training rows. Where the search had all of them, its features and mode come too."""
+        for fold, own in zip_longest(folds, self.searched):
+            whole = own is not None and len(own) == len(fold.training)
+            yield own if whole else rows.subset(fold.training).weighing_words(self.spec.word_weight)
+
+
+def choose_options(spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]) -> Chosen:
     """Resolve the spec: first the options that move the mode, and then those of the guide's spread."""
     of_mode, of_spread = spec.mode_ladders(rows.context), spec.spread_ladders(rows.context)
     choices = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
-    if folds and choices:
-        search = _Search(spec, rows, folds, tick)
-        choices = search.by_modes(of_mode, choices) if of_mode else choices
-        choices = search.by_trained_guides(of_spread, choices) if of_spread else choices
-    return spec.resolved(choices)
+    if not (folds and choices):
+        return Chosen(spec.resolved(choices))
+    search = _Search(spec, rows, folds, tick)
+    choices, searched = search.by_modes(of_mode, choices) if of_mode else (choices, [])
+    choices = search.by_trained_guides(of_spread, choices) if of_spread else choices
+    return Chosen(spec.resolved(choices), searched)
 
 
 class _Search:
@@ -61,28 +72,28 @@ class _Search:
         self.at_weight = at_weight
         self.scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
 
-    def by_modes(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
+    def by_modes(self, ladders: dict[str, Ladder], fixed: Choices) -> tuple[Choices, list[Rows]]:
         """Modes are quick to find, and free of noise."""
         spec = self.spec
 
-        def attempt(choices: Choices, best: Pairs | None) -> tuple[Tensor, Pairs]:
-            candidate = spec.resolved(fixed | choices)
+        def attempt(choices: Choices, best: list[Rows] | None) -> tuple[Tensor, list[Rows]]:
+            candidate, modes, at_modes = spec.resolved(fixed | choices), [], []
             trainings, features = self.at_weight(candidate.word_weight)
-            pairs = [ModelGuidePair(candidate, rows.context, rows.feature_map) for rows in trainings]
-            for i, pair in enumerate(pairs):
-                if best and best[i].spec.word_weight == candidate.word_weight and "rounds" not in ladders:
-                    pair.guide.head.load_state_dict(best[i].guide.head.state_dict())
-                find_mode(pair, trainings[i], spec.mode_stage)
+            if best and best[0].word_weight == candidate.word_weight:
+                trainings = best
+            for rows, held_out in zip(trainings, features, strict=True):
+                weights = at_mode(candidate, rows).guide.head.weights.detach()
+                modes.append(held_out @ weights)
+                at_modes.append(rows.starting_at(weights))
                 self.tick()
-            with torch.no_grad():
-                modes = torch.cat([pair.guide.head(x) for pair, x in zip(pairs, features, strict=True)])
-            return self._losses([PointLogits(modes)]), pairs
+            return self._losses([PointLogits(torch.cat(modes))]), at_modes
 
-        choices = climb(ladders, attempt)
+        choices, searched = climb(ladders, attempt)
         if "prior__sigma0" in choices and spec.on_weights and spec.prior.is_normal():
-            context = self.at_weight(spec.resolved(fixed | choices).word_weight)[0][0].context
-            choices["prior__sigma0"] = spec.guide.sigma0_from_mode(choices["prior__sigma0"], context)
-        return fixed | choices
+            choices["prior__sigma0"] = spec.guide.sigma0_from_mode(
+                choices["prior__sigma0"], searched[0].context
+            )
+        return fixed | choices, searched
 
     def by_trained_guides(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
         @seeded(0)  # so that the candidates differ by their options, and less by their draws
@@ -93,7 +104,7 @@ class _Search:
                 self.tick()
             return self._losses(posteriors), None
 
-        return fixed | climb(ladders, attempt)
+        return fixed | climb(ladders, attempt)[0]
 
     def _losses(self, posteriors: Sequence[LogitPosterior]) -> Tensor:
         cautious = self.spec.guide.calibration_rule().cautious

@@ -8,18 +8,20 @@ from .._model.spec import ModelSpec
 from ..guides import ModeStage
 from .adam import run_adam
 from .history import Record
-from .mode import find_mode
+from .mode import find_mode, new_pair
 from .rows import Rows
 
 
-def train(spec: ModelSpec, rows: Rows, context: Context | None = None) -> tuple[ModelGuidePair, list[Record]]:
-    pair, history, finished = ModelGuidePair(spec, context or rows.context, rows.feature_map), [], False
+def train(
+    spec: ModelSpec, rows: Rows, context: Context | None = None, hastily: bool = False
+) -> tuple[ModelGuidePair, list[Record]]:
+    pair, history, finished = new_pair(spec, rows, context), [], False
     for stage in spec.guide.training_stages() if len(rows) else ():
         if isinstance(stage, ModeStage):
             history += find_mode(pair, rows, stage)
             finished = stage.keep_spread and len(list(pair.parameters())) == 1
         elif not finished:
-            history += run_adam(pair, rows, stage)
+            history += run_adam(pair, rows, stage, stage.haste if hastily else 1)
     if rows.pool is not None and rows.is_a_start:  # the pool shows what is usual, as the rows cannot yet
         features = rows.pool.features_by(rows.feature_map)
         pair.fit_novelty(features, pair.guide.head(features).detach().softmax(1))

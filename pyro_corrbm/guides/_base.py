@@ -44,7 +44,7 @@ class Guide(Part):
         Whether its intervals for π(x) have been shown to hold the truth as often as they claim, with its
         defaults. It decides a warning and nothing else. A subclass with a distribution of its own does not
         inherit it.
-    steps, learning_rate : int, float
+    steps, learning_rate, haste : int, float, int
         The settings of the default :class:`AdamStage`.
     """
 
@@ -52,6 +52,7 @@ class Guide(Part):
     intervals_cover: ClassVar[bool] = False
     steps: ClassVar[int] = 80
     learning_rate: ClassVar[float] = 0.02
+    haste: ClassVar[int] = 1
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -83,7 +84,7 @@ class Guide(Part):
 
     def training_stages(self) -> Sequence[ModeStage | AdamStage]:
         """How a fit trains this guide: by default the mode, and from there the whole loss."""
-        return ModeStage(), AdamStage(self.steps, self.learning_rate)
+        return ModeStage(), AdamStage(self.steps, self.learning_rate, self.haste)
 
     def calibration_rule(self) -> CalibrationRule:
         """How a fit calibrates this guide: a temperature, and for each text's logits a width too."""

@@ -15,6 +15,7 @@ class Diagonal(Guide):
     """Independent logits: ``Structured(correlation="identity")`` by its usual name."""
 
     intervals_cover: ClassVar[bool] = True
+    haste: ClassVar[int] = 4
 
     def build(self, context: GuideContext) -> nn.Module:
         return Structured(correlation="identity").build(context)

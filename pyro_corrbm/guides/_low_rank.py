@@ -26,6 +26,7 @@ class LowRank(Guide):
     """
 
     intervals_cover: ClassVar[bool] = True
+    haste: ClassVar[int] = 4
 
     rank: int | Literal["auto"] = 4
 

@@ -29,10 +29,14 @@ class AdamStage(NamedTuple):
         The fewest steps. On many rows there are enough to see each row once for every 20 of these.
     learning_rate : float
         The size of the first step. It falls linearly to 0.
+    haste : int, default=1
+        With ``psi="auto"``, validation's folds take this many times fewer steps, each as many times longer
+        for all but the head. It suits a spread with few parameters, which calibration rescales anyway.
     """
 
     steps: int
     learning_rate: float
+    haste: int = 1
 
 
 class CalibrationRule(NamedTuple):

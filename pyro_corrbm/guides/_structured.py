@@ -46,6 +46,7 @@ class Structured(Guide):
     """
 
     intervals_cover: ClassVar[bool] = True
+    haste: ClassVar[int] = 4
 
     correlation: Literal["learned", "prior", "identity", "auto"] = "learned"
 

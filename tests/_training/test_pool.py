@@ -93,7 +93,8 @@ def test_words_must_also_beat_the_embedding_alone_with_its_pool(telling, keeps_w
     folds = [Fold(np.delete(np.arange(18), hand), hand) for hand in index.argsort().reshape(6, 3).T]
     spec = ModelSpec(priors.Independent(), guides.Structured(), "auto").with_words("auto", has_texts=True)
     alone, beside_pool = (
-        choose_options_and_guesses(spec, own, folds, lambda: None)[0].word_weight for own in (rows, with_pool)
+        choose_options_and_guesses(spec, own, folds, lambda: None)[0].spec.word_weight
+        for own in (rows, with_pool)
     )
     assert alone > 0 and (beside_pool > 0) == keeps_words
 

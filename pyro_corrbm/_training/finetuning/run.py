@@ -68,7 +68,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
         with progress_bar(plan.progress, "Validating") as bar:
-            spec, guesses = choose_options_and_guesses(plan.spec, rows, [fold], bar.update)
+            (spec, _), guesses = choose_options_and_guesses(plan.spec, rows, [fold], bar.update)
         context, factor = None, 1.0
         if guesses:
             spec, context = guesses.spec, guesses.of_folds[0].context(guesses.spec)
