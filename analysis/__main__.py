@@ -22,6 +22,9 @@ STUDIES = (
     "ideas",
     "encoders",
     "speed",
+    "precisions",
+    "fit_speed",
+    "export",
     "scale",
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pyro_corrbm import plots
+from pyro_corrbm import Encoder, plots
 
 from .data import ENCODER, MINILM, SEEDS, SETS, dataset, training_rows, validation_rows
 from .markdown import METRICS, ROOT, Tables, cells, estimate
@@ -24,7 +24,7 @@ from .methods import (
     build_plain,
     score,
 )
-from .speed import sampling_times
+from .speed import DRAWS
 from .store import CACHE, Record, stored
 
 ROWS = "10 per class"
@@ -42,6 +42,7 @@ _SHOWN = (
     "ranking_cross_listing",
 )
 SETFIT = "SetFit"
+_SAMPLED_TEXTS = {"clinc150": 32, "banking77": 24, "arxiv": 2}
 
 
 @stored
@@ -80,9 +81,31 @@ def against_setfit(method: str, seed: int) -> Record:
     return {**score("banking77", test["label"], proba, classifier.classes_), "core_seconds": seconds}
 
 
+@stored
+def sampling_speed(name: str) -> Record:
+    """Seconds a text for 200 draws, encoding included. The rows that a model saw do not affect this."""
+    training, record = training_rows(name, "2 per class", 0), {}
+    taxonomy = [TAXONOMY] if name == "clinc150" else []
+    for method in (PUBLISHED, DEFAULT, *taxonomy, WEIGHT_SPACE, BM, DROPOUT):
+        classifier = build_plain(method, name, 0, Encoder(MINILM, precision="float32"))
+        if method == DROPOUT:
+            classifier.set_params(draws=DRAWS)
+        classifier.fit(training["text"], training["label"])
+        for seed in SEEDS:
+            texts = dataset(name).test["text"].sample(_SAMPLED_TEXTS[name], random_state=seed)
+            start = time.perf_counter()
+            classifier.posterior(texts).sample(DRAWS, seed)
+            record[f"{method} {seed}"] = (time.perf_counter() - start) / len(texts)
+    return record
+
+
+def _sampling_times(method: str, name: str) -> np.ndarray:
+    return np.array([sampling_speed(name)[f"{method} {seed}"] for seed in SEEDS])
+
+
 def _table(name: str) -> list[Record]:
     def row(method: str, test_rows: int | None = None) -> Record:
-        times = np.empty(0) if method == LOGISTIC else sampling_times(method, name)
+        times = np.empty(0) if method == LOGISTIC else _sampling_times(method, name)
         return {
             "Method": method + (f" ({test_rows} test rows)" if test_rows else ""),
             **cells(_runs(method, name, test_rows), _SHOWN),

@@ -12,8 +12,8 @@ from pyro_corrbm import Encoder, FineTune
 from .data import MINILM, SETS, TRUNCATING, training_rows, validation_rows
 from .markdown import Tables, cells, estimate
 from .methods import NO_WORDS, build, score
-from .speed import timed
 from .store import Record, stored
+from .timing import timed
 
 PLAIN = "distilbert/distilbert-base-uncased"
 # Each with the prompt that its authors ask for.

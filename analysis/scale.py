@@ -22,8 +22,8 @@ from pyro_corrbm import BeliefClassifier, datasets
 
 from .data import ENCODER, dataset, training_rows
 from .markdown import Tables
-from .speed import timed
 from .store import Record, stored
+from .timing import timed
 
 
 def _many_classes(classes: int) -> Record:

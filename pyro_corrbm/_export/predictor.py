@@ -151,7 +151,7 @@ class _Encoder:
         if cut:
             warnings.warn("A text was too long to be read to its end.", stacklevel=4)
         vectors = np.concatenate([self.graph(**tokens)[0] for tokens, _ in windows])
-        shares = np.float32([share for _, share in windows])
+        shares = np.array([share for _, share in windows], np.float32)
         mean = shares @ vectors
         return mean * (shares @ np.linalg.norm(vectors, axis=1)) / np.linalg.norm(mean).clip(min=1e-12)
 

@@ -28,8 +28,9 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
         plan, spec, unseen = replace(plan, spec=chosen.spec), (guesses or chosen).spec, []
         with progress_bar(plan.progress, "Training", len(plan.folds) + 1) as bar:
             for i, training in enumerate(chosen.trainings(rows, plan.folds)):
-                training = guesses.of_folds[i].rows if guesses else training
-                context, held_out = guesses and guesses.of_folds[i].context(spec), plan.folds[i].held_out
+                context, held_out = None, plan.folds[i].held_out
+                if guesses:
+                    training, context = guesses.of_folds[i].rows, guesses.of_folds[i].context(spec)
                 pair = train(spec, training, context, hastily=plan.spread_from_data)[0]
                 unseen.append(
                     Unseen(pair, held_out, rows.features_by(pair.feature_map, held_out, passes=True))

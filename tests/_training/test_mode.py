@@ -66,3 +66,22 @@ def test_a_subclass_that_builds_another_density_is_not_taken_for_normal():
     pair, fresh = (ModelGuidePair(spec, rows.context, rows.feature_map) for _ in range(2))
     first_step = mode.find_mode(pair, rows, guides.ModeStage())[0]
     assert first_step["prior"] == pytest.approx(mode.through_programs(fresh, rows)().prior / 50)
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_the_search_ends_at_the_mode_from_any_start(warm):
+    spec = SPECS["independent"]
+    with seeded(0):
+        rows = random_rows(200, 6)
+        rows = rows.starting_at(3 * torch.randn(7, 5)) if warm else rows
+    pair = mode.at_mode(spec, rows)
+    evaluate = mode.through_programs(pair, rows)
+    optimiser = torch.optim.LBFGS([pair.guide.head.weights], max_iter=200, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimiser.zero_grad()
+        terms = evaluate()
+        return -(terms.likelihood + terms.prior)
+
+    found = optimiser.step(loss)
+    assert 0 <= found - loss() < 1e-3 * len(rows)

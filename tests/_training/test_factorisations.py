@@ -1,0 +1,38 @@
+"""The shortcuts for wide vectors, against dense references in float64."""
+
+import numpy as np
+import pytest
+import torch
+
+from pyro_corrbm._features.feature_map import FeatureMap, principal_axes
+from pyro_corrbm._model import novelty
+
+shapes = pytest.mark.parametrize("shape", [(60, 9), (12, 40), (20, 20), (1, 5)], ids=str)
+
+
+def stretched(count, dimension):
+    """Some rows are repeated, so the rank is below both sizes."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(count, dimension)) * np.geomspace(1, 0.01, dimension)
+    vectors[count // 2 :: 3] = vectors[0]
+    return torch.tensor(vectors @ np.linalg.qr(rng.normal(size=(dimension, dimension))).Q).float()
+
+
+@shapes
+def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(shape):
+    vectors = stretched(*shape)
+    centred = vectors - vectors.mean(0)
+    axes, scatter = principal_axes(centred).double(), centred.double().T @ centred.double()
+    np.testing.assert_allclose(axes.T @ axes, np.eye(shape[1]), atol=1e-5)
+    expected = np.diag(np.linalg.eigvalsh(scatter))
+    np.testing.assert_allclose(axes.T @ scatter @ axes, expected, atol=1e-5 * expected.max() + 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(60, 9), (12, 40)], ids=str)
+def test_the_whitening_inverts_the_shrunken_covariance(shape):
+    vectors = stretched(*shape)
+    residuals = FeatureMap.fitted(vectors)(vectors)[:, :-1]
+    covariance = (residuals.T @ residuals).double().numpy() / shape[0]
+    shrunken = covariance + novelty._SHRINKAGE * covariance.diagonal().mean() * np.eye(shape[1])
+    whitening = novelty._whitening(residuals).double().numpy()
+    np.testing.assert_allclose(whitening.T @ shrunken @ whitening, np.eye(shape[1]), atol=1e-4)
