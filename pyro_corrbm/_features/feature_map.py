@@ -87,8 +87,8 @@ def principal_axes(centred: Tensor) -> Tensor:
     The axes that no row reaches are kept, since new texts are novel and uncertain along them.
     """
     if len(centred) >= centred.shape[1]:
-        return torch.linalg.eigh((centred.T @ centred).double()).eigenvectors.float()
-    of_rows = torch.linalg.eigh((centred @ centred.T).double()).eigenvectors.float()
+        return torch.linalg.eigh((centred.T @ centred).double())[1].float()
+    of_rows = torch.linalg.eigh((centred @ centred.T).double())[1].float()
     return torch.linalg.qr(centred.T @ of_rows.flip(1), mode="complete").Q.flip(1)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 
 from .._core.elbo import EntropyScaledELBO
 from .._model.pair import ModelGuidePair
@@ -16,13 +17,14 @@ from .history import Record, record
 from .rows import Rows
 from .whitening import whitened
 
-_BATCH = 512
+_BATCH, _SMALLEST_BATCH = 512, 160
 
 
-def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: int) -> list[Record]:
+def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: float) -> list[Record]:
     """Train the head and the spread together on minibatches."""
-    # Long enough to see each row once for every 20 steps that the guide asks for.
-    steps = math.ceil(stage.steps / haste * max(1, len(rows) / _BATCH / 20))
+    to_see = len(rows) * stage.steps / 20  # each row once for every 20 steps that the guide asks for
+    steps = math.ceil(max(stage.steps / haste, to_see / _BATCH))
+    size = _BATCH if haste == 1 else max(_SMALLEST_BATCH, to_see / max(1, steps))
     elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
     history = []
     with whitened(pair):
@@ -30,15 +32,16 @@ def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: int) -> 
         others = [parameter for parameter in pair.parameters() if parameter is not head]
         groups: list[dict[str, Any]] = [
             {"params": [head]},
-            {"params": others, "lr": haste * stage.learning_rate},
+            {"params": others, "lr": stage.learning_rate * max(1, stage.steps / max(1, steps))},
         ]
         optimiser = torch.optim.Adam(groups, stage.learning_rate, betas=(0.8, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
-        for step, batch in zip(range(steps), _batches(len(rows)), strict=False):
+        for step, batch in zip(range(steps), _batches(len(rows), size), strict=False):
             optimiser.zero_grad()
-            loss = elbo.differentiable_loss(
-                pair.model, pair.guide, rows.features[batch], rows.labels[batch], len(rows)
-            )
+            with parametrize.cached():  # the model and the guide both read the head
+                loss = elbo.differentiable_loss(
+                    pair.model, pair.guide, rows.features[batch], rows.labels[batch], len(rows)
+                )
             history.append(record(elbo.terms, pair.psi, len(rows), "guide", step))
             loss.backward()
             optimiser.step()
@@ -46,6 +49,6 @@ def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: int) -> 
     return history
 
 
-def _batches(count: int) -> Iterator[Tensor]:
+def _batches(count: int, size: float) -> Iterator[Tensor]:
     while True:
-        yield from torch.randperm(count).tensor_split(math.ceil(count / _BATCH))
+        yield from torch.randperm(count).tensor_split(math.ceil(count / size))

@@ -31,7 +31,7 @@ def fit_frozen(plan: FitPlan) -> FittedModel:
                 context, held_out = None, plan.folds[i].held_out
                 if guesses:
                     training, context = guesses.of_folds[i].rows, guesses.of_folds[i].context(spec)
-                pair = train(spec, training, context, hastily=plan.spread_from_data)[0]
+                pair = train(spec, training, context, for_a_fold=True)[0]
                 unseen.append(
                     Unseen(pair, held_out, rows.features_by(pair.feature_map, held_out, passes=True))
                 )

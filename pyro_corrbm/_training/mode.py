@@ -23,7 +23,7 @@ from .whitening import whitened
 Evaluation = Callable[[], Terms]
 
 _ROUND = 6  # iterations
-_PATIENCE, _TOLERANCE = 3, 1e-3  # the mode is found once so many iterations gain less than this a row
+_PATIENCE, _TOLERANCE = 2, 1e-3  # the mode is found once so many iterations gain less than this a row
 _PIECE = 2**21  # logits in one piece of the gradient
 
 

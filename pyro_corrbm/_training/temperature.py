@@ -18,7 +18,7 @@ from .ladders import beats
 
 # A normal prior on log T: a few rows, all of them right, must not drive the temperature to zero.
 _LOG_TEMPERATURE_SD = 0.5
-_DRAWS = 128  # the error of each row's mean averages out over the rows
+_DRAWS = 64  # the error of each row's mean averages out over the rows
 
 #: One for each fold, in the order of the labels.
 Posteriors = Sequence[LogitPosterior]

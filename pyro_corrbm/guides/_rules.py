@@ -30,8 +30,9 @@ class AdamStage(NamedTuple):
     learning_rate : float
         The size of the first step. It falls linearly to 0.
     haste : int, default=1
-        With ``psi="auto"``, validation's folds take this many times fewer steps, each as many times longer
-        for all but the head. It suits a spread with few parameters, which calibration rescales anyway.
+        At the automatic ψ, and with few rows, validation's folds take this many times fewer steps, each as
+        many times longer for all but the head. The last fit does so by the square root of this. It suits a
+        spread with few parameters, which calibration rescales anyway.
     """
 
     steps: int

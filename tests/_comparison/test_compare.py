@@ -136,16 +136,17 @@ def test_texts_are_encoded_once(tiny_encoder, corpus):
         if type(module).__name__ == "BertEmbeddings":
             encoded.append(len(output))
 
+    encoder = Encoder(tiny_encoder, runtime="torch")  # where a hook can count
     classifiers = {
-        "belief matching": quick.dirichlet(encoder=tiny_encoder),
-        "correlated": quick.brief(encoder=tiny_encoder),
+        "belief matching": quick.dirichlet(encoder=encoder),
+        "correlated": quick.brief(encoder=encoder),
         "words": make_pipeline(TfidfVectorizer(), LogisticRegression()),
     }
     with register_module_forward_hook(count):
         table = compare(classifiers, rows["text"], rows["label"], seeds=2)
     assert sum(encoded) == len(rows) + rows["label"].nunique()  # and each class's name
     assert table["classifier"].nunique() == 3
-    assert classifiers["correlated"].encoder == tiny_encoder
+    assert classifiers["correlated"].encoder is encoder and encoder.cache is None
 
 
 @pytest.mark.parametrize(

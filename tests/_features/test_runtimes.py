@@ -84,14 +84,14 @@ def test_an_int8_product_is_near_the_exact_one_for_tokens_of_any_size():
     with torch.random.fork_rng():
         torch.manual_seed(0)
         layer, inputs = torch.nn.Linear(65, 7, bias=False), torch.randn(2, 5, 65)
-    layer.weight.data[0] = (
-        1.0  # with inputs all at their peak, this overflows 16 bits unless pairs are scaled
-    )
+    # With inputs all at their peak, this overflows 16 bits unless pairs are scaled.
+    layer.weight.data[0] = 1.0
     inputs[0, 0], inputs[0, 1], inputs[0, 2] = 3.0, 0.0, 1e4 * inputs[0, 2]
     graph = int8.quantised(tracing.traced(layer, layer, {"x": inputs}, ["y"], {}))
     (found,) = onnx_session(graph, 1)({"x": inputs})
     expected = layer(inputs).detach().numpy()
-    assert (np.linalg.norm(found - expected, axis=2) <= 0.04 * np.linalg.norm(expected, axis=2)).all()
+    largest = (inputs.norm(dim=2) * layer.weight.norm()).detach().numpy()
+    assert (np.linalg.norm(found - expected, axis=2) <= 0.015 * largest).all()
     assert not np.allclose(found, expected, rtol=1e-5)
 
 

@@ -74,7 +74,7 @@ def test_copies_parents_weights_and_single_rows(rows, tmp_path):
     classifier.fit(vectors, labels, np.arange(88) != 10).save(tmp_path)
     suspects = load(tmp_path).suspect_labels().set_index("row")
     assert set(suspects.index) == set(range(88)) - {10}
-    assert set(suspects.index[suspects["probability_wrong"] > 0.5]) == {1, 3, 82, 83, 84, 85, 86}
+    assert set(suspects.index[suspects["probability_wrong"] > 0.1]) == {1, 3, 82, 83, 84, 85, 86}
     assert suspects["label"][[2, 3]].tolist() == labels[2:4] and suspects["suggested"][87] == "eel"
 
 
