@@ -26,7 +26,7 @@ dependencies:
   - tqdm
   - typer
   - jinja2
-  - charset-normalizer
+  - beautifulsoup4
   - openpyxl
   - pyarrow
   - pytest

@@ -32,17 +32,20 @@ def check(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    separator: shared.Separator = None,
+    excel: shared.ForExcel = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """List the rows whose labels are most likely to be wrong."""
     from .._tables import write_chunks
     from .._utils.messages import listing
     from .classes import Classes
-    from .outputs import require_new
+    from .outputs import csv_style, require_new
     from .project import read_project
     from .truncation import naming_truncated
 
     require_new(out, files)
+    style = csv_style(out, separator, excel, files[0], text_column, sheet)
     known = Classes.read(classes, descriptions, taxonomy)
     project = read_project(files, known, text_column, label_column, sheet, unlabelled=True)
     if (table := project.labelled).texts.empty:
@@ -67,7 +70,7 @@ def check(
     if len(files) > 1:
         shown.insert(0, "file", places["file"].map(str).to_numpy())
     require_new(out, files)
-    write_chunks([shown], out)
+    write_chunks([shown], out, style=style)
     note(f"Of {len(suspects):,} labels, {likely:,} are more likely wrong than right. Listed {len(shown):,}.")
     sizes = table.texts.str.strip().groupby(table.y).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - known.names):

@@ -11,6 +11,9 @@ from typer import Option, echo
 from . import options as shared
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._estimators.text_classifier import TextClassifier
     from .._posterior.posterior import Posterior
 
 _LEVEL = 0.9
@@ -24,7 +27,7 @@ def demo(
     encoder: shared.EncoderName = None,
     quiet: shared.Quiet = False,
 ) -> None:
-    """Fit, predict and report on a small bundled corpus."""
+    """Fit, predict, choose labels and estimate shares on a small bundled corpus."""
     from .. import datasets
     from .._tables import check_output
 
@@ -56,8 +59,32 @@ def demo(
     outlook = f"The model expects to get {now:.0%} of these right, and {plenty:.0%} with plenty of labels."
     echo(f"\n{textwrap.fill(INTERVALS, 100)}\n\n{outlook}")
 
+    echo("If they had no labels, these would be the most worth labelling next:\n")
+    for text in posterior.label_next(3)["text"]:
+        echo(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))
+    echo(f"\n{_shares_of_a_batch(classifier, test)}")
+
     write_report(evaluation, report, "The demo", caution=_CAUTION)
     echo(f"\nWrote the report to {report}. For your own file, see: corrbm fit --help")
+
+
+def _shares_of_a_batch(classifier: TextClassifier, test: pd.DataFrame) -> str:
+    common = test["label"].isin(classifier.classes_[:3])
+    batch = test[common | (test.groupby("label").cumcount() < 2)]
+    table, true = (
+        classifier.estimate_shares(batch["text"]).to_frame(_LEVEL),
+        batch["label"].value_counts(True),
+    )
+    width = max(map(len, classifier.classes_))
+    lines = [
+        f"    {row.label:<{width}}  {row.share:4.0%}  ({row.lower:3.0%} to {row.upper:3.0%})"
+        f"  truly {true[row.label]:3.0%}"
+        for row in table.itertuples()
+    ]
+    heading = (
+        f"The shares in a batch of {len(batch)} with another mix of subjects, and {_LEVEL:.0%} intervals:"
+    )
+    return "\n".join([heading, "", *lines])
 
 
 def _ranked_classes(posterior: Posterior, label: str) -> str:

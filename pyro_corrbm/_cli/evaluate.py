@@ -19,8 +19,8 @@ def evaluate(
     file: shared.LabelledFile,
     as_json: Annotated[bool, Option("--json", help="Print the metrics as one JSON object.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
-    text_column: shared.TextColumn = "text",
-    label_column: shared.LabelColumn = "label",
+    text_column: shared.FittedTextColumn = None,
+    label_column: shared.FittedLabelColumn = None,
     weight_column: shared.WeightColumn = None,
     vote_columns: shared.VoteColumns = None,
     sheet: shared.Sheet = None,
@@ -39,9 +39,10 @@ def evaluate(
     quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
-    from .._tables import check_output, read_similarity
+    from .._tables import check_output, read_similarity, unguarded
     from .._utils.checks import require_level
     from .._utils.messages import listing
+    from .columns import column_of
     from .reading import class_finder, describe_labels, load_model, read_labelled
     from .truncation import naming_truncated
 
@@ -51,6 +52,8 @@ def evaluate(
         raise ValueError(
             "The report counts each text once, with one label, so it cannot take weights or votes."
         )
+    text_column = column_of("text", text_column, model, file, sheet)
+    label_column = column_of("label", label_column, model, file, sheet)
     table = read_labelled(
         file, text_column, label_column, sheet, weight_column, vote_columns
     ).one_label_a_line()
@@ -83,7 +86,7 @@ def evaluate(
     labels, weights, texts = table["label"].map(find_class), table["weight"].to_numpy(), table.index.nunique()
     with naming_truncated(table.index):
         evaluation = Evaluation.of(
-            classifier, table["text"], labels, level, matrix, weights if weighted else None
+            classifier, table["text"].map(unguarded), labels, level, matrix, weights if weighted else None
         )
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}

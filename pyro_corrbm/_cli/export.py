@@ -18,11 +18,15 @@ def export(
     int8: Annotated[
         bool, Option("--int8", help="Write a smaller and quicker encoder, which changes a few labels.")
     ] = False,
+    quiet: shared.Quiet = False,
 ) -> None:
     """Write a model as ONNX, with a predictor that needs no PyTorch."""
     from .._estimators.loading import load
     from .._export.folder import check_destination
+    from .outputs import require_writable
 
     check_destination(out)
-    load(model, encoder=encoder, device="cpu", precision="int8" if int8 else None).export(out)
+    require_writable(out)
+    classifier = load(model, encoder=encoder, device="cpu", precision="int8" if int8 else None)
+    classifier.set_params(progress=not quiet).export(out)
     note(f"Wrote {out}. Its predictor.py needs only onnxruntime, tokenizers and NumPy.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
+from .._utils.paths import table_path
 from . import options as shared
 from .options import given
 
@@ -41,7 +42,9 @@ class GuideName(StrEnum):
 def fit(
     file: shared.LabelledFile,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
-    more: Annotated[list[Path] | None, Argument(metavar="[MORE]...", help="Further such files.")] = None,
+    more: Annotated[
+        list[Path] | None, Argument(metavar="[MORE]...", parser=table_path, help="Further such files.")
+    ] = None,
     text_column: shared.TextColumn = "text",
     label_column: shared.LabelColumn = "label",
     weight_column: shared.WeightColumn = None,
@@ -144,7 +147,8 @@ def fit(
         progress=speaks and not quiet,
     )
     with naming_truncated(table.texts.index):
-        classifier.fit(table.texts, table.y, table.weights, project.pool)
+        y = table.y if vote_columns else table.y.rename(label_column)  # the model keeps these names
+        classifier.fit(table.texts.rename(text_column), y, table.weights, project.pool)
     if held_out is not None:
         with naming_truncated(held_out.texts.index, f" of {calibration}"):
             classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
@@ -180,15 +184,14 @@ def _check_calibration(
 
 def _check_out(out: Path, **other_folders: str | Path | None) -> None:
     from .._saving.folder import check_destination
+    from .outputs import require_writable
 
     folder = out.expanduser().resolve()
     for name, other in given(**other_folders).items():
         if Path(other).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"--{name} must lie outside {out}, which holds only the model.")
     check_destination(out)
-    nearest = next((parent for parent in folder.parents if parent.exists()), folder)
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise ValueError(f"Cannot write {out}: {nearest} is not a folder that you may write to.")
+    require_writable(out)
 
 
 def _prior(name: PriorName, **options: Any) -> Prior:

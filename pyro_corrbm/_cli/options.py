@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from .._utils.paths import table_path
+
 
 class PrecisionName(StrEnum):
     auto = "auto"
@@ -19,17 +21,49 @@ class LongTexts(StrEnum):
     truncate = "truncate"
 
 
-FORMATS = "CSV, TSV, JSON Lines, Parquet or xlsx"
+class SeparatorName(StrEnum):
+    comma = ","
+    semicolon = ";"
+    tab = "tab"
+    same = "same"
+
+
+_FORMATS = "CSV, TSV, JSON, Parquet or xlsx, a folder, or - for standard input"
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The folder of a saved model.")]
-LabelledFile = Annotated[Path, Argument(metavar="FILE", help=f"Texts and their labels: {FORMATS}.")]
+TextFile = Annotated[Path, Argument(metavar="FILE", parser=table_path, help=f"The texts: {_FORMATS}.")]
+LabelledFile = Annotated[
+    Path, Argument(metavar="FILE", parser=table_path, help=f"Texts and their labels: {_FORMATS}.")
+]
+TableOut = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx; by default CSV on standard output."
+    ),
+]
+Separator = Annotated[
+    SeparatorName | None, Option(help="Between the fields of a CSV that is written; same is the input's.")
+]
+ForExcel = Annotated[
+    bool, Option("--excel", help="Write a CSV that Excel opens correctly, with the input's separator.")
+]
 ProjectFiles = Annotated[
     list[Path],
-    Argument(metavar="FILE...", help=f"Texts and their labels, in one file or several: {FORMATS}."),
+    Argument(
+        metavar="FILE...",
+        parser=table_path,
+        help=f"Texts and their labels, in one file or several: {_FORMATS}.",
+    ),
 ]
 
 TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
 LabelColumn = Annotated[str, Option(metavar="NAME", help="The column of labels, in any letter case.")]
+FittedTextColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of texts; by default the model's own, or text.")
+]
+FittedLabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of labels; by default the model's own, or label.")
+]
 WeightColumn = Annotated[
     str | None, Option(metavar="NAME", help="A column of weights: 2 counts a row twice, and 0 leaves it out.")
 ]

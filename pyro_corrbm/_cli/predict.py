@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from . import options as shared
 from .console import note
@@ -16,12 +15,9 @@ _STANDARD_OUTPUT = 1
 
 def predict(
     model: shared.Model,
-    file: Annotated[Path, Argument(metavar="FILE", help=f"The texts: {shared.FORMATS}.")],
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A file in any of those formats; by default CSV on standard output."),
-    ] = None,
-    text_column: shared.TextColumn = "text",
+    file: shared.TextFile,
+    out: shared.TableOut = None,
+    text_column: shared.FittedTextColumn = None,
     sheet: shared.Sheet = None,
     runners_up: Annotated[int, Option(min=0, help="How many classes to give after the likeliest.")] = 2,
     level: Annotated[float, Option(help="The level of the conformal sets and the intervals.")] = 0.9,
@@ -41,23 +37,29 @@ def predict(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    separator: shared.Separator = None,
+    excel: shared.ForExcel = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Add a model's predictions to each row of a file."""
-    from .._tables import check_output, read_chunks, write_chunks
+    from .._tables import check_output, check_rows, read_chunks, write_chunks
     from .._utils.checks import require_level
-    from .outputs import refuse_labelled
+    from .columns import column_of
+    from .outputs import csv_style, refuse_labelled
     from .reading import load_model
     from .result_columns import Results
 
     rates = shared.given(level=level, false_alarm_rate=false_alarm_rate, error_rate=error_rate)
     for name, rate in rates.items():
         require_level(f"--{name.replace('_', '-')}", rate)
+    text_column = column_of("text", text_column, model, file, sheet)
     chunks = read_chunks(file, text=text_column, sheet=sheet)
     check_output(out, [file])
     refuse_labelled(out, text_column)
-    if out is None and os.path.samestat(os.fstat(_STANDARD_OUTPUT), file.expanduser().stat()):
+    style, source = csv_style(out, separator, excel, file, text_column, sheet), file.expanduser()
+    if out is None and source.is_file() and os.path.samestat(os.fstat(_STANDARD_OUTPUT), source.stat()):
         raise ValueError(f"Standard output goes to {file}, which is the input. Choose another name.")
+    check_rows((chunk.frame for chunk in chunks), out)
 
     settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
     classifier = load_model(model, quiet, **settings)
@@ -70,6 +72,6 @@ def predict(
         abstain_below=None if error_rate is None else classifier.abstention_threshold(error_rate),
         explain=explain,
     )
-    write_chunks(results.added_to(chunks), out)
+    write_chunks(results.added_to(read_chunks(file, text=text_column, sheet=sheet)), out, style=style)
     if out is not None:
         note(f"Wrote {out}.")

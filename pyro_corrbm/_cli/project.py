@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._tables import as_written, name_rows, warn_of_look_alikes
+from .._tables import as_written, look_of, name_rows, warn_of_look_alikes
 from .classes import Classes
 from .reading import Labelled, describe_labels, read_labelled
 
@@ -80,10 +80,10 @@ def read_project(
 def _as_classes(
     path: Path, labels: pd.Series, known: Collection[str], classes: Classes, unlabelled: bool
 ) -> pd.Series:
-    """Labels in the spelling of the known names, whatever their letter case."""
-    spellings = pd.Series(sorted(known), index=[as_written(name).casefold() for name in sorted(known)])
+    """Labels in the spelling of the known names, where they look like just one of those."""
+    spellings = pd.Series(sorted(known), index=list(map(look_of, sorted(known))))
     spellings = spellings[~spellings.index.duplicated(keep=False)]
-    respelt = {name: spellings.get(as_written(name).casefold(), name) for name in labels.dropna().unique()}
+    respelt = {name: spellings.get(look_of(name), name) for name in labels.dropna().unique()}
     labels = labels.map(respelt).astype(object)
     new = labels[labels.notna() & ~labels.isin(known)]
     if unlabelled and len(odd := new[new.map(str.casefold).isin(_PLACEHOLDERS)]):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._tables import find_column, name_rows, read_table, require_filled
+from .._tables import as_written, find_column, name_rows, read_table, require_filled
 
 if TYPE_CHECKING:
     from .._estimators.text_classifier import TextClassifier
@@ -105,7 +105,8 @@ def class_finder(classes: Iterable[Any]) -> Callable[[str], Any]:
     """From a label in a file, which is always text, to the class that it names; itself if there is none."""
     names = list(classes)
     if isinstance(names[0], str):
-        return str
+        by_field = {as_written(name): name for name in names} | {name: name for name in names}
+        return lambda label: by_field.get(label, label)  # predict writes -neg as '-neg
     # Either side may hold whole numbers as floats.
     by_spelling = {str(name).removesuffix(".0"): name for name in names}
     return lambda label: by_spelling.get(label.removesuffix(".0"), label)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from . import options as shared
 from .console import note
@@ -15,13 +15,10 @@ _DECIMALS = 6
 
 def shares(
     model: shared.Model,
-    file: Annotated[Path, Argument(metavar="FILE", help=f"The texts: {shared.FORMATS}.")],
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The table, in any of those formats; by default CSV on standard output."),
-    ] = None,
+    file: shared.TextFile,
+    out: shared.TableOut = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
-    text_column: shared.TextColumn = "text",
+    text_column: shared.FittedTextColumn = None,
     group_column: Annotated[
         str | None, Option(metavar="NAME", help="A column of months, regions or other groups.")
     ] = None,
@@ -38,19 +35,24 @@ def shares(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    separator: shared.Separator = None,
+    excel: shared.ForExcel = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Estimate how common each class is in a file, with intervals."""
     from .._tables import check_output, write_chunks
     from .._utils.checks import require_level
-    from .outputs import refuse_labelled
+    from .columns import column_of
+    from .outputs import csv_style, refuse_labelled
     from .reading import load_model
     from .survey import Survey
 
     require_level("--level", level)
     check_output(out, [file])
     check_output(report, [file], suffixes=(".html", ".htm"))
+    text_column = column_of("text", text_column, model, file, sheet)
     refuse_labelled(out, text_column, written="assumes")
+    style = csv_style(out, separator, excel, file, text_column, sheet)
     columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)
     survey = Survey.read(file, text_column, sheet, columns)
     settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
@@ -69,7 +71,7 @@ def shares(
     estimate = estimate if depth is None else estimate.roll_up(depth)
     table = estimate.to_frame(level).round(_DECIMALS).assign(level=level)
     table["assumes"] = np.where(estimate.n_audited > 0, RANDOM_AUDIT, UNCHANGED).repeat(len(estimate.classes))
-    write_chunks([table.assign(warnings=" ".join(estimate.cautions))], out)
+    write_chunks([table.assign(warnings=" ".join(estimate.cautions))], out, style=style)
     note(estimate.assumption)
     if out is not None:
         note(f"Wrote {out}.")

@@ -30,8 +30,8 @@ def suggest(
     model: Annotated[
         Path | None, Option("--model", metavar="MODEL", help="Use this saved model, and fit none.")
     ] = None,
-    text_column: shared.TextColumn = "text",
-    label_column: shared.LabelColumn = "label",
+    text_column: shared.FittedTextColumn = None,
+    label_column: shared.FittedLabelColumn = None,
     sheet: shared.Sheet = None,
     seed: shared.Seed = 0,
     encoder: shared.EncoderName = None,
@@ -39,6 +39,8 @@ def suggest(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    separator: shared.Separator = None,
+    excel: shared.ForExcel = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Write the rows most worth labelling next, and print the accuracy to expect."""
@@ -47,8 +49,9 @@ def suggest(
     from .._data.pool import sampled
     from .._tables import Question, write_chunks
     from .classes import Classes
+    from .columns import column_of
     from .fit_summary import outlook_in_words
-    from .outputs import require_new
+    from .outputs import csv_style, require_new
     from .project import read_project
     from .reading import load_model
     from .truncation import naming_truncated
@@ -58,6 +61,9 @@ def suggest(
         odd := shared.given(classes=classes, descriptions=descriptions, taxonomy=taxonomy, prompt=prompt)
     ):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
+    text_column = column_of("text", text_column, model, files[0], sheet)
+    label_column = column_of("label", label_column, model, files[0], sheet)
+    style = csv_style(out, separator, excel, files[0], text_column, sheet)
     known = Classes.read(classes, descriptions, taxonomy)
     project = read_project(files, known, text_column, label_column, sheet, unlabelled=True)
     if project.pool.empty:
@@ -89,7 +95,7 @@ def suggest(
     rows, answers = _own_rows(places, text_column, label_column, {files[0]: sheet})
     rows = _with_likeliest(rows, places, posterior[chosen])
     require_new(out, files)
-    write_chunks([rows], out, Question(answers, [str(name) for name in posterior.classes]))
+    write_chunks([rows], out, Question(answers, [str(name) for name in posterior.classes]), style)
     echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
     if model and (seen := classifier._fitted.n_rows) != len(table.texts):
         echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")

@@ -15,9 +15,9 @@ from .._tables import (
     amounts,
     find_column,
     name_rows,
+    names,
     read_chunks,
     require_filled,
-    strings,
     warn_of_look_alikes,
 )
 from .._utils.messages import listing, progress_bar
@@ -41,10 +41,13 @@ class Survey:
     def read(cls, path: Path, text_column: str, sheet: str | None, columns: dict[str, str]) -> Survey:
         parts = []
         for frame, texts in read_chunks(path, text=text_column, sheet=sheet):
-            own = {role: find_column(path, frame.columns.tolist(), name) for role, name in columns.items()}
+            own = {
+                role: find_column(path, frame.columns.tolist(), name, f" Name another with --{role}-column.")
+                for role, name in columns.items()
+            }
             if len({*own.values(), find_column(path, frame.columns.tolist(), text_column)}) <= len(own):
                 raise ValueError(f"A column cannot serve twice; got {[text_column, *columns.values()]}.")
-            part = {role: strings(path, frame[name]).str.strip() for role, name in own.items()}
+            part = {role: names(path, frame[name]) for role, name in own.items()}
             parts.append(
                 pd.DataFrame(part, frame.index).assign(has_text=np.array(list(map(bool, texts)), bool))
             )

@@ -90,8 +90,6 @@ def _refuse_another_order(index: pd.Index, **columns: Any) -> None:
 def _coded(groups: Any, rows: int) -> tuple[pd.CategoricalIndex, np.ndarray]:
     """Groups keep their categories' order, or their natural one, or else that in which they first appear."""
     dtype = getattr(groups, "dtype", None)
-    if isinstance(groups, np.ndarray) and groups.ndim == 1:
-        groups = pd.Series(groups)  # which keeps dates from turning into nanoseconds
     codes, found = pd.factorize(pd.Series(as_groups(groups, rows)))
     names = found.tolist()
     if isinstance(dtype, pd.CategoricalDtype):

@@ -86,6 +86,8 @@ def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.
 
 
 def as_groups(groups: Any, rows: int) -> np.ndarray:
+    if isinstance(groups, np.ndarray) and groups.ndim == 1:
+        groups = pd.Series(groups)  # which keeps dates from turning into nanoseconds
     column = _as_column(groups, "groups")
     if len(column) != rows:
         raise ValueError(f"The lengths differ: {rows} texts but {len(column)} groups.")

@@ -96,6 +96,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Choose the options left at ``"auto"``, train, and calibrate on held-out rows.
 
+        A fit that fails leaves an earlier one intact. If X and y are named Series, the commands look for
+        columns of those names.
+
         Parameters
         ----------
         X : array-like of shape (n_rows,) or (n_rows, dimension)
@@ -116,6 +119,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> rows = datasets.demo().few_shot(2)
+        >>> clf = BeliefClassifier().fit(rows["text"], rows["label"])
+        >>> len(clf.classes_)
+        10
         """
         plan = self._plan(X, y, sample_weight, groups, unlabelled)
         if (finetune := self._part("finetune")) is None:
@@ -125,7 +135,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
             fitted = fit_fine_tuned(plan, finetune)
         names = None if plan.encoder else feature_names(X if len(plan.given) else unlabelled)
-        self._fitted_state = replace(fitted, feature_names=names, taxonomy=getattr(self, "taxonomy", None))
+        columns = {
+            role: given.name
+            for role, given in (("text", X), ("label", y))
+            if isinstance(given, pd.Series) and isinstance(given.name, str)
+        }
+        taxonomy = getattr(self, "taxonomy", None)
+        self._fitted_state = replace(fitted, feature_names=names, columns=columns, taxonomy=taxonomy)
         self._report_truncation(fitted.truncated_rows, len(plan.given))
         return self
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .._features.runtimes.tracing import ConversionError
 from .._training.result import FittedModel
-from .._utils.atomic import is_systems_own, scratch_folder
+from .._utils.atomic import is_systems_own, naming_failures, scratch_folder
 from .._version import __version__
 from . import parts, predictor
 from .head import head_graph
@@ -37,7 +37,8 @@ def write_export(path: str | os.PathLike[str], fitted: FittedModel) -> None:
     if fitted.dropout_draws:
         raise ValueError("A DropoutClassifier cannot be exported, since its dropout runs only on PyTorch.")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with scratch_folder(folder if folder.exists() else folder.parent, ".corrbm-exporting-") as scratch:
+    beside = folder if folder.exists() else folder.parent
+    with naming_failures(path), scratch_folder(beside, ".corrbm-exporting-") as scratch:
         try:
             _stage(fitted, scratch)
             require_same_answers(fitted, scratch)

@@ -24,12 +24,11 @@ from .._features.encoder import LoadedEncoder
 from .._features.pretrained import load_network, save_network
 from .._features.revisions import folder_revision
 from .._training.result import FittedModel
-from .._utils.atomic import give_usual_rights, is_systems_own, scratch_folder
+from .._utils.atomic import give_usual_rights, is_systems_own, naming_failures, scratch_folder
 from .._utils.options_json import to_json
 from .._version import __version__
+from .manifest import FORMAT, FORMAT_VERSION, MANIFEST, read_manifest
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 5
-MANIFEST = "model.json"
 SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
 _RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
 _SCRATCH = ".corrbm-saving-"
@@ -54,7 +53,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     if not folder.exists() or (folder.is_dir() and not any(map(_is_users_own, folder.iterdir()))):
         return
     try:
-        _read_manifest(folder)
+        read_manifest(folder)
     except (OSError, ValueError) as error:
         raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
 
@@ -71,7 +70,7 @@ def write_model(
     folder.parent.mkdir(parents=True, exist_ok=True)
     # An existing folder may be a mounted volume, or the only place that the user can write to.
     beside = folder if folder.exists() else folder.parent
-    with scratch_folder(beside, _SCRATCH) as scratch:
+    with naming_failures(path), scratch_folder(beside, _SCRATCH) as scratch:
         staged = scratch / "model"
         staged.mkdir()
         spec, options = fitted.pair.spec, classifier.get_params(deep=False)
@@ -89,6 +88,7 @@ def write_model(
             "n_rows": fitted.n_rows,
             "likelihood": type(spec.likelihood).__name__,
             "feature_names": fitted.feature_names,
+            "columns": fitted.columns,
             "recipe": {name: to_json(getattr(spec, name)) for name in _RECIPE},
             "options": {name: to_json(value) for name, value in options.items()},
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
@@ -194,7 +194,7 @@ def _replace_model(staged: Path, folder: Path) -> None:
 
 def read_model(folder: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
     """The manifest, and the tensors by group and name."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     if not isinstance(manifest.get("format_version"), int):
         raise ValueError(f"{folder / MANIFEST} is damaged: it has no format version.")
     if manifest["format_version"] > FORMAT_VERSION:
@@ -217,20 +217,6 @@ def data_file(folder: Path, name: str) -> Path:
     if not _DATA_FILE.fullmatch(name) or not (folder / name).exists():
         raise ValueError(f"The model in {folder} is incomplete: {name!r} is missing.")
     return folder / name
-
-
-def _read_manifest(folder: Path) -> dict[str, Any]:
-    if not folder.is_dir():
-        raise FileNotFoundError(f"There is no model folder at {folder}.")
-    if not (folder / MANIFEST).is_file():
-        raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}.")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{folder / MANIFEST} is truncated or damaged: {error}") from error
-    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise ValueError(f"{folder} is not a model saved by pyro-corrbm.")
-    return manifest
 
 
 def _digest(data: bytes) -> str:

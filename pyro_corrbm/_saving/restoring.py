@@ -63,6 +63,7 @@ def without_encoder(
         n_rows=int(manifest.get("n_rows", context.counts.sum())),
         parents=tuple(manifest.get("parents", ())),
         feature_names=manifest.get("feature_names"),
+        columns=dict(manifest.get("columns", {})),
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
         known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,

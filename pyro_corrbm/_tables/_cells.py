@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
 import pandas as pd
+
+_FORMULA = re.compile(r"\t|\s*[=@]|\s*[+-](?!(\d+([.,]\d+)*\.?|\.\d+)([eE][+-]?\d+)?\s*\Z|\Z)")
+
+
+class CellError(str):
+    """What a failed formula left in a workbook, such as #N/A. It is read as empty, and copied as it is."""
+
+
+def name_rows(numbers: Iterable[object], limit: int = 10) -> str:
+    """Row numbers for a message, such as "row 3" or "rows 3, 8 and 12 more"."""
+    names = [str(number) for number in numbers]
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return f"{'row' if len(names) == 1 else 'rows'} {', '.join(names[:limit])}{more}"
 
 
 def is_missing(value: object) -> bool:
@@ -37,6 +51,18 @@ def as_text(value: object) -> str:
     if isinstance(value, datetime) and value.timetz() == time():
         return value.date().isoformat()  # A spreadsheet stores a date as its midnight.
     return str(value)
+
+
+def as_written(value: object) -> str:
+    """A cell's field in a CSV file, which no spreadsheet runs. Writing a field again leaves it as it is."""
+    # Before Python 3.13 the writer may leave a lone carriage return unquoted, which splits the row.
+    text = re.sub(r"\r\n?", "\n", as_text(value))
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(field: str) -> str:
+    """Without the apostrophe that :func:`as_written` adds."""
+    return field[1:] if field.startswith("'") and _FORMULA.match(field[1:]) else field
 
 
 def as_json(value: object) -> str:

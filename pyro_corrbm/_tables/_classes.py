@@ -3,39 +3,34 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Hashable, Iterable
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
-from ._grid import Table, name_rows
-from ._header import columns_named, find_column, header_with, matrix_header
+from .._utils.messages import warn
+from .._utils.paths import table_path
+from ._cells import name_rows
+from ._columns import is_error, names, require_filled, strings
+from ._grid import Table
+from ._header import find_column, header_with, matrix_header
+from ._levels import level_columns, warn_of_doubtful_levels
+from ._names import warn_of_look_alikes
 from ._numbers import as_number
-from ._reading import PathLike, filled_rows, open_table, require_filled, strings
-from ._texts import warn_of_look_alikes
+from ._reading import PathLike, filled_rows, open_table
 
 Value = TypeVar("Value", bound=Hashable)
-
-NAMED_LEVELS = ("root", "grandparent", "parent")
 
 
 def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
     """Each label's ancestors from the root, from a ``parent`` column or from one column for each level."""
-    path = Path(path)
+    path = table_path(path)
     table = open_table(path, header_with("label"))
     label = find_column(path, table.columns, "label")
-    levels = _level_columns(path, table.columns, label)
+    levels = level_columns(path, table.columns, label)
     frame = _stripped(path, table, [label, *levels])
-    for level in levels:
-        warn_of_look_alikes(path, "ancestors", frame[level])
-    for upper, lower in pairwise(levels):
-        both = frame[(frame[upper] != "") & (frame[lower] != "")]
-        if both[upper].nunique() > both[lower].nunique():
-            message = f"{path}: {upper!r} is read as the level above {lower!r}, though it has more values."
-            warnings.warn(f"{message} Order the columns from the root down.", stacklevel=2)
+    warn_of_doubtful_levels(path, frame[label], frame[levels])
     lineages = (tuple(filter(None, row)) for row in frame[levels].itertuples(index=False))
     taxonomy = _by_label(path, frame[label], lineages, "ancestors")
     return (
@@ -44,7 +39,7 @@ def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
 
 
 def read_class_names(path: PathLike) -> list[str]:
-    path = Path(path)
+    path = table_path(path)
     table = open_table(path, header_with("label"))
     label = find_column(path, table.columns, "label")
     return [name for name in _stripped(path, table, [label])[label].unique() if name]
@@ -52,7 +47,7 @@ def read_class_names(path: PathLike) -> list[str]:
 
 def read_descriptions(path: PathLike) -> dict[str, str]:
     """Each label's description. Labels with an empty one are left out."""
-    path = Path(path)
+    path = table_path(path)
     table = open_table(path, header_with("label", "description"))
     label, description = (find_column(path, table.columns, name) for name in ("label", "description"))
     frame = _stripped(path, table, [label, description])
@@ -64,7 +59,7 @@ def read_descriptions(path: PathLike) -> dict[str, str]:
 
 def read_similarity(path: PathLike) -> pd.DataFrame:
     """A square matrix with the labels in its header and its first column; both axes in the rows' order."""
-    path = Path(path)
+    path = table_path(path)
     frame = filled_rows(open_table(path, matrix_header))
     # pandas saves its index as the last column of a Parquet file.
     if frame.shape[1] and frame.columns[-1] in ("__index_level_0__", "label"):
@@ -88,18 +83,6 @@ def read_similarity(path: PathLike) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=header)[list(rows)]
 
 
-def _level_columns(path: Path, columns: list[str], label: str) -> list[str]:
-    others = [name for name in columns if name.strip() and name != label]
-    others = [name for name in others if name not in columns_named(others, "description")]
-    if others and not columns_named(others, "parent"):
-        return [find_column(path, columns, name) for name in others]
-    present = [name for name in NAMED_LEVELS if name == "parent" or columns_named(others, name)]
-    levels = [find_column(path, columns, name) for name in present]
-    if unused := [name for name in others if name not in levels]:
-        warnings.warn(f"{path}: the taxonomy is read from {levels}, not from {unused}.", stacklevel=3)
-    return levels
-
-
 def _follow_parents(path: Path, label: str, parents: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
     """A parent may have a row of its own. One that is its own parent is a root."""
     lineage = parents[label]
@@ -110,11 +93,16 @@ def _follow_parents(path: Path, label: str, parents: dict[str, tuple[str, ...]])
     return lineage
 
 
-def _stripped(path: Path, table: Table, names: list[str]) -> pd.DataFrame:
+def _stripped(path: Path, table: Table, columns: list[str]) -> pd.DataFrame:
+    """The first of the columns holds the labels."""
     frame = filled_rows(table)
     if frame.empty:
         raise ValueError(f"{path} has a header but no rows.")
-    return pd.DataFrame({name: strings(path, frame[name]).str.strip() for name in names})
+    if len(failed := frame.index[frame[columns].astype(object).map(is_error).any(axis=1)]):
+        warn(f"{path} has errors such as #N/A in {name_rows(failed)}, which are read as empty cells.")
+    frame = pd.DataFrame({column: names(path, frame[column]) for column in columns})
+    warn_of_look_alikes(path, "labels", frame[columns[0]])
+    return frame
 
 
 def _by_label(path: Path, labels: pd.Series, values: Iterable[Value], what: str) -> dict[str, Value]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -16,9 +15,12 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from ._cells import as_text, header_and_rows
+from .._utils.messages import warn
+from ._cells import CellError, as_text, header_and_rows, plain_rows
 from ._grid import Row, Table, table_under_header
 from ._header import TOP_ROWS, Cells, HeaderFinder, likely_header
+from ._merged import merged_ranges, unmerged
+from ._source import Source
 
 MAX_ROWS = 1_048_576
 MAX_CHARACTERS = 32_767
@@ -35,28 +37,35 @@ class Question(NamedTuple):
     choices: list[str]
 
 
-def read(path: Path, find_header: HeaderFinder, size: int, sheet: str | None) -> Table:
-    with closing(_open(path)) as book:
+def read(source: Source, find_header: HeaderFinder, size: int, sheet: str | None) -> Table:
+    path = source.path
+    with _opened(source) as book:
         tops = {page.title: list(islice(_cells(page), TOP_ROWS)) for page in _sheets(path, book, sheet)}
         found = {name: at for name, top in tops.items() if (at := find_header(top)) is not None}
         name = next(iter(found or tops))
         # Values may stand to the right of the last header.
-        width = max(map(len, _cells(book[name])), default=0)
+        width, ranges = max(map(len, _cells(book[name])), default=0), merged_ranges(book[name])
     if len(found) > 1:
-        warnings.warn(f"{path}: reading sheet {name!r}, the first of {list(found)}.", stacklevel=2)
+        warn(f"{path}: reading sheet {name!r}, the first of {list(found)}.")
     position = found[name] if found else likely_header(tops[name])
-    return table_under_header(path, _rows(path, name, width), position, size)
+    return table_under_header(
+        path, unmerged(_rows(source, name, width), ranges, position + 1), position, size
+    )
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
     import openpyxl
 
-    try:
-        return openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (BadZipFile, KeyError) as error:
-        raise ValueError(
-            f"{path} is not an xlsx workbook, or is damaged or protected by a password."
-        ) from error
+    with source.open() as file:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (BadZipFile, KeyError) as error:
+            raise ValueError(
+                f"{source.path} is not an xlsx workbook, or is damaged or protected by a password."
+            ) from error
+        with closing(book):
+            yield book
 
 
 def _sheets(path: Path, book: Any, name: str | None) -> list[Any]:
@@ -67,8 +76,8 @@ def _sheets(path: Path, book: Any, name: str | None) -> list[Any]:
     return [book[name]]
 
 
-def _rows(path: Path, sheet: str, width: int) -> Iterator[Row]:
-    with closing(_open(path)) as book:
+def _rows(source: Source, sheet: str, width: int) -> Iterator[Row]:
+    with _opened(source) as book:
         for number, cells in enumerate(_cells(book[sheet]), start=1):
             yield number, [*cells, *[None] * (width - len(cells))] if cells else []
 
@@ -84,6 +93,8 @@ def _cells(page: Any) -> Iterator[Cells]:
 
 def _as_shown(cell: Any) -> object:
     value = cell.value
+    if cell.data_type == "e" and value is not None:
+        return CellError(value)
     if isinstance(value, str):
         return ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
     if type(value) in (int, float) and (pattern := re.fullmatch(r"(0+)(?:\.(0+))?", cell.number_format)):
@@ -101,16 +112,10 @@ def write(chunks: Iterable[pd.DataFrame], path: Path, question: Question | None 
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
 
-    def cell(value: object, number: int) -> Any:
+    def cell(value: object) -> Any:
         if value is None or _has_excel_type(value):
             return value
-        text = NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
-        if len(text.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
-            raise ValueError(
-                f"Row {number} of {path.name} would have a cell over Excel's limit of {MAX_CHARACTERS:,} "
-                "characters. Write .csv, .jsonl or .parquet instead."
-            )
-        text_cell = WriteOnlyCell(page, text)
+        text_cell = WriteOnlyCell(page, _escaped(value))
         text_cell.data_type = "s"  # Or "=1+1" becomes a formula and "#N/A" an error.
         if question is not None:
             text_cell.alignment = Alignment(wrap_text=True, vertical="top")
@@ -118,20 +123,36 @@ def write(chunks: Iterable[pd.DataFrame], path: Path, question: Question | None 
 
     answers = None
     with closing(page):
-        for number, row in enumerate(header_and_rows(chunks), start=1):
-            if number > MAX_ROWS:
-                raise ValueError(
-                    f"Excel holds at most {MAX_ROWS:,} rows. Write .csv, .jsonl or .parquet instead."
-                )
-            cells = [cell(value, number) for value in row]
+        for row in header_and_rows(chunks):
+            cells = [cell(value) for value in row]
             if answers is not None:
                 cells[answers] = WriteOnlyCell(page)
                 cells[answers].number_format = "@"  # Or an answer such as 1-2 becomes a date.
             elif question is not None:
                 answers = row.index(question.column)
-                _add_drop_down(page, len(row), answers, [cell(choice, 1) for choice in question.choices])
+                _add_drop_down(page, len(row), answers, [cell(choice) for choice in question.choices])
             page.append(cells)
     book.save(path)
+
+
+def within_limits(chunks: Iterable[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
+    advice, rows = "Write .csv, .jsonl or .parquet instead.", 1
+    for chunk in chunks:
+        if rows + len(chunk) > MAX_ROWS:
+            raise ValueError(f"Cannot write {path}: Excel holds at most {MAX_ROWS:,} rows. {advice}")
+        for number, row in enumerate(plain_rows(chunk), start=rows + 1):
+            texts = (_escaped(value) for value in row if isinstance(value, str | bytes | list | dict))
+            if any(len(text.encode("utf-16-le")) > 2 * MAX_CHARACTERS for text in texts):
+                raise ValueError(
+                    f"Row {number} of {path.name} would have a cell over Excel's limit of "
+                    f"{MAX_CHARACTERS:,} characters. {advice}"
+                )
+        rows += len(chunk)
+        yield chunk
+
+
+def _escaped(value: object) -> str:
+    return NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", as_text(value))
 
 
 def _add_drop_down(page: Any, width: int, column: int, choices: list[Any]) -> None:

@@ -2,37 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ._cells import as_text, is_blank
-from ._header import Cells
+from .._utils.messages import warn
+from ._cells import as_text, is_blank, name_rows
+from ._header import TOP_ROWS, Cells, usual_width, width
+from ._repeats import without_later_titles
 
 Row = tuple[int, Cells]
 
+_LONGEST_TITLE = 4  # rows as wide as the table's
+
 
 class Table(NamedTuple):
-    """What every format is read into. There is at least one frame, and its index holds row numbers."""
+    """What every format is read into. There is at least one frame, and its index names the rows."""
 
     columns: list[str]
     frames: Iterator[pd.DataFrame]
+    advice: str = ""  # for when a column is missing
+    delimiter: str = ","
 
 
 def table_under_header(path: Path, rows: Iterator[Row], header_position: int, size: int) -> Table:
-    _, header = next(islice(rows, header_position, None), (0, []))
+    title = [(number, cells) for number, cells in islice(rows, header_position) if width(cells)]
+    number, header = next(rows, (0, []))
     columns = [as_text(cell) for cell in header]
-    body = _blank_rows_as_empty_texts(rows) if len(columns) == 1 else _without_blank_rows(rows)
-    return table_of(columns, _fitted(path, body, len(columns)), size)
+    if len(columns) == 1:
+        body = _blank_rows_as_empty_texts(rows)
+    else:
+        body = without_later_titles(_without_blank_rows(rows), [cells for _, cells in title], header)
+    first = list(islice(body, TOP_ROWS if title else 0))
+    if _holds_data([cells for _, cells in title], [cells for _, cells in first] or [header]):
+        warn(
+            f"{path}: row {number} is taken for the header, so what is above it is taken for a title and "
+            f"left out: {name_rows(row for row, _ in title)}. If not, put a header in the first row."
+        )
+    advice = f" The header was taken from row {number}; leave an empty row under any title." * bool(columns)
+    return table_of(columns, _fitted(path, chain(first, body), len(columns)), size)._replace(advice=advice)
 
 
-def table_of(columns: list[str], rows: Iterator[Row], size: int) -> Table:
+def table_of(columns: list[str], rows: Iterator[tuple[Any, Cells]], size: int) -> Table:
     def next_frame() -> pd.DataFrame:
         batch = dict(islice(rows, size))
-        index = pd.Index(list(batch), dtype="int64", name="row")
+        index = pd.Index(list(batch), dtype=None if batch else "int64", name="row")
         return pd.DataFrame(list(batch.values()), index=index, columns=columns, dtype=object)
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -43,11 +60,15 @@ def table_of(columns: list[str], rows: Iterator[Row], size: int) -> Table:
     return Table(columns, frames())
 
 
-def name_rows(numbers: Iterable[int], limit: int = 10) -> str:
-    """Row numbers for a message, such as "row 3" or "rows 3, 8 and 12 more"."""
-    names = [str(number) for number in numbers]
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return f"{'row' if len(names) == 1 else 'rows'} {', '.join(names[:limit])}{more}"
+def _holds_data(title: Sequence[Cells], body: Sequence[Cells]) -> bool:
+    """Whether the rows above the header are so like those below it that they may be the table's."""
+    usual = usual_width(body)
+    alike = [cells for cells in title if width(cells) == usual]
+    above, below = (
+        {(at, as_text(cell)) for cells in part for at, cell in enumerate(cells) if not is_blank(cell)}
+        for part in (alike, body)
+    )
+    return bool(alike) and (usual == 1 or len(alike) > _LONGEST_TITLE or not above.isdisjoint(below))
 
 
 def _without_blank_rows(rows: Iterator[Row]) -> Iterator[Row]:

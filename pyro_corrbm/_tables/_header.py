@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import mode
 from typing import Any
 
-from ._cells import as_text, is_blank
+from .._utils.messages import listing
+from ._cells import is_blank
+from ._names import folded
 
 Cells = Sequence[Any]
 # Takes the top rows of a file and gives the position of the header among them, if it is there.
@@ -15,24 +18,42 @@ HeaderFinder = Callable[[Sequence[Cells]], int | None]
 
 TOP_ROWS = 50
 USUAL_NAMES = {"text", "label", "parent", "description"}
+NUMBER = re.compile(r"[\d\s.,:/+-]+")  # or a date
+_NO_NAME = re.compile(r"\d{4}|:|^\d+$")  # what a title has, and a header seldom does
 
 
 def header_with(*names: str) -> HeaderFinder:
     """Finds the first row that holds all of ``names``."""
-    wanted = {_key(name) for name in names}
+    wanted = set(map(folded, names))
 
     def find(top: Sequence[Cells]) -> int | None:
-        widest_above = 0
+        above: list[Cells] = []  # since the last empty row
         for position, cells in enumerate(top):
-            keys, width = set(map(_key, cells)), _width(cells)
-            # One name alone may be a value, such as "text" in a column of media types.
-            inside_a_table = widest_above >= max(width, 2) and len(keys & (wanted | USUAL_NAMES)) == 1
-            if wanted <= keys and not inside_a_table:
-                return position
-            widest_above = max(widest_above, width) if width else 0
+            if wanted <= (keys := set(map(folded, cells))):
+                known = keys & (wanted | USUAL_NAMES)
+                alone = len(known) == 1 and max(map(width, above), default=0) >= max(width(cells), 2)
+                if not (alone and _is_a_value(known.pop(), above[0], cells, top[position + 1 :])):
+                    return position
+            above = [*above, cells] if width(cells) else []
         return None
 
     return find
+
+
+def _is_a_value(name: str, first: Cells, cells: Cells, below: Sequence[Cells]) -> bool:
+    """Under rows as wide as its own, "text" may be a value in a column of media types."""
+    own, others = list(map(folded, cells)), (list(map(folded, row)) for row in below)
+    rows = [dict(enumerate(row)) for row in others if any(row) and row != own]
+    columns = {key: [row.get(at, "") for row in rows] for at, key in enumerate(own)}
+    if name in columns[name]:
+        return True
+    has_title = any(_NO_NAME.search(folded(cell)) for cell in first) and not any(map(NUMBER.fullmatch, own))
+    heads_sentences = 2 * sum(" " in cell for cell in columns[name]) > len(rows)
+    heads_numbers = any(
+        rows and not NUMBER.fullmatch(key) and all(map(NUMBER.fullmatch, column))
+        for key, column in columns.items()
+    )
+    return not (has_title or heads_sentences or heads_numbers)
 
 
 def first_found(finders: Sequence[HeaderFinder]) -> HeaderFinder:
@@ -42,39 +63,38 @@ def first_found(finders: Sequence[HeaderFinder]) -> HeaderFinder:
 def matrix_header(top: Sequence[Cells]) -> int | None:
     """Finds the first row whose cells come back at the start of the rows below."""
     for position, cells in enumerate(top):
-        row_labels = {_key(below[0]) for below in top[position + 1 :] if below} - {""}
-        if len(row_labels & set(map(_key, cells[1:]))) > 1:
+        row_labels = {folded(below[0]) for below in top[position + 1 :] if below} - {""}
+        if len(row_labels & set(map(folded, cells[1:]))) > 1:
             return position
     return None
 
 
 def likely_header(top: Sequence[Cells]) -> int:
     """The first row of the usual width, whose cells an error can list as the columns found."""
-    widths = [_width(cells) for cells in top]
-    usual = mode([width for width in widths if width] or [0])
-    return next((position for position, width in enumerate(widths) if width >= usual), 0)
+    usual = usual_width(top)
+    return next((position for position, cells in enumerate(top) if width(cells) >= usual), 0)
 
 
 def columns_named(columns: Iterable[str], name: str) -> list[str]:
-    return [column for column in columns if _key(column) == _key(name)]
+    return [column for column in columns if folded(column) == folded(name)]
 
 
-def find_column(path: Path, columns: Sequence[str], name: str) -> str:
+def find_column(path: Path, columns: Sequence[str], name: str, advice: str = "") -> str:
     """The file's own spelling of the one column called ``name``."""
     matches = columns_named(columns, name)
     if len(matches) == 1:
         return matches[0]
-    found = ", ".join(repr(column) for column in columns if column.strip()) or "none"
+    found = listing((column[:80] for column in columns if column.strip()), most=50) or "none"
     if matches:
         raise ValueError(
             f"{path} has {len(matches)} columns named {name!r}; rename one. Columns found: {found}."
         )
-    raise ValueError(f"{path} has no column named {name!r}. Columns found: {found}.")
+    raise ValueError(f"{path} has no column named {name!r}. Columns found: {found}.{advice}")
 
 
-def _key(cell: object) -> str:
-    return as_text(cell).strip().casefold()
-
-
-def _width(cells: Cells) -> int:
+def width(cells: Cells) -> int:
     return max((number for number, cell in enumerate(cells, start=1) if not is_blank(cell)), default=0)
+
+
+def usual_width(rows: Sequence[Cells]) -> int:
+    return mode([*filter(None, map(width, rows))] or [0])

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ._grid import name_rows
-from ._reading import strings
+from ._cells import as_text, name_rows
+from ._columns import is_error, strings
 
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -28,6 +28,8 @@ def amounts(path: Path, column: pd.Series) -> pd.Series:
     name, cells = str(column.name).strip(), strings(path, column).str.strip()
     values, with_comma = cells.map(as_number).astype(float), cells[cells.str.contains(",")]
     problems = {
+        # As an empty cell, a failed count would pass for 0.
+        "is a failed formula": column[column.map(is_error).astype(bool)].map(as_text),
         "is not a number": cells[values.isna() & (cells != "")],
         "is negative": cells[values < 0],
         "has a comma that may mark thousands or decimals": (

@@ -9,10 +9,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from . import _delimited, _excel, _jsonl, _parquet
-from ._cells import as_text, is_blank
-from ._grid import Table, name_rows
-from ._header import HeaderFinder, find_column, header_with
+from .._utils.paths import STANDARD_INPUT, table_path
+from . import _delimited, _excel, _folders, _json, _parquet
+from ._cells import is_blank
+from ._columns import strings
+from ._grid import Table
+from ._header import USUAL_NAMES, HeaderFinder, columns_named, find_column, header_with
+from ._names import folded
+from ._repeats import without_later_headers
+from ._source import Source
 
 PathLike = str | os.PathLike[str]
 
@@ -32,33 +37,54 @@ def read_chunks(
     """Stream a file, ``rows`` at a time. The header is checked at once; with no rows, one chunk is empty."""
     if rows < 1:
         raise ValueError(f"rows must be at least 1, not {rows}.")
-    path = Path(path)
+    path = table_path(path)
     table = open_table(path, header_with(text), sheet, rows)
-    column = find_column(path, table.columns, text)
+    column = column_for("text", path, table, text)
     return (
-        Chunk(frame, ["" if is_blank(cell) else as_text(cell) for cell in frame[column].tolist()])
+        Chunk(frame, [cell if cell.strip() else "" for cell in strings(path, frame[column]).tolist()])
         for frame in table.frames
     )
+
+
+def has_column(path: Path, name: str, sheet: str | None) -> bool:
+    return bool(columns_named(open_table(path, header_with(name), sheet).columns, name))
+
+
+def delimiter_of(path: Path, text: str, sheet: str | None) -> str:
+    return open_table(path, header_with(text), sheet).delimiter
+
+
+def column_for(role: str, path: Path, table: Table, name: str) -> str:
+    """The column of texts or of labels."""
+    advice = f" Name the column of {role}s with --{role}-column, or {role}= in read_table."
+    is_a_header = not USUAL_NAMES.isdisjoint(map(folded, table.columns))
+    return find_column(path, table.columns, name, advice + ("" if is_a_header else table.advice))
 
 
 def open_table(
     path: Path, find_header: HeaderFinder, sheet: str | None = None, size: int = CHUNK_ROWS
 ) -> Table:
-    path = path.expanduser()
-    if not path.is_file():
+    table = _by_format(Source(path.expanduser()), find_header, sheet, size)
+    return table._replace(frames=without_later_headers(path, table.columns, table.frames))
+
+
+def _by_format(source: Source, find_header: HeaderFinder, sheet: str | None, size: int) -> Table:
+    path = source.path
+    if not (path == STANDARD_INPUT or path.is_file() or path.is_dir()):
         raise FileNotFoundError(f"There is no file at {path}.")
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        return _excel.read(path, find_header, size, sheet)
+    if source.suffix in (".xlsx", ".xlsm") and not path.is_dir():
+        return _excel.read(source, find_header, size, sheet)
     if sheet is not None:
         raise ValueError(f"{path} has no sheets: only xlsx workbooks do.")
-    if suffix in (".csv", ".tsv", ".txt"):
-        return _delimited.read(path, find_header, size)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _jsonl.read(path, size)
-    if suffix == ".parquet":
-        return _parquet.read(path, size)
-    raise ValueError(f"Cannot tell how to read {path}. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx.")
+    if path.is_dir():
+        return _folders.read(path, size)
+    if source.suffix in (".csv", ".tsv", ".txt"):
+        return _delimited.read(source, find_header, size)
+    if source.suffix in (".jsonl", ".ndjson", ".json"):
+        return _json.read(source, find_header, size)
+    if source.suffix == ".parquet":
+        return _parquet.read([source], size, path.parent)
+    raise ValueError(f"Cannot tell how to read {path}. Save it as .csv, .tsv, .json, .parquet or .xlsx.")
 
 
 def filled_rows(table: Table) -> pd.DataFrame:
@@ -67,18 +93,3 @@ def filled_rows(table: Table) -> pd.DataFrame:
     filled = ~frame.astype(object).map(is_blank).astype(bool)
     kept = [at for at, (name, cells) in enumerate(filled.items()) if not is_blank(name) or cells.any()]
     return frame[filled.any(axis=1)].iloc[:, kept]
-
-
-def strings(path: Path, column: pd.Series) -> pd.Series:
-    cells = column.tolist()
-    if nested := [
-        row for row, cell in zip(column.index, cells, strict=True) if isinstance(cell, list | dict)
-    ]:
-        raise ValueError(f"{path}, {name_rows(nested)}: {column.name!r} must hold one value, not several.")
-    return pd.Series([as_text(cell) for cell in cells], index=column.index, dtype=str)
-
-
-def require_filled(path: Path, advice: str = "", /, **columns: pd.Series) -> None:
-    blanks = {name: column.index[column.str.strip() == ""] for name, column in columns.items()}
-    if gaps := [f"no {name} in {name_rows(rows)}" for name, rows in blanks.items() if len(rows)]:
-        raise ValueError(f"{path} has {', and '.join(gaps)}. Fill in or delete each such row.{advice}")

@@ -123,6 +123,7 @@ class FittedModel:
     truncated_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # not saved
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # the names of the "text" and the "label" column
     taxonomy: Taxonomy | None = None
     caveats_given: set[str] = field(default_factory=set)
 

@@ -37,6 +37,6 @@ class Source:
 
 def _with_usual_rights(file: str, action: str, _: object) -> str:
     if action != "fetch":  # pooch's word for a file that was there already
-        with scratch_folder(Path(file).parent, ".rights.") as scratch:
+        with scratch_folder(Path(file).parent, ".corrbm-rights-") as scratch:
             give_usual_rights(Path(file), scratch)
     return file

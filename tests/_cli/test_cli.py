@@ -12,7 +12,7 @@ from pyro_corrbm import _tables
 from pyro_corrbm._cli import main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
-COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check", "shares"]
+COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check", "shares", "export"]
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)])
@@ -43,6 +43,7 @@ def test_the_documented_commands_work_in_order(tmp_path, monkeypatch, tiny_encod
     assert "model-written" in demo and "model-written" in Path("corrbm-demo.html").read_text(encoding="utf-8")
     assert re.search(r"Accuracy +[\d.]+%", demo) and re.search(r"\d+% with plenty of labels", demo)
     assert len(re.findall(r"\d\.\d\d  \(\d\.\d\d to \d\.\d\d\)", demo)) == 12
+    assert len(re.findall(r"\n  - \w", demo)) == 3 and len(re.findall(r"%\)  truly", demo)) == 10
 
 
 def test_every_documented_option_exists(capsys):

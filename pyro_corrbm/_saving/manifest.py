@@ -1,0 +1,24 @@
+"""Reading model.json, which a command can do before it imports PyTorch."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 5
+MANIFEST = "model.json"
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no model folder at {folder}.")
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{folder / MANIFEST} is truncated or damaged: {error}") from error
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise ValueError(f"{folder} is not a model saved by pyro-corrbm.")
+    return manifest
