@@ -58,11 +58,22 @@ class BeliefClassifier(TextClassifier):
     progress : bool, default=True
         Show progress bars on long work.
 
+    Notes
+    -----
+    Labels are all strings or all integers, of at most 2,000 classes. If vectors come as a table with named
+    columns, prediction needs the same names in the same order. Any number of threads may predict at once, and
+    fits take turns.
+
+    ``VotingClassifier`` and ``cross_val_predict(method="predict_proba")`` turn labels into their positions in
+    ``np.unique(y)``. With those, key a taxonomy or descriptions by the positions, and pass them as labels.
+
     Examples
     --------
     >>> corpus = datasets.demo()
-    >>> clf = BeliefClassifier(taxonomy=corpus.taxonomy).fit(corpus.train["text"], corpus.train["label"])
-    >>> table = clf.posterior(corpus.test["text"]).to_frame(top=3)
+    >>> rows = corpus.few_shot(2)
+    >>> clf = BeliefClassifier(taxonomy=corpus.taxonomy).fit(rows["text"], rows["label"])
+    >>> clf.posterior(corpus.test["text"][:2]).to_frame(top=3).shape[0]
+    6
     """
 
     def __init__(
@@ -180,14 +191,14 @@ class BeliefClassifier(TextClassifier):
         }
         shown |= {} if is_auto(self.words) else {"words": self.words}
         shown |= {"finetune": self.finetune} if self.finetune else {}
-        lines = [f"    {name}={_describe(value)}," for name, value in shown.items()]
+        lines = [f"    {name}={describe(value)}," for name, value in shown.items()]
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])
         if not self.__sklearn_is_fitted__():
             return text
         return (
             f"{text}\nfitted on {self._fitted.n_rows} rows of {len(self.classes_)} classes:\n"
-            f"    prior_={_describe(self.prior_)}\n"
-            f"    chosen_guide_={_describe(self.chosen_guide_)}\n"
+            f"    prior_={describe(self.prior_)}\n"
+            f"    chosen_guide_={describe(self.chosen_guide_)}\n"
             f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}, "
             f"word_weight_={self.word_weight_:g}"
             + (f", pool_weight_={self.pool_weight_:g}" if self.pool_weight_ else "")
@@ -201,13 +212,15 @@ class BeliefClassifier(TextClassifier):
     _repr_html_ = None
 
 
-def _describe(value: Any) -> str:
+def describe(value: Any) -> str:
     """On one line, with a specification's defaults spelled out and a matrix left out."""
     if isinstance(value, Part):
         options = ", ".join(
-            f"{name}={_describe(option)}" for name, option in value.get_params(deep=False).items()
+            f"{name}={describe(option)}" for name, option in value.get_params(deep=False).items()
         )
         return f"{type(value).__name__}({options})"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_describe, value))}]"
+        return f"[{', '.join(map(describe, value))}]"
+    if isinstance(value, float):
+        return repr(float(f"{value:.4g}"))
     return f"<{len(value)}×{len(value)} matrix>" if isinstance(value, pd.DataFrame) else repr(value)

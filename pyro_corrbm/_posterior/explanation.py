@@ -22,9 +22,16 @@ _SIMILARITIES_AT_ONCE = 2**24
 
 
 def explanation(
-    fitted: FittedModel, posterior: Posterior, words: int, neighbours: int, progress: bool
+    fitted: FittedModel,
+    posterior: Posterior,
+    words: int,
+    neighbours: int,
+    progress: bool,
+    rivals: np.ndarray | None = None,
 ) -> Explanation:
-    rivals = np.argsort(-posterior.mean, axis=1, kind="stable")[:, :2]
+    """``rivals`` holds a class and its rival for each text; by default the likeliest two."""
+    if rivals is None:
+        rivals = np.argsort(-posterior.mean, axis=1, kind="stable")[:, :2]
     table = posterior._identify(np.arange(len(posterior))).assign(
         label=fitted.classes[rivals[:, 0]],
         probability=posterior.mean.max(1),

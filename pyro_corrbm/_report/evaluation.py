@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from .._core.similarity import match_by_label
 from .._data.labels import label_indices
 from .._estimators.text_classifier import TextClassifier
 from .._posterior.caveats import caveats_of
+from .fit_facts import fit_facts
 from .wording import INTERVALS, VOTE_INTERVALS
 
 
@@ -25,6 +26,9 @@ class Evaluation:
     scores: dict[str, float]
     interval_meaning: str | None = None  # None where intervals are not known to cover
     trusts_outlook: bool = False
+    set_sizes: np.ndarray | int = 1  # [text] of the conformal sets
+    training_shares: np.ndarray | None = None  # [class]; equal by default
+    facts: dict[str, str] = field(default_factory=dict)  # of the fit, where there is one to explain by
 
     @classmethod
     def of(
@@ -41,8 +45,10 @@ class Evaluation:
         truth = label_indices(labels, classes)
         if similarity is not None:
             match_by_label(similarity, classes.tolist())  # refuses a missing class before the slow work
-        parts = [(part.mean, part.conformal_sets(level)) for part in classifier.stream(texts)]
-        proba, sets = map(np.concatenate, zip(*parts, strict=True))
+        parts = [
+            (part.mean, part.conformal_sets(level), [part.n_truncated]) for part in classifier.stream(texts)
+        ]
+        proba, sets, truncated = map(np.concatenate, zip(*parts, strict=True))
         covered = sets[np.arange(len(truth)), truth]
         summary = metrics.summary(
             labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity, sample_weight=weights
@@ -58,4 +64,16 @@ class Evaluation:
             classifier._fitted.spread.disagreement is not None,
         )
         meaning = None if caveats.intervals.message else VOTE_INTERVALS if from_votes else INTERVALS
-        return cls(classifier, texts, truth, proba, covered, scores, meaning, not caveats.outlook.message)
+        return cls(
+            classifier,
+            texts,
+            truth,
+            proba,
+            covered,
+            scores,
+            interval_meaning=meaning,
+            trusts_outlook=not caveats.outlook.message,
+            set_sizes=sets.sum(1),
+            training_shares=classifier._fitted.training_shares,
+            facts=fit_facts(classifier) | {"Scored texts cut short": f"{truncated.sum():,}"},
+        )

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from .._data.labels import label_indices
+from .._posterior.explanation import explanation
 from .evaluation import Evaluation
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
 _PAIRS, _TEXTS = 10, 12
 _OUTLOOK_TEXTS = 1000
+_WORDS, _NEIGHBOURS = 4, 5
+EXPLAINED_CHARACTERS = 3000  # each word that is tried costs an encoding
 _NO_CORRELATION = 0.005  # rounds to 0.00
 
 
@@ -35,6 +40,17 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
         "times": mistakes.max(1),
     }
     return pd.DataFrame(columns).sort_values("f1", kind="stable")
+
+
+def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
+    """Those with the most mistakes. ``forth`` counts the texts of ``first`` taken for ``second``."""
+    classes = evaluation.classifier.classes_
+    counts = confusion_matrix(evaluation.truth, evaluation.proba.argmax(1), labels=np.arange(len(classes)))
+    np.fill_diagonal(counts, 0)
+    first, second = np.nonzero((counts > counts.T) | np.triu((counts == counts.T) & (counts > 0)))
+    forth, back = counts[first, second], counts[second, first]
+    columns = {"first": classes[first], "second": classes[second], "forth": forth, "back": back}
+    return pd.DataFrame(columns).assign(share=(forth + back) / max(1, counts.sum())).nlargest(_PAIRS, "share")
 
 
 def answered_above_thresholds(evaluation: Evaluation) -> pd.DataFrame:
@@ -63,6 +79,22 @@ def correlated_pairs(evaluation: Evaluation) -> pd.DataFrame:
 def confident_mistakes(evaluation: Evaluation) -> pd.DataFrame:
     texts = _texts(evaluation)
     return texts[texts["label"] != texts["predicted"]].nlargest(_TEXTS, "probability")
+
+
+def with_reasons(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:
+    """Add the words that favour the prediction over the label, and the nearest training texts' labels."""
+    if mistakes.empty or not evaluation.facts or evaluation.classifier._fitted.encoder is None:
+        return mistakes
+    classifier = evaluation.classifier
+    posterior = classifier.posterior([text.strip()[:EXPLAINED_CHARACTERS] for text in mistakes["text"]])
+    rivals = np.stack(
+        [label_indices(mistakes[name], posterior.classes) for name in ("predicted", "label")], 1
+    )
+    neighbours = 0 if classifier._fitted.known_rows is None else _NEIGHBOURS
+    reasons = explanation(classifier._fitted, posterior, _WORDS, neighbours, classifier.progress, rivals)
+    nearest = reasons["nearest_labels"] if neighbours else [[]] * len(reasons)
+    counted = [Counter(label for label in own if label is not None).most_common() for own in nearest]
+    return mistakes.assign(words=reasons["words"].to_numpy(), nearest=pd.Series(counted, mistakes.index))
 
 
 def doubtful_texts(evaluation: Evaluation) -> pd.DataFrame:

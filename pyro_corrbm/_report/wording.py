@@ -20,10 +20,10 @@ METRICS = {
     "brier": Metric("Brier score", ".3f", "squared error of the probabilities; 0 is best"),
     "ece": Metric("Calibration error", ".3f", "mean gap between confidence and accuracy (ECE)"),
     "ece_floor": Metric("Calibration floor", ".3f", "the gap that chance alone leaves on these texts"),
-    "coverage": Metric("Credible coverage", ".1%", "labels among the classes that hold 95% of the belief"),
-    "width": Metric("Credible width", ".2f", "how many classes that takes, on average"),
+    "coverage": Metric("Hit rate", ".1%", "labels among the classes that hold 95% of the belief"),
+    "width": Metric("Likely classes", ".2f", "how many classes that takes, on average"),
     "conformal_coverage": Metric("Conformal coverage", ".1%", "labels in their conformal set; aim {aim:g}%"),
-    "conformal_width": Metric("Conformal width", ".2f", "classes in such a set, on average"),
+    "conformal_width": Metric("Set size", ".2f", "classes in such a set, on average"),
     "ranking_accuracy": Metric("Ranking accuracy", ".3f", "related classes rank higher; 0.5 is chance"),
     "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
 }
@@ -43,18 +43,20 @@ def number(value: float, spec: str) -> str:
     return "n/a" if math.isnan(value) else format(value, spec)
 
 
-def score_rows(scores: Mapping[str, float]) -> list[tuple[str, str, str]]:
-    """For each metric that was scored: its name, its value and its meaning."""
+def metrics_in(scores: Mapping[str, float]) -> dict[str, Metric]:
     aim = 100 * scores.get("conformal_level", math.nan)
-    return [
-        (name, number(scores[key], spec), meaning.format(aim=aim))
-        for key, (name, spec, meaning) in METRICS.items()
+    return {
+        key: metric._replace(meaning=metric.meaning.format(aim=aim))
+        for key, metric in METRICS.items()
         if key in scores
-    ]
+    }
 
 
 def score_table(scores: Mapping[str, float]) -> str:
-    """Those rows as aligned text."""
-    rows = score_rows(scores)
+    """Each metric's name, value and meaning, as aligned text."""
+    rows = [
+        (name, number(scores[key], spec), meaning)
+        for key, (name, spec, meaning) in metrics_in(scores).items()
+    ]
     names, values, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(f"{name:<{names}}  {value:>{values}}  {meaning}" for name, value, meaning in rows)

@@ -1,6 +1,7 @@
 import html
 import re
 from base64 import b64decode
+from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -14,11 +15,22 @@ from pyro_corrbm import DropoutClassifier, SoftmaxClassifier
 from pyro_corrbm._report import tables
 from pyro_corrbm._report.evaluation import Evaluation
 from pyro_corrbm._report.page import write_report
+from pyro_corrbm._report.scores import beside_baseline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
 
 NAMES = dict(zip(SUBJECTS, ["<u>a & b</u>", "$x^$ {{ 1 }}", "核燃料", "bell\x07"], strict=True))
-SECTIONS = ["reliability", "coverage", "risk", "correlations", "classes", "mistakes", "doubtful"]
+SECTIONS = [
+    "fit",
+    "reliability",
+    "coverage",
+    "risk",
+    "correlations",
+    "confused",
+    "classes",
+    "mistakes",
+    "doubtful",
+]
 
 
 def evaluation_of(classifier, corpus, rows=slice(None)):
@@ -149,3 +161,59 @@ def test_doubtful_texts_have_intervals_only_where_they_cover(
     assert "with plenty of labels" not in page_of(
         evaluation_of(quick.dirichlet(encoder=tiny_encoder), corpus), tmp_path
     )
+
+
+def test_the_page_says_what_was_fitted_and_shows_no_path(page, evaluation, corpus, tiny_encoder):
+    facts = "\n".join(row[0] for row in rows_in(page, "fit"))
+    rows = len(subjects(corpus.train))
+    assert (
+        f"{rows}, with {rows} different texts" in facts
+        and f"4, with {rows // 4} training texts each" in facts
+    )
+    assert "tiny-encoder" in facts and tiny_encoder not in page
+    assert f"{evaluation.classifier.temperature_:.3g}" in facts and "sigma0=" in facts
+
+
+def test_only_conformal_sets_are_said_to_cover(page):
+    prose = re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", page)
+    assert set(re.findall(r"(?i)\w+ coverage", prose)) == {"Conformal coverage"}
+    assert not any("overage" in text for figure in figures(page) for text in figure.itertext())
+
+
+def test_the_baseline_and_the_errors_match_their_closed_forms(by_hand):
+    rng, shares = np.random.default_rng(0), np.array([0.2, 0.5, 0.25, 0.05], np.float32)
+    truth, proba = rng.integers(4, size=2000), rng.dirichlet(np.ones(4), 2000)
+    scores = {
+        "conformal_level": 0.7,
+        **dict.fromkeys(["accuracy", "nll", "conformal_coverage", "conformal_width"], 0),
+    }
+    many = replace(
+        by_hand, truth=truth, proba=proba, covered=truth >= 0, scores=scores, training_shares=shares
+    )
+    table = beside_baseline(many)
+    expected = [np.mean(truth == 1), -np.log(shares[truth]).mean(), np.isin(truth, [1, 2]).mean(), 2]
+    np.testing.assert_allclose(table["baseline"][1:], expected, rtol=1e-5)
+    losses = [proba.argmax(1) == truth, np.log(proba[np.arange(2000), truth])]
+    np.testing.assert_allclose(table["error"][1:4], [*np.std(losses, 1) / 2000**0.5, 1 / 2000], rtol=0.15)
+
+
+def test_confused_pairs_match_a_count_by_hand(by_hand):
+    assert tables.confused_pairs(by_hand).to_numpy().tolist() == [
+        ["a", "b", 2, 0, 2 / 3],
+        ["b", "c", 1, 0, 1 / 3],
+    ]
+    both_ways = replace(by_hand, truth=np.array([1, 0, 1, 1, 2]))
+    assert tables.confused_pairs(both_ways).to_numpy().tolist() == [["a", "b", 1, 1, 1]]
+
+
+def test_a_misleading_word_favours_the_prediction_over_the_label(evaluation, page):
+    mistakes = tables.with_reasons(evaluation, tables.confident_mistakes(evaluation))
+    classifier = evaluation.classifier
+    mistake = next(row for row in mistakes.itertuples() if row.words and row.label != row.runner_up)
+    without = re.sub(rf"(?i)\b{re.escape(mistake.words[0])}\b", "", mistake.text)
+    logits = classifier.guide_.head(classifier.features([mistake.text, without])).detach().numpy()
+    before, after = pd.DataFrame(logits, columns=classifier.classes_).pipe(
+        lambda z: z[mistake.predicted] - z[mistake.label]
+    )
+    assert after < before and sum(count for _, count in mistake.nearest) == 5
+    assert "Nearest training texts" in rows_in(page, "mistakes")[0][1]
