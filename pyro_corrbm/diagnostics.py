@@ -33,9 +33,22 @@ def coverage(
     One row a level: ``coverage``, ``width`` (mean set size), ``mass`` (the sets' mean probability, which is
     the expected coverage), its band ``lower`` to ``upper``, and ``flagged`` if coverage is outside it.
 
-    :param per_class: one row for each level and observed ``class``, with its ``count`` of texts. Even a
-        calibrated classifier covers rare and hard classes less, so ``mass`` is then the share of that
-        class's probability, summed over all texts, that lies inside the sets.
+    Parameters
+    ----------
+    data : InferenceData or DataTree
+        The result of ``posterior.to_arviz(labels)``.
+    levels : float or iterable of float
+        The levels of the sets.
+    per_class : bool, default=False
+        Give a row for each level and observed ``class``, with its ``count`` of texts. Even a calibrated
+        classifier covers rare and hard classes less, so ``mass`` is then the share of that class's
+        probability, summed over all texts, that lies inside the sets.
+    band : float, default=0.95
+        How often a calibrated classifier gets no flag in the whole table.
+
+    Returns
+    -------
+    DataFrame
     """
     truth, proba, classes = _observed(data)
     return _coverage_table(truth, proba, levels, band, classes if per_class else None)
@@ -49,6 +62,17 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
 
     With votes, each vote counts as a label, and a row "agreement" is added: the share of votes that are
     with their text's plurality. Too narrow a posterior replicates too little agreement.
+
+    Parameters
+    ----------
+    data : InferenceData or DataTree
+        The result of ``posterior.to_arviz(labels)``.
+    band : float, default=0.95
+        How often a calibrated classifier gets no flag in the whole table.
+
+    Returns
+    -------
+    DataFrame
     """
     require_level("band", band)
     mean = variable(data, "constant_data", "mean_probs")

@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -25,7 +27,7 @@ def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
         exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
         file = page.parent / (target or page.name)
@@ -39,10 +41,29 @@ def test_the_readme_links_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in read(PAGES[0])] == []
 
 
-def test_the_api_page_has_every_public_name():
-    names = [*pyro_corrbm.__all__, *pyro_corrbm.priors.__all__, *pyro_corrbm.guides.__all__]
-    for cls in (pyro_corrbm.BeliefClassifier, pyro_corrbm.Posterior):
-        owners = [base for base in cls.__mro__ if base.__module__.startswith("pyro_corrbm")]
-        names += [name for base in owners for name in vars(base) if not re.match("_|set_.*_request", name)]
-    page = read(ROOT / "docs" / "api.md")
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"(?m)^::: pyro_corrbm\.(\w+)", read(ROOT / "docs" / "api.md"))
+    assert sorted(listed) == sorted(pyro_corrbm.__all__)
+
+
+def test_the_docstrings_examples_give_what_they_say(corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {name: getattr(pyro_corrbm, name) for name in pyro_corrbm.__all__}
+    rows = corpus.few_shot(2)
+    known = names | {
+        "test": corpus.test,
+        "clf": pyro_corrbm.BeliefClassifier().fit(rows["text"], rows["label"]),
+    }
+    owners = [
+        *names.values(),
+        *(member for owner in names.values() for _, member in inspect.getmembers(owner)),
+    ]
+    docstrings = {
+        inspect.getdoc(owner) or ""
+        for owner in owners
+        if str(getattr(owner, "__module__", "")).startswith("pyro_corrbm")
+    }
+    runner = doctest.DocTestRunner()
+    for docstring in sorted(docstrings):
+        runner.run(doctest.DocTestParser().get_doctest(docstring, dict(known), docstring[:40], None, 0))
+    assert runner.tries > 20 and runner.failures == 0

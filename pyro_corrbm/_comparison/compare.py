@@ -71,6 +71,19 @@ def compare(
     DataFrame
         The columns are ``classifier``, ``metric``, ``mean``, ``se`` and ``seeds``. The standard error
         includes both the spread over seeds and the sampling of the test rows.
+
+    Notes
+    -----
+    The standard error adds two variances: that of the mean over seeds, and that of 200 bootstrap resamples of
+    the test rows. For a share such as accuracy it is at least one test row. With one seed it has only the
+    second part.
+
+    Examples
+    --------
+    >>> rivals = {"CorrBM": BeliefClassifier(), "softmax": SoftmaxClassifier()}
+    >>> table = compare(rivals, test["text"], test["label"], seeds=1, per_class=2)
+    >>> table.query("metric == 'accuracy'")["classifier"].tolist()
+    ['CorrBM', 'softmax']
     """
     if not isinstance(classifiers, Mapping):
         raise TypeError(f"classifiers must map names to classifiers; got {type(classifiers).__name__}.")

@@ -58,6 +58,12 @@ def load(
     Returns
     -------
     BeliefClassifier, SoftmaxClassifier or DropoutClassifier
+
+    Examples
+    --------
+    >>> clf.save("model")
+    >>> len(load("model").classes_)
+    10
     """
     folder = Path(path).expanduser()
     manifest, tensors = read_model(folder)

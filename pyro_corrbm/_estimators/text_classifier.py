@@ -63,6 +63,12 @@ class TextClassifier(Estimator):
         Returns
         -------
         Posterior
+
+        Examples
+        --------
+        >>> posterior = clf.posterior(["The cladding swelled.", "The gene is inherited."])
+        >>> posterior.mean.shape
+        (2, 10)
         """
         fitted = self._fitted
         inputs, shift = self._checked(X), share_shift(fitted, class_shares)
@@ -105,6 +111,11 @@ class TextClassifier(Estimator):
         Yields
         ------
         Posterior
+
+        Examples
+        --------
+        >>> [len(part) for part in clf.stream(iter(test["text"]), chunk_size=50)]
+        [50, 40]
         """
         require_count("chunk_size", chunk_size)
         if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
@@ -181,6 +192,11 @@ class TextClassifier(Estimator):
         Returns
         -------
         ClassShares
+
+        Examples
+        --------
+        >>> shares = clf.estimate_shares(test["text"], groups=[2024, 2025] * 45)
+        >>> change = shares.difference(2024, 2025)
         """
         inputs = self._checked(X)
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
@@ -228,7 +244,17 @@ class TextClassifier(Estimator):
         return suspect_labels(self._fitted)
 
     def features(self, X: Any) -> Tensor:
-        """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take."""
+        """The tensor φ(x), ``[text, feature]``, that ``model_`` and ``guide_`` take.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+
+        Returns
+        -------
+        Tensor of shape (n_texts, n_features)
+        """
         return mean_of_passes(self._encoded(self._checked(X)).features)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -266,6 +292,12 @@ class TextClassifier(Estimator):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> clf = clf.conformalize(test["text"][:60], test["label"][:60])
+        >>> clf.conformal_sets(test["text"][60:], level=0.9).shape
+        (30, 10)
         """
         fitted, inputs = self._fitted, self._checked(X)
         annotations = as_annotations(y, len(inputs), sample_weight)
@@ -290,16 +322,51 @@ class TextClassifier(Estimator):
 
         An empty set means that no class is as likely as the true class usually is. It counts as a
         miss; give that text to a person.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_texts,) or (n_texts, dimension)
+            Texts, or vectors with ``encoder=None``.
+        level : float, default=0.9
+            How often a set should hold the label.
+        per_class : bool, default=False
+            Reach the level within each class.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_texts, n_classes)
         """
         require_level("level", level)
         return self.posterior(X).conformal_sets(level, per_class=per_class)
 
     def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
-        """The ``posterior.novelty`` that about this share of ordinary texts exceed."""
+        """The ``posterior.novelty`` that about this share of ordinary texts exceed.
+
+        Parameters
+        ----------
+        false_alarm_rate : float, default=0.05
+            The share of ordinary texts that may be called novel.
+
+        Returns
+        -------
+        float
+            It is infinite, with a warning, if there are too few calibration rows for the rate.
+        """
         return thresholds.novelty_threshold(self._fitted.held_out, false_alarm_rate)
 
     def abstention_threshold(self, error_rate: float = 0.05) -> float:
-        """Answer only texts whose top probability is at least this, to expect at most that error rate."""
+        """Answer only texts whose top probability is at least this, to expect at most that error rate.
+
+        Parameters
+        ----------
+        error_rate : float, default=0.05
+            The share of the answered texts that may be wrong. This is an estimate and no guarantee.
+
+        Returns
+        -------
+        float
+            It is infinite, with a warning, if no threshold reaches the rate.
+        """
         return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
 
     def _known(self, annotations: Annotations) -> ClassInfo:

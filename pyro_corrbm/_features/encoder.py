@@ -59,6 +59,18 @@ class Encoder(BaseEstimator):
     runtime : {"auto", "onnxruntime", "openvino", "torch"}, default="auto"
         The library that runs the model. ``"auto"`` takes the first of these that has the precision and
         gives PyTorch's vectors. A GPU, dropout and training always use PyTorch.
+
+    Notes
+    -----
+    No code that comes with a model is run, and the transformer's weights must be safetensors. An older
+    model's Dense layer may have only a ``pytorch_model.bin``, which PyTorch's restricted ``weights_only``
+    loader reads. A model's ``truncate_dim`` is applied, and half an emoji is read as the replacement
+    character.
+
+    Examples
+    --------
+    >>> Encoder(precision="float32").encode(["One text", "Another"]).shape
+    (2, 384)
     """
 
     name: str | os.PathLike[str] = DEFAULT_ENCODER
@@ -72,7 +84,19 @@ class Encoder(BaseEstimator):
     runtime: RuntimeName = "auto"
 
     def encode(self, texts: Iterable[str], progress: bool = True) -> np.ndarray:
-        """The texts' vectors, ``[text, dimension]`` in float32."""
+        """The texts' vectors, ``[text, dimension]`` in float32.
+
+        Parameters
+        ----------
+        texts : array-like of shape (n_texts,)
+            None of them may be empty.
+        progress : bool, default=True
+            Show a progress bar on long work.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, dimension)
+        """
         checked = as_texts(texts)
         loaded = self._load()
         vectors, truncated = loaded.encode(checked, progress)

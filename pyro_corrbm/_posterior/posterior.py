@@ -111,6 +111,17 @@ class Posterior:
         """Draws of π, ``[draw, text, class]`` in float32.
 
         With ``guides.WeightSpace``, one draw uses one set of weights for all texts.
+
+        Parameters
+        ----------
+        draws : int
+            How many to take.
+        random_state : int, generator or None, optional
+            Seeds the draws.
+
+        Returns
+        -------
+        ndarray of shape (draws, n_texts, n_classes)
         """
         require_count("draws", draws)
         logits = self._logits.stacked_draws(draws, as_seed(random_state))
@@ -124,16 +135,53 @@ class Posterior:
         π(x) is what a model with plenty of labels would say, or with votes, what all voters would. So an
         interval from near 0 to near 1 means that more labels would settle the text. Read a bound near 0 or
         1 as good to about 0.01. Where the width does not come from the data, the first call warns.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability within each interval.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_texts, n_classes)
+
+        Examples
+        --------
+        >>> lower, upper = clf.posterior(test["text"][:4]).interval(0.9)
+        >>> lower.shape
+        (4, 10)
         """
         lower, upper = self._bounds(level)
         return lower, upper
 
     def credible_sets(self, level: float = 0.95) -> np.ndarray:
-        """The fewest classes whose mean reaches ``level``, bool ``[text, class]``. No guarantee."""
+        """The fewest classes whose mean reaches ``level``, bool ``[text, class]``. No guarantee.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The probability that a set must reach.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_texts, n_classes)
+        """
         return credible_sets(self.mean, level)
 
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
-        """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``."""
+        """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            How often a set should hold the label. That is guaranteed only after ``conformalize``.
+        per_class : bool, default=False
+            Reach the level within each class.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_texts, n_classes)
+        """
         proba = self._unshifted_mean  # the guarantee needs texts to be scored as the calibration rows were
         self._origin.caveats.sets.warn()
         return thresholds.conformal_sets(self._origin.held_out, proba, self.classes, level, per_class)
@@ -206,6 +254,20 @@ class Posterior:
         This takes the classes to be as common as in training, and warns if they clearly are not. To measure
         a batch's mix, use the classifier's ``estimate_shares``. Only ``guides.WeightSpace`` includes the
         error that all texts share; for other guides the intervals are too narrow, and the first call warns.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability within each interval.
+        draws : int
+            How many sets of labels to draw.
+        random_state : int, generator or None, optional
+            Seeds the draws.
+
+        Returns
+        -------
+        DataFrame
+            A row for each class.
         """
         require_level("level", level)
         require_count("draws", draws)

@@ -10,22 +10,49 @@ import pandas as pd
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    """Tables with the columns ``text`` and ``label``, and what is known about the classes."""
+    """Tables with the columns ``text`` and ``label``, and what is known about the classes.
+
+    Attributes
+    ----------
+    name : str
+        The loader's name.
+    train, test : DataFrame
+        The two parts.
+    validation : DataFrame or None
+        Further labelled texts.
+    out_of_scope, validation_out_of_scope : DataFrame or None
+        Texts of none of the classes, to test and to develop on.
+    taxonomy, descriptions : dict or None
+        Each label's parent, and its description.
+    similarity : DataFrame or None
+        A matrix for scoring rankings, with the labels on both axes.
+    """
 
     name: str
     train: pd.DataFrame
     test: pd.DataFrame
     validation: pd.DataFrame | None = None
-    out_of_scope: pd.DataFrame | None = None  #: test texts of none of the classes
-    validation_out_of_scope: pd.DataFrame | None = None  #: other such texts, to develop on
-    taxonomy: dict[str, str] | None = None  #: label -> parent
-    descriptions: dict[str, str] | None = None  #: label -> description
-    similarity: pd.DataFrame | None = None  #: for scoring rankings; labels on both axes
+    out_of_scope: pd.DataFrame | None = None
+    validation_out_of_scope: pd.DataFrame | None = None
+    taxonomy: dict[str, str] | None = None
+    descriptions: dict[str, str] | None = None
+    similarity: pd.DataFrame | None = None
 
     def few_shot(self, per_class: int, seed: int = 0) -> pd.DataFrame:
         """``per_class`` random training rows of each class, or all it has, indexed as in ``train``.
 
         For one seed, a larger sample contains every smaller one.
+
+        Parameters
+        ----------
+        per_class : int
+            The most rows of a class.
+        seed : int, default=0
+            Seeds the draw.
+
+        Returns
+        -------
+        DataFrame
         """
         if isinstance(per_class, bool) or not isinstance(per_class, int | np.integer) or per_class < 1:
             raise ValueError(f"per_class must be a whole number of at least 1; got {per_class!r}.")

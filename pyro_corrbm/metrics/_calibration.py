@@ -24,6 +24,23 @@ def expected_calibration_error(
     """Top-label ECE: the mean gap between confidence and accuracy over equal-width bins, weighted by count.
 
     It is biased upward, so read it beside :func:`calibration_floor`.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    bins : int, default=15
+        How many bins of equal width the top probability is sorted into.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    float
     """
     confidence, correct = top_label(labels, proba, classes)
     return binned_error(confidence, correct, as_weights(sample_weight, len(correct)), bins)
@@ -36,7 +53,23 @@ def calibration_floor(
     random_state: int | np.random.Generator | None = 0,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The ECE that these predictions would score if calibrated: its mean over labels drawn from them."""
+    """The ECE that these predictions would score if calibrated: its mean over labels drawn from them.
+
+    Parameters
+    ----------
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    bins : int, default=15
+        How many bins of equal width the top probability is sorted into.
+    random_state : int, generator or None, default=0
+        Seeds the labels that are drawn.
+    sample_weight : array-like of shape (n_texts,), optional
+        Each text's weight. A weighted text is still a single draw.
+
+    Returns
+    -------
+    float
+    """
     confidence = probabilities(proba).max(1)
     weights = as_weights(sample_weight, len(confidence))
     generator = np.random.default_rng(random_state)
@@ -53,7 +86,25 @@ def reliability(
     bins: int = 15,
     sample_weight: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """Mean ``confidence``, ``accuracy`` and ``count`` of each non-empty bin, indexed by its number from 0."""
+    """Mean ``confidence``, ``accuracy`` and ``count`` of each non-empty bin, indexed by its number from 0.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    bins : int, default=15
+        How many bins of equal width the top probability is sorted into.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    DataFrame
+    """
     confidence, correct = top_label(labels, proba, classes)
     weights = as_weights(sample_weight, len(correct))
     texts = pd.DataFrame({"confidence": confidence, "accuracy": correct, "count": 1}).mul(weights, axis=0)

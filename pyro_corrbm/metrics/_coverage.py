@@ -31,6 +31,23 @@ def coverage(
     """Coverage and width of the smallest sets of classes whose probability reaches ``level``.
 
     The sets overshoot the level, so a calibrated classifier covers more than ``level``.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    level : float, default=0.95
+        The probability that a set must reach.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    Coverage
     """
     held, sizes = set_results(*checked(labels, proba, classes), level)
     return Coverage(weighted_mean(held, sample_weight), weighted_mean(sizes, sample_weight))
@@ -49,6 +66,21 @@ def risk_coverage(
 
     One row for each distinct top probability, falling: ``threshold``, ``coverage`` (the share of texts
     answered), ``risk`` (the error rate among them) and ``count`` (how many they are).
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    DataFrame
     """
     confidence, correct = top_label(labels, proba, classes)
     weights = as_weights(sample_weight, len(correct))

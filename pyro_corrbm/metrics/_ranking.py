@@ -45,8 +45,20 @@ def ranking_accuracy(
 
     Parameters
     ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
     similarity : DataFrame, mapping or Series
         A matrix with the labels on both axes, or a taxonomy.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    RankingAccuracy
     """
     shares = ordered_shares(*checked(labels, proba, classes), similarity, classes)
     return RankingAccuracy(weighted_mean(shares, sample_weight), int(np.isfinite(shares).sum()))
@@ -82,6 +94,23 @@ def outside_parent_rate(
     """The share of all texts whose most probable class is not under the true class's parent.
 
     For a class without a parent, every mistake is outside.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    taxonomy : mapping or Series
+        Each label's parent, or its tuple of ancestors from the root.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    float
     """
     return weighted_mean(outside_parent(*checked(labels, proba, classes), taxonomy, classes), sample_weight)
 

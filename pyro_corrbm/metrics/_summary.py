@@ -38,6 +38,33 @@ def summary(
 
     ``ranking_accuracy`` and ``ranking_texts`` are added against ``similarity``, or failing that against
     ``taxonomy``. A taxonomy also adds ``outside_parent``.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    taxonomy : mapping or Series, optional
+        Each label's parent, or its tuple of ancestors from the root.
+    similarity : DataFrame, mapping or Series, optional
+        A matrix with the labels on both axes, or a taxonomy.
+    level : float, default=0.95
+        That of the credible sets.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    Series
+
+    Examples
+    --------
+    >>> scores = metrics.summary(["a", "b"], [[0.9, 0.1], [0.6, 0.4]], classes=["a", "b"])
+    >>> float(scores["accuracy"])
+    0.5
     """
     return TextScores(labels, proba, classes, taxonomy, similarity, level).summary(sample_weight)
 

@@ -18,7 +18,16 @@ _MOST_COLUMNS = 4
 def comparison(table: pd.DataFrame, metrics: str | Iterable[str] | None = None) -> Figure:
     """One panel for each metric in the result of ``compare``: the mean, and one standard error either side.
 
-    :param metrics: which to show, in this order; all by default.
+    Parameters
+    ----------
+    table : DataFrame
+        The result of ``compare``.
+    metrics : str or iterable of str, optional
+        Which to show, in this order; all by default.
+
+    Returns
+    -------
+    Figure
     """
     if missing := [name for name in ("classifier", "metric", "mean", "se") if name not in table]:
         raise ValueError(f"Expected the result of compare(); the table has no {listing(missing)}.")

@@ -12,7 +12,17 @@ from ._class_matrix import class_axis, class_matrices
 
 
 def correlations(clf: Any) -> Figure:
-    """P0 beside the learned P, ordered by taxonomy or else by clustering. P0 alone if the guide has no P."""
+    """P0 beside the learned P, ordered by taxonomy or else by clustering. P0 alone if the guide has no P.
+
+    Parameters
+    ----------
+    clf : BeliefClassifier
+        A fitted one.
+
+    Returns
+    -------
+    Figure
+    """
     check_is_fitted(clf)
     if getattr(clf, "prior_correlation_", None) is None:
         raise ValueError(f"This {type(clf).__name__} has no class correlation to plot.")

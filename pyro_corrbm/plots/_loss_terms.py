@@ -17,6 +17,15 @@ def loss_terms(clf: Any) -> Figure:
     """The loss, −(likelihood + prior + ψ·entropy), and its terms by step.
 
     Each stage has its own axes, since the "mode" stage removes the guide's spread and so changes the scale.
+
+    Parameters
+    ----------
+    clf : BeliefClassifier
+        A fitted one.
+
+    Returns
+    -------
+    Figure
     """
     check_is_fitted(clf)
     history = getattr(clf, "history_", None)

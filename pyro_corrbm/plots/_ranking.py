@@ -33,8 +33,24 @@ def ranking(
 ) -> Figure:
     """For each true class, the other classes' ranks by similarity beside their mean ranks by probability.
 
-    :param similarity: a DataFrame with the labels on both axes, or a taxonomy.
-    :param label: show only the texts of this class, as two lists of the ``top`` other classes.
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    similarity : DataFrame, mapping or Series
+        A matrix with the labels on both axes, or a taxonomy.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    label : optional
+        Show only the texts of this class, as two lists of other classes.
+    top : int, default=15
+        The length of those lists.
+
+    Returns
+    -------
+    Figure
     """
     require_count("top", top)
     names = label_list("classes", classes)

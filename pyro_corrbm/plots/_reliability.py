@@ -12,7 +12,23 @@ from ._figure import MODEL, REFERENCE, new_figure
 
 
 def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> Figure:
-    """Accuracy against top probability by bin, with the range that chance allows a calibrated classifier."""
+    """Accuracy against top probability by bin, with the range that chance allows a calibrated classifier.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    bins : int, default=15
+        How many bins of equal width the top probability is sorted into.
+
+    Returns
+    -------
+    Figure
+    """
     table = metrics.reliability(labels, proba, classes=classes, bins=bins)
     error = metrics.expected_calibration_error(labels, proba, classes=classes, bins=bins)
     floor = metrics.calibration_floor(proba, bins=bins)

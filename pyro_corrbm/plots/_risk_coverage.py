@@ -12,7 +12,21 @@ from ._figure import MODEL, REFERENCE, new_figure
 
 
 def risk_coverage(labels: Labels, proba: ArrayLike, *, classes: Labels) -> Figure:
-    """The error rate when only the surest texts are answered, above the threshold that selects them."""
+    """The error rate when only the surest texts are answered, above the threshold that selects them.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+
+    Returns
+    -------
+    Figure
+    """
     table = metrics.risk_coverage(labels, proba, classes=classes)
     overall = table["risk"].iloc[-1]
     style = {"color": MODEL, "marker": "." if len(table) < 50 else ""}

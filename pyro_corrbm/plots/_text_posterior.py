@@ -19,9 +19,20 @@ from ._forest import forest
 def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0.9) -> Figure:
     """A forest plot of π(x) for one text's ``top`` classes, beside the posterior predictive of its label.
 
-    :param data: the result of ``posterior.to_arviz``. An observed label is always shown, and marked.
-    :param text: the text itself, or its number in the ``text`` coordinate.
-    :param level: the probability of the highest-density intervals.
+    Parameters
+    ----------
+    data : InferenceData or DataTree
+        The result of ``posterior.to_arviz``. An observed label is always shown, and marked.
+    text : str or int
+        The text itself, or its number in the ``text`` coordinate.
+    top : int, default=8
+        How many classes to show.
+    level : float, default=0.9
+        The probability of the highest-density intervals.
+
+    Returns
+    -------
+    Figure
     """
     require_count("top", top)
     require_level("level", level)
