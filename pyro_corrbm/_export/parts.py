@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 
 from .._features import terms
 from .._features.encoder import LoadedEncoder
@@ -31,8 +35,15 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
         network = network.twin(share_weights=False).cpu().frozen("float32")
     (folder / "encoder.onnx").write_bytes(graph_of(network, int8=encoder.runtime.precision == "int8"))
     with TOKENIZER_TURN:
-        tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+        backend = copy.deepcopy(tokenizer.backend_tokenizer)
+    backend.no_padding()
+    backend.no_truncation()
+    backend.save(str(folder / "tokenizer.json"), pretty=False)
+    sample = backend.encode("a")
+    own = [at for at, sequence in enumerate(sample.sequence_ids) if sequence is not None]
     return {
+        "special_ids": [sample.ids[: own[0]], sample.ids[own[-1] + 1 :]],
+        "type_id": sample.type_ids[own[0]],
         "prompt": network.prompt,
         "strips": network.strips,
         "side": tokenizer.truncation_side,
@@ -50,11 +61,22 @@ def write_words(words: WordBasis, folder: Path) -> Settings:
     np.savez(folder / "words.npz", **arrays)
     return {
         "anchors": len(words),
-        "pattern": terms.WORD.pattern,
+        "pattern": _for_re(terms.WORD_PATTERN, terms.WORD_CLASSES),
         "piece": terms.PIECE_LENGTH,
         "minor": terms.MINOR_WEIGHT,
         "most_characters": MOST_CHARACTERS,
     }
+
+
+def _for_re(pattern: str, classes: dict[str, str]) -> str:
+    """The standard library's patterns have no Unicode properties, so each class is spelled out as ranges."""
+    every = "".join(map(chr, range(sys.maxunicode + 1)))
+
+    def ranges(members: str) -> str:
+        runs = regex.findall(f"{members}+", every, regex.VERSION1)
+        return f"[{''.join(f'{re.escape(run[0])}-{re.escape(run[-1])}' for run in runs)}]"
+
+    return pattern.format_map({name: ranges(members) for name, members in classes.items()})
 
 
 def threshold_tables(fitted: FittedModel) -> Settings:

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import struct
 import sys
 import unicodedata
 import warnings
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
@@ -137,9 +139,8 @@ class _Encoder:
         from tokenizers import Tokenizer
 
         self.settings, self.graph = settings, _Graph(folder / "encoder.onnx")
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.tokenizer.no_truncation()
-        self.tokenizer.no_padding()
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
 
     def __call__(self, text: str) -> np.ndarray:
         settings, most = self.settings, self.settings["window_characters"]
@@ -157,30 +158,56 @@ class _Encoder:
 
     def tokens(self, window: str) -> tuple[dict[str, np.ndarray], bool]:
         """The graph's inputs, and whether the window was cut to fit."""
-        own = self.tokenizer.encode(self.settings["prompt"] + window, add_special_tokens=False)
-        room = self.settings["max_length"] - self.tokenizer.num_special_tokens_to_add(False)
-        cut = len(own) > room
-        own.truncate(room, direction=self.settings["side"])
-        whole = self.tokenizer.post_process(own)
-        inputs = dict(input_ids=whole.ids, attention_mask=whole.attention_mask, token_type_ids=whole.type_ids)
-        return {name: np.array(values, np.int64) for name, values in inputs.items()}, cut
+        before, after = self.settings["special_ids"]
+        own, room = (
+            self._ids(self.settings["prompt"] + window),
+            self.settings["max_length"] - len(before + after),
+        )
+        ids = np.array(
+            [*before, *(own[-room:] if self.settings["side"] == "left" else own[:room]), *after], np.int64
+        )
+        types = np.full_like(ids, self.settings["type_id"])
+        return dict(input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=types), len(own) > room
 
     def _windows(self, whole: str) -> tuple[list[tuple[dict[str, np.ndarray], float]], bool]:
         text, room = whole[: self.settings["most_characters"]], self.settings["room"]
-        offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
-        starts, cuts = [0, *(start for start, _ in offsets[1:]), len(text)], [0]
-        read = min(len(starts) - 1, self.settings["most_tokens"])
-        while read - cuts[-1] > room:  # between two words, if the window's last quarter has such a place
-            places = range(cuts[-1] + room, cuts[-1] + 3 * room // 4, -1)
-            spaced = (at for at in places if any(map(str.isspace, text[starts[at] - 1 : starts[at] + 1])))
-            cuts.append(next(spaced, places[0]))
-        for cut in cuts[1:]:
-            starts[cut] -= text[starts[cut] - 1] == " "
-        windows = [
-            (self.tokens(self._stripped(text[starts[first] : starts[end]]))[0], (end - first) / read)
-            for first, end in pairwise([*cuts, read])
-        ]
-        return windows, len(starts) - 1 > read or len(whole) > len(text)
+        ids, windows, begin, done = self._ids(text), [], 0, 0
+        read = min(len(ids), self.settings["most_tokens"])
+        while not windows or done < read:
+            count, end = min(room, read - done), len(text)
+            if done + count < len(ids):
+                end, length = self._after(text, begin, ids[done : done + count])
+            if done + count < read:  # between two words, if the window's last quarter has such a place
+                word = next((at for at in range(end + 1, begin, -1) if text[at - 1].isspace()), begin)
+                fewer = count - length + len(self._ids(text[begin:word].removesuffix(" ")))
+                if 0 <= fewer < count:  # SentencePiece's mark for a space starts where its word does
+                    fewer += self.tokenizer.id_to_token(ids[done + fewer]) == "▁"
+                if word < end and fewer > 3 * room // 4:
+                    end, count = word, fewer
+                end -= text[end - 1] == " "
+            windows.append((self.tokens(self._stripped(text[begin:end]))[0], count / read if read else 1.0))
+            begin, done = end, done + count
+        return windows, len(ids) > read or len(whole) > len(text)
+
+    def _after(self, text: str, begin: int, ids: list[int]) -> tuple[int, int]:
+        """Where the token after these starts, and how many they are when they are read from ``begin``.
+
+        It is searched for, since tokenizers 1.0 gives no offsets.
+        """
+        stop = begin + 8 * len(ids)
+        while len(ahead := self._ids(text[begin:stop])) < len(ids) + 16 and stop < len(text):
+            stop += stop - begin
+        # After a cut within a word, the first few tokens may differ.
+        lengths = (len(ids) + shift for shift in (0, 1, -1, 2, -2))
+        length = next((n for n in lengths if ahead[:n][-4:] == ids[-4:]), len(ids))
+
+        def is_past(end: int) -> bool:
+            return len(own := self._ids(text[begin : end + 1])) > length and own[:length] == ahead[:length]
+
+        return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past), length
+
+    def _ids(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def _stripped(self, text: str) -> str:
         return text.strip() if self.settings["strips"] else text
@@ -190,16 +217,13 @@ class _Words:
     """From a text to the cosines, in TF-IDF's space, between it and the anchors."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        from tokenizers import Regex, pre_tokenizers
-
-        self.settings = settings
-        self.splitter = pre_tokenizers.Split(Regex(settings["pattern"]), "removed", invert=True)
+        self.settings, self.word = settings, re.compile(settings["pattern"])
         with np.load(folder / "words.npz") as file:
             self.arrays = dict(file)
 
     def __call__(self, text: str) -> np.ndarray:
         folded = unicodedata.normalize("NFKC", text[: self.settings["most_characters"]]).casefold()
-        words, length = [word for word, _ in self.splitter.pre_tokenize_str(folded)], self.settings["piece"]
+        words, length = self.word.findall(folded), self.settings["piece"]
         pieces = (f"#{f'<{w}>'[at : at + length]}" for w in words for at in range(len(w) + 3 - length))
         frequencies: dict[int, float] = {}
         for terms, weight in (words, 1), ([*map(" ".join, pairwise(words)), *pieces], self.settings["minor"]):

@@ -50,6 +50,7 @@ def _gain(fitted: FittedModel) -> float:
 def _require_same_tokens(fitted: FittedModel, predictor: Predictor, texts: list[str]) -> None:
     assert fitted.encoder is not None
     for text in texts:
-        expected = fitted.encoder.network.tokenize([text])["input_ids"][0].tolist()
-        if predictor._encoder.tokens(text)[0]["input_ids"].tolist() != expected:
+        expected = fitted.encoder.network.tokenize([text])
+        own = predictor._encoder.tokens(text)[0]
+        if any(own[name].tolist() != expected[name][0].tolist() for name in own if name in expected):
             raise ConversionError("its encoder prepares a text in ways that tokenizer.json does not hold")

@@ -15,8 +15,9 @@ from .windows import MOST_CHARACTERS
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A run of letters and digits. Any other character stands alone, as do those of scripts without spaces.
-# An export gives this pattern to the tokenizers package, so it keeps to the syntax that both have.
-WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]&&[^{_UNSPACED}]]+|\S\p{{M}}*", regex.VERSION1)
+WORD_PATTERN = "{letter}+|{other}{mark}*"
+WORD_CLASSES = {"letter": rf"[[\p{{L}}\p{{M}}\p{{N}}]&&[^{_UNSPACED}]]", "other": r"\S", "mark": r"\p{M}"}
+WORD = regex.compile(WORD_PATTERN.format_map(WORD_CLASSES), regex.VERSION1)
 # Both were set on rows held out of five training files; see docs/words.md. Saved models depend on them.
 PIECE_LENGTH, MINOR_WEIGHT = 4, 0.5
 # With so many columns two terms seldom share one, and no vocabulary has to be kept.

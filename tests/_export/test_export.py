@@ -1,6 +1,7 @@
 """The exported predictor against the classifier that it came from."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -136,11 +137,14 @@ def test_the_script_runs_without_torch_or_this_package(of_texts, folder, texts):
     barred = ["torch", "pyro_corrbm", "transformers", "sklearn", "scipy", "pandas", "regex", "onnx"]
     script = f"import sys, runpy; sys.modules.update(dict.fromkeys({barred}))"
     script += "; runpy.run_path(sys.argv[1], {}, '__main__')"
-    command = [sys.executable, "-c", script, folder / "predictor.py"]
+    # CI gives a Python with the newest tokenizers, which transformers may not yet allow.
+    command = [os.environ.get("CORRBM_BARE_PYTHON", sys.executable), "-c", script, folder / "predictor.py"]
+    texts = [texts[0], texts[10]]  # the second is read in windows
     run = subprocess.run(command, input=f"{texts[0]}\n\n{texts[1]}\n", capture_output=True, text=True)
     first, blank, second = map(json.loads, run.stdout.splitlines())
     assert (blank, run.stderr) == (None, "")
-    assert [first["label"], second["label"]] == of_texts.predict(texts[:2]).tolist()
+    assert [first["label"], second["label"]] == of_texts.predict(texts).tolist()
+    assert second["probability"] == pytest.approx(of_texts.predict_proba(texts)[1].max(), abs=1e-4)
 
 
 def test_terms_are_hashed_as_scikit_learn_does():
