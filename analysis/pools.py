@@ -49,7 +49,7 @@ def _row(names: tuple[str, ...], per_class: int) -> Record:
     gains = {kind: _runs(names, per_class, kind) - without for kind in (CLEAN, MIXED)}
     return {
         "Data set": names[0] if len(names) == 1 else "mean of those four",
-        "Rows a class": per_class,
+        "Rows per class": per_class,
         "Accuracy without, %": f"{100 * without['accuracy'].mean():.1f}",
         "Gain": estimate(100 * gains[CLEAN]["accuracy"], 1, "+"),
         "Change in NLL": estimate(gains[CLEAN]["nll"], 2, "+"),

@@ -118,7 +118,7 @@ def tables() -> Tables:
             {"Method": method, **_intervals(by_seed), "Worst cell, %": f"{100 * worst:.0f}", **scores}
         )
     by_cell = [
-        {"Data": name, "Rows a class": per_class, **_intervals(frame), **_outlook(frame)}
+        {"Data": name, "Rows per class": per_class, **_intervals(frame), **_outlook(frame)}
         for (name, per_class), frame in runs[methods.DEFAULT].groupby(["name", "per_class"])
     ]
     return {"reference-methods": by_method, "reference-cells": by_cell}

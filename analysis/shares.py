@@ -158,7 +158,7 @@ def _table(measure: Any, columns: dict[str, tuple[str, ...]], decimals: int = 1)
     rows = []
     for name, per_class in CELLS:
         mean = 100 * pd.DataFrame([measure(name, per_class, seed) for seed in SEEDS]).mean(numeric_only=True)
-        row = {"Data set": name, "Rows a class": per_class}
+        row = {"Data set": name, "Rows per class": per_class}
         for heading, (figure, *width) in columns.items():
             row[heading] = f"{mean[figure]:.{decimals}f}" + "".join(f" ({mean[key]:.1f})" for key in width)
         rows.append(row)

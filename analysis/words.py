@@ -26,7 +26,7 @@ def _accuracy(name: str, count: int) -> Record:
     better = max((accuracy[LOGISTIC], accuracy[TF_IDF]), key=pd.Series.mean)
     return {
         "Data": name,
-        "Rows a class": count,
+        "Rows per class": count,
         **{heading: f"{accuracy[method].mean():.1f}" for method, heading in METHODS.items()},
         "Lead over the better rival": estimate(accuracy[DEFAULT] - better, 1, "+"),
         "Words' weights": ", ".join(f"{weight:g}" for weight in by_method[DEFAULT]["word_weight"]),

@@ -71,7 +71,7 @@ def check(
         shown.insert(0, "file", places["file"].map(str).to_numpy())
     require_new(out, files)
     write_chunks([shown], out, style=style)
-    note(f"Of {len(suspects):,} labels, {likely:,} are more likely wrong than right. Listed {len(shown):,}.")
+    note(f"Of {len(suspects):,} labels, {likely:,} may well be wrong. Listed {len(shown):,}.")
     sizes = table.texts.str.strip().groupby(table.y).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - known.names):
         note(f"These labels may be misspelt, as each has only one text: {listing(alone)}.")

@@ -9,7 +9,7 @@ from .._saving.manifest import read_manifest
 from .._tables import has_column
 
 
-def column_of(role: str, given: str | None, model: Path | None, file: Path, sheet: str | None) -> str:
+def column_of(role: str, given: str | None, model: Path | None, files: list[Path], sheet: str | None) -> str:
     """The option, or the name that the model was fitted with, or failing that ``text`` or ``label``."""
     if given is not None:
         return given
@@ -17,6 +17,10 @@ def column_of(role: str, given: str | None, model: Path | None, file: Path, shee
     if model is not None:
         with suppress(OSError, ValueError, LookupError, TypeError):  # loading it will say what is wrong
             fitted = str(read_manifest(model.expanduser())["columns"][role])
-    if fitted != role and not has_column(file, fitted, sheet) and has_column(file, role, sheet):
+    if fitted == role:
         return role
-    return fitted
+    sheets = dict.fromkeys(files) | {files[0]: sheet}
+    present = (
+        name for name in (fitted, role) if any(has_column(file, name, own) for file, own in sheets.items())
+    )
+    return next(present, fitted)

@@ -52,8 +52,8 @@ def evaluate(
         raise ValueError(
             "The report counts each text once, with one label, so it cannot take weights or votes."
         )
-    text_column = column_of("text", text_column, model, file, sheet)
-    label_column = column_of("label", label_column, model, file, sheet)
+    text_column = column_of("text", text_column, model, [file], sheet)
+    label_column = column_of("label", label_column, model, [file], sheet)
     table = read_labelled(
         file, text_column, label_column, sheet, weight_column, vote_columns
     ).one_label_a_line()

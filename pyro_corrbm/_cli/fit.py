@@ -118,7 +118,7 @@ def fit(
         _check_calibration(calibration, held_out, table, about_classes["classes"], known.ancestors or {})
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
-    _check_out(out, encoder=encoder, cache=cache, checkpoint=checkpoint)
+    _check_out(out, [file, *(more or [])], encoder=encoder, cache=cache, checkpoint=checkpoint)
 
     from .. import BeliefClassifier, Encoder, FineTune, guides
 
@@ -157,7 +157,9 @@ def fit(
         sizes = f"{len(table.texts):,} texts of {len(classifier.classes_):,} classes"
         echo(f"Fitted on {sizes}, and saved in {out}.")
         if classifier.word_weight_:
-            echo("The model reads words, so its folder reveals those of these texts. --no-words avoids that.")
+            echo(
+                "The saved model reveals which words these texts contain. Fit with --no-words to avoid that."
+            )
         if len(project.pool):
             echo(use_of_pool(classifier.set_params(progress=False), project.pool))
         echo()
@@ -182,7 +184,7 @@ def _check_calibration(
         )
 
 
-def _check_out(out: Path, **other_folders: str | Path | None) -> None:
+def _check_out(out: Path, inputs: list[Path], **other_folders: str | Path | None) -> None:
     from .._saving.folder import check_destination
     from .outputs import require_writable
 
@@ -190,6 +192,8 @@ def _check_out(out: Path, **other_folders: str | Path | None) -> None:
     for name, other in given(**other_folders).items():
         if Path(other).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"--{name} must lie outside {out}, which holds only the model.")
+    if any(folder.is_relative_to(source.expanduser().resolve()) for source in inputs):
+        raise ValueError(f"Cannot write {out}: it is in what is read. Choose another place.")
     check_destination(out)
     require_writable(out)
 

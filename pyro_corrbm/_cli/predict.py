@@ -52,7 +52,7 @@ def predict(
     rates = shared.given(level=level, false_alarm_rate=false_alarm_rate, error_rate=error_rate)
     for name, rate in rates.items():
         require_level(f"--{name.replace('_', '-')}", rate)
-    text_column = column_of("text", text_column, model, file, sheet)
+    text_column = column_of("text", text_column, model, [file], sheet)
     chunks = read_chunks(file, text=text_column, sheet=sheet)
     check_output(out, [file])
     refuse_labelled(out, text_column)

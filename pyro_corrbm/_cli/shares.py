@@ -50,7 +50,7 @@ def shares(
     require_level("--level", level)
     check_output(out, [file])
     check_output(report, [file], suffixes=(".html", ".htm"))
-    text_column = column_of("text", text_column, model, file, sheet)
+    text_column = column_of("text", text_column, model, [file], sheet)
     refuse_labelled(out, text_column, written="assumes")
     style = csv_style(out, separator, excel, file, text_column, sheet)
     columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)

@@ -61,8 +61,8 @@ def suggest(
         odd := shared.given(classes=classes, descriptions=descriptions, taxonomy=taxonomy, prompt=prompt)
     ):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
-    text_column = column_of("text", text_column, model, files[0], sheet)
-    label_column = column_of("label", label_column, model, files[0], sheet)
+    text_column = column_of("text", text_column, model, files, sheet)
+    label_column = column_of("label", label_column, model, files, sheet)
     style = csv_style(out, separator, excel, files[0], text_column, sheet)
     known = Classes.read(classes, descriptions, taxonomy)
     project = read_project(files, known, text_column, label_column, sheet, unlabelled=True)

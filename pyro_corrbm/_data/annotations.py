@@ -13,6 +13,9 @@ from .._utils.messages import listing, warn
 from .inputs import as_labels, as_weights, refuse_rows
 from .labels import label_indices, label_list
 
+_RATINGS = range(1, 11)  # counts of votes would have some zeros
+_BY_RATER = "If each column is a rater, melt the table into a row for each text and label."
+
 
 @dataclass(frozen=True)
 class Annotations:
@@ -63,6 +66,10 @@ def as_annotations(y: Any, rows: int, sample_weight: Any = None) -> Annotations:
         columns, table = as_votes(y, rows)
         if np.allclose(table.sum(1), 100, atol=len(columns) / 2) and (table == table.round()).all():
             warn("Each row is taken as about 100 voters. If these are percentages, divide them by 100.")
+        if rows >= 10 and np.isin(table, _RATINGS).all() and np.ptp(table.sum(1)):
+            warn(
+                f"The columns {listing(columns)} are taken as classes, and their cells as counts. {_BY_RATER}"
+            )
         row, column = np.nonzero(table)
         labels, counts = columns[column], table[row, column]
     else:
@@ -91,7 +98,7 @@ def as_votes(table: pd.DataFrame, rows: int) -> tuple[np.ndarray, np.ndarray]:
     if (empty := np.isnan(votes).all(0)).any():
         raise ValueError(
             f"These columns of votes hold no numbers: {listing(columns[empty])}. Pass one column a class, "
-            "and nothing else."
+            f"and nothing else. {_BY_RATER}"
         )
     for problem, bad in (("Missing, infinite or non-numeric", ~np.isfinite(votes)), ("Negative", votes < 0)):
         refuse_rows(f"{problem} votes", bad.any(1), f" See the columns {listing(columns[bad.any(0)])}.")

@@ -107,6 +107,10 @@ def _in_sequence(names: list[Any], kind: str) -> list[Any] | None:
         ]:
             warn(f"The groups {listing(dict.fromkeys(alike))} differ only in spelling, and are kept apart.")
         return names
+    if kind == "string":
+        for form in ("%b %Y", "%B %Y"):
+            if (months := pd.to_datetime(pd.Series(names), format=form, errors="coerce")).notna().all():
+                return [names[at] for at in months.argsort()]
     return (
         sorted(names) if kind in ("integer", "floating", "date", "datetime", "datetime64", "period") else None
     )

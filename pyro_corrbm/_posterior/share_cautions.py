@@ -22,7 +22,7 @@ _LEAST_GAP, _ERRORS = 0.1, 3.0
 
 def cautions(evidence: ShareEvidence, audited: np.ndarray) -> list[str]:
     """``audited`` counts each group's audited texts."""
-    found = [*_of_novelty(evidence), *_of_small_groups(evidence)]
+    found = [*_of_novelty(evidence), *_of_small_groups(evidence), *_of_the_audit(evidence)]
     if not audited.all():
         found += _of_held_out_rows(evidence)
     if audited.any() and not audited.all():
@@ -56,6 +56,21 @@ def _of_novelty(evidence: ShareEvidence) -> Iterator[str]:
             f"{rate:.0%} of the texts{where} are novel, where about {_ORDINARY_NOVEL:.0%} is usual. Each "
             "text is counted under some class, so read the most novel ones, and add a class if one is "
             "missing."
+        )
+
+
+def _of_the_audit(evidence: ShareEvidence) -> Iterator[str]:
+    """Labels that are matched to the wrong texts agree with the calls only by chance."""
+    rows, held_out = evidence.audited_rows, evidence.held_out
+    if not (len(rows) and held_out.any()):
+        return
+    calls, labels = evidence.calls[rows], evidence.batch.audit[rows]
+    chance = np.bincount(calls, minlength=len(held_out))[labels].mean() / len(rows)
+    found, usual = np.mean(calls == labels), held_out.trace() / held_out.sum()
+    if found < (2 * chance + usual) / 3 and usual - found > _ERRORS * 0.5 / math.sqrt(len(rows)):
+        yield (
+            f"The classifier agrees with only {found:.0%} of the audit's labels, against {usual:.0%} of its "
+            "own. Check that each label is matched to its text; a Series is matched by its index."
         )
 
 

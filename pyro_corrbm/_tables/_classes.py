@@ -29,6 +29,9 @@ def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
     table = open_table(path, header_with("label"))
     label = find_column(path, table.columns, "label")
     levels = level_columns(path, table.columns, label)
+    table = table._replace(frames=iter([whole := filled_rows(table)]))
+    if any(not name.strip() for name in whole.columns[1:]):  # the first may be pandas' index
+        warn(f"{path} has a column without a name, which is left out. If it is a level, name it.")
     frame = _stripped(path, table, [label, *levels])
     warn_of_doubtful_levels(path, frame[label], frame[levels])
     lineages = (tuple(filter(None, row)) for row in frame[levels].itertuples(index=False))

@@ -11,7 +11,10 @@ from ._cells import CellError, as_text, name_rows
 from ._names import folded
 
 # What a failed formula leaves, and keeps when the sheet is saved in another format.
-_ERROR_CODE = re.compile(r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)")
+_ERROR_CODE = re.compile(
+    r"#(N/?[AVDB]|(NAME|NOM|NAAM|NOME|¿NOMBRE)\?"
+    r"|¡?(REF|BEZUG|VERW|RIF|VALUE|VALEUR|VALORE?|WERT|WAARDE|DIV/0|NUM|ZAHL|NULL|SPILL|CALC|ERROR)!)|Err:5\d\d"
+)
 
 
 def strings(path: Path, column: pd.Series) -> pd.Series:

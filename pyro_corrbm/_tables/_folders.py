@@ -12,17 +12,14 @@ from ._grid import Table, table_of
 from ._source import Source
 
 _TEXT_SUFFIX = re.compile(r"|\.(txt|text|md|eml|\d+)", re.IGNORECASE)
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
+_PART = re.compile(r"\.(parquet|parq|pq)(\.\w+)?$", re.IGNORECASE)
+_SPLIT = re.compile(r"(?:(?<![a-z=])|(?<=split=))(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
 
 
 def read(folder: Path, size: int) -> Table:
     files = _files_in(folder)
     # Spark and Dask keep their own records under names such as _temporary.
-    parts = [
-        file
-        for file in files
-        if file.suffix.lower() == ".parquet" and not re.search("(^|/)_", file.as_posix())
-    ]
+    parts = [file for file in files if _PART.search(file.name) and not re.search("(^|/)_", file.as_posix())]
     if not parts:
         return _texts(folder, files, size)
     if len(splits := {name for part in parts for name in _SPLIT.findall(part.as_posix().lower())}) > 1:
@@ -38,7 +35,8 @@ def _files_in(folder: Path) -> list[Path]:
 
     files: list[Path] = []
     for path in sorted(folder.iterdir(), key=in_natural_order):
-        if not (is_systems_own(path) or path.name == "__MACOSX"):
+        is_a_class = path.is_dir() and path.name.isupper() and path.name.startswith(".")  # such as .NET
+        if is_a_class or not (is_systems_own(path) or path.name == "__MACOSX"):
             files += [path.name / file for file in _files_in(path)] if path.is_dir() else [Path(path.name)]
     return files
 

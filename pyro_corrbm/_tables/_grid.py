@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._utils.messages import warn
 from ._cells import as_text, is_blank, name_rows
-from ._header import TOP_ROWS, Cells, usual_width, width
+from ._header import TOP_ROWS, Cells, is_a_title, usual_width, width
 from ._repeats import without_later_titles
 
 Row = tuple[int, Cells]
@@ -37,7 +37,9 @@ def table_under_header(path: Path, rows: Iterator[Row], header_position: int, si
     else:
         body = without_later_titles(_without_blank_rows(rows), [cells for _, cells in title], header)
     first = list(islice(body, TOP_ROWS if title else 0))
-    if _holds_data([cells for _, cells in title], [cells for _, cells in first] or [header]):
+    if title and _holds_data(
+        [cells for _, cells in title], [cells for _, cells in first] or [header], title[-1][0] < number - 1
+    ):
         warn(
             f"{path}: row {number} is taken for the header, so what is above it is taken for a title and "
             f"left out: {name_rows(row for row, _ in title)}. If not, put a header in the first row."
@@ -60,7 +62,7 @@ def table_of(columns: list[str], rows: Iterator[tuple[Any, Cells]], size: int) -
     return Table(columns, frames())
 
 
-def _holds_data(title: Sequence[Cells], body: Sequence[Cells]) -> bool:
+def _holds_data(title: Sequence[Cells], body: Sequence[Cells], set_apart: bool) -> bool:
     """Whether the rows above the header are so like those below it that they may be the table's."""
     usual = usual_width(body)
     alike = [cells for cells in title if width(cells) == usual]
@@ -68,7 +70,8 @@ def _holds_data(title: Sequence[Cells], body: Sequence[Cells]) -> bool:
         {(at, as_text(cell)) for cells in part for at, cell in enumerate(cells) if not is_blank(cell)}
         for part in (alike, body)
     )
-    return bool(alike) and (usual == 1 or len(alike) > _LONGEST_TITLE or not above.isdisjoint(below))
+    unmarked = len(alike) > set_apart if usual == 1 else not (set_apart or any(map(is_a_title, title)))
+    return bool(alike) and (unmarked or len(alike) > _LONGEST_TITLE or not above.isdisjoint(below))
 
 
 def _without_blank_rows(rows: Iterator[Row]) -> Iterator[Row]:

@@ -19,7 +19,7 @@ HeaderFinder = Callable[[Sequence[Cells]], int | None]
 TOP_ROWS = 50
 USUAL_NAMES = {"text", "label", "parent", "description"}
 NUMBER = re.compile(r"[\d\s.,:/+-]+")  # or a date
-_NO_NAME = re.compile(r"\d{4}|:|^\d+$")  # what a title has, and a header seldom does
+_OF_A_TITLE = re.compile(r"\b(19|20)\d\d\b|:$|^(export|report|generated|downloaded|printed|created [bo])")
 
 
 def header_with(*names: str) -> HeaderFinder:
@@ -41,19 +41,24 @@ def header_with(*names: str) -> HeaderFinder:
 
 
 def _is_a_value(name: str, first: Cells, cells: Cells, below: Sequence[Cells]) -> bool:
-    """Under rows as wide as its own, "text" may be a value in a column of media types."""
+    """Under rows as wide as its own, "text" may be a value in a column of media types.
+
+    A header holds no numbers, but may stand over them.
+    """
     own, others = list(map(folded, cells)), (list(map(folded, row)) for row in below)
     rows = [dict(enumerate(row)) for row in others if any(row) and row != own]
     columns = {key: [row.get(at, "") for row in rows] for at, key in enumerate(own)}
-    if name in columns[name]:
+    if any(map(NUMBER.fullmatch, own)):
         return True
-    has_title = any(_NO_NAME.search(folded(cell)) for cell in first) and not any(map(NUMBER.fullmatch, own))
-    heads_sentences = 2 * sum(" " in cell for cell in columns[name]) > len(rows)
-    heads_numbers = any(
-        rows and not NUMBER.fullmatch(key) and all(map(NUMBER.fullmatch, column))
-        for key, column in columns.items()
-    )
-    return not (has_title or heads_sentences or heads_numbers)
+    if any(key and rows and all(map(NUMBER.fullmatch, column)) for key, column in columns.items()):
+        return False
+    heads_sentences = 2 * sum(len(cell.split()) > 2 for cell in columns[name]) > len(rows)
+    return name in columns[name] or not (is_a_title(first) or heads_sentences)
+
+
+def is_a_title(cells: Cells) -> bool:
+    """Whether it has a year, a caption's colon, or a word with which exports begin."""
+    return any(_OF_A_TITLE.search(folded(cell)) for cell in cells)
 
 
 def first_found(finders: Sequence[HeaderFinder]) -> HeaderFinder:

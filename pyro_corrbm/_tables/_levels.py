@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from .._utils.messages import warn
-from ._header import NUMBER, columns_named, find_column
+from ._header import columns_named, find_column
 from ._names import folded, warn_of_look_alikes
 
 NAMED_LEVELS = ("root", "grandparent", "parent")
@@ -44,7 +44,7 @@ def warn_of_doubtful_levels(path: Path, labels: pd.Series, levels: pd.DataFrame)
         are_codes = all(label.startswith(code) for label, code in zip(labels, cells, strict=True))
         if folded(name) in NAMED_LEVELS or are_codes:
             continue
-        if all(NUMBER.fullmatch(cell.removesuffix("%")) for cell in filled):
+        if filled.str.fullmatch(r"\W*\d[\d\W]*").mean() > 0.5:
             doubts[name] = "it holds numbers"
         elif len(filled) > 2 and filled.is_unique:
             doubts[name] = "no two labels share a value in it"

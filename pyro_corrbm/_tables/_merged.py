@@ -37,14 +37,13 @@ def merged_ranges(page: Any) -> set[Range]:
 def unmerged(rows: Iterator[Row], ranges: set[Range], header_row: int) -> Iterator[Row]:
     """Give each cell under the header its range's value. A row with no value of its own stays empty."""
     waiting = sorted((span for span in ranges if span.top > header_row), key=lambda span: -span.top)
-    values, named = dict[Range, Any](), list[int]()
+    values: dict[Range, Any] = {}
     for number, cells in rows:
-        if number == header_row:
-            named = [at for at, cell in enumerate(cells, start=1) if not is_blank(cell)]
         while waiting and waiting[-1].top <= number:
             span = waiting.pop()
-            is_a_banner = all(span.left <= at <= span.right for at in named)
-            if span.left <= len(cells) and not is_a_banner:
+            # A heading across a table is alone in its row.
+            is_a_heading = span.right > span.left and sum(not is_blank(cell) for cell in cells) < 2
+            if span.left <= len(cells) and not is_a_heading:
                 values[span] = cells[span.left - 1]
         values = {span: value for span, value in values.items() if span.bottom >= number}
         cells = list(cells)

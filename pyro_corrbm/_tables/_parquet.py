@@ -25,7 +25,11 @@ def read(parts: Sequence[Source], size: int, folder: Path) -> Table:
         _with_keys(_schema(part).empty_table(), own).schema for part, own in zip(parts, keys, strict=True)
     ]
     try:
-        schema = pa.unify_schemas(schemas, promote_options="permissive") if len(parts) > 1 else schemas[0]
+        schema = (
+            pa.unify_schemas(list(map(_without_categories, schemas)), promote_options="permissive")
+            if len(parts) > 1
+            else schemas[0]
+        )
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise ValueError(f"The Parquet files in {folder} are not parts of one table: {error}") from error
     tables = (
@@ -40,6 +44,14 @@ def _schema(part: Source) -> pa.Schema:
             return pq.read_schema(file)
     except pa.ArrowInvalid as error:
         raise ValueError(f"{part.path} is not a Parquet file, or is cut short.") from error
+
+
+def _without_categories(schema: pa.Schema) -> pa.Schema:
+    """One part may store as categories what another stores as strings."""
+    return pa.schema(
+        field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        for field in schema
+    )
 
 
 def _partition_keys(part: Path) -> dict[str, str | None]:
@@ -69,7 +81,10 @@ def _frames(tables: Iterator[pa.Table], schema: pa.Schema) -> Iterator[pd.DataFr
     start = 1
     for table in chain([next(tables, schema.empty_table())], tables):
         if table.schema != schema:
-            table = pa.concat_tables([schema.empty_table(), table], promote_options="permissive")
+            table = pa.concat_tables(
+                [schema.empty_table(), table.cast(_without_categories(table.schema))],
+                promote_options="permissive",
+            )
         frame = table.to_pandas(types_mapper=own_type, ignore_metadata=True)
         yield frame.set_axis(pd.RangeIndex(start, start + len(frame), name="row"))
         start += len(frame)

@@ -57,6 +57,8 @@ def delimiter_of(path: Path, text: str, sheet: str | None) -> str:
 def column_for(role: str, path: Path, table: Table, name: str) -> str:
     """The column of texts or of labels."""
     advice = f" Name the column of {role}s with --{role}-column, or {role}= in read_table."
+    if role == "label":
+        advice += " If the file has no labels, pass --unlabelled, and if it has votes, --vote-columns."
     is_a_header = not USUAL_NAMES.isdisjoint(map(folded, table.columns))
     return find_column(path, table.columns, name, advice + ("" if is_a_header else table.advice))
 

@@ -17,6 +17,7 @@ from bs4 import UnicodeDammit
 
 from .._utils.paths import STANDARD_INPUT
 
+_GZIP = b"\x1f\x8b"
 _ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")  # a byte-order mark shows the last two
 _OPENINGS = {".xlsx": rb"PK\x03\x04", ".parquet": rb"PAR1", ".json": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"'}
 
@@ -37,18 +38,22 @@ class Source:
     def open(self) -> Any:
         if self.path == STANDARD_INPUT:
             return BytesIO(_drained(sys.stdin.buffer))
-        return gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb")
+        with self.path.open("rb") as file:
+            packed = file.read(2) == _GZIP  # a browser may unpack a file and leave its name
+        return gzip.open(self.path) if packed else self.path.open("rb")
 
     def content(self) -> bytes:
         try:
             with self.open() as file:
                 return file.read()
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{self.path} is not a gzip file, or is cut short.") from error
+            raise ValueError(f"{self.path} is damaged or cut short.") from error
 
     @cached_property
     def _encoding(self) -> str:
-        return UnicodeDammit(self.content(), user_encodings=_ENCODINGS[:2]).original_encoding or "utf-8"
+        return (
+            UnicodeDammit(self.content() or b" ", user_encodings=_ENCODINGS[:2]).original_encoding or "utf-8"
+        )
 
     def lines(self) -> Iterator[str]:
         """Each ends in a line feed. Files that were joined may have a byte-order mark on any line."""
@@ -65,4 +70,4 @@ class Source:
 @lru_cache(maxsize=1)
 def _drained(stream: Any) -> bytes:
     content = stream.read()
-    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    return gzip.decompress(content) if content.startswith(_GZIP) else content

@@ -28,6 +28,7 @@ DAYS = pd.to_datetime(["2025-03-01", "2024-01-01", "2025-03-01"])
         ),
         (DAYS.to_numpy("datetime64[ns]"), DAYS[[1, 0]].tolist(), True),
         (pd.Categorical(["2025-10", "2025-9", "2025-10"]), ["2025-9", "2025-10"], True),
+        (["Feb 2025", "Dec 2024", "Feb 2025"], ["Dec 2024", "Feb 2025"], True),
         ([2, "a", 2], [2, "a"], False),
     ],
 )

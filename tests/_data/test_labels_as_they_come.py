@@ -283,3 +283,9 @@ VOTES = pd.DataFrame({"ant": [1, 0, 2, 1], "cat": [0, 2, 1, 1]})
 def test_bad_labels_are_refused_before_encoding(y, weights, options, message):
     with pytest.raises(ValueError, match=message):
         quick.dirichlet(encoder="./never-loaded", **options).fit(list("abcd"), y, weights)
+
+
+def test_a_column_for_each_rater_is_reported(blobs):
+    ratings = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (60, 3))).add_prefix("rater")
+    with pytest.warns(UserWarning, match="If each column is a rater"):
+        quick.dirichlet(cv=quick.ONE_FOLD).fit(blobs()[0], ratings)

@@ -280,3 +280,11 @@ def test_many_groups_with_odd_names_stay_text(classifier):
     for count in (2, 8):
         estimate = classifier.estimate_shares(draw(SHIFTED, 80)[0], np.resize(names[:count], 80), draws=50)
         assert plots.shares(estimate)._repr_png_() and "<b>" not in estimate._repr_html_()
+
+
+def test_an_audit_that_is_matched_to_the_wrong_texts_is_reported(classifier):
+    X, y = draw(SHIFTED, 600)
+    audit = pd.Series(y).sample(100, random_state=0)
+    assert not classifier.estimate_shares(X, audit=audit.to_dict()).cautions
+    with pytest.warns(UserWarning, match="Check that each label is matched to its text"):
+        classifier.estimate_shares(X, audit=audit.reset_index(drop=True).to_dict())

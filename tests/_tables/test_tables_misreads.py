@@ -53,7 +53,7 @@ STRAY = (
 
 @pytest.mark.parametrize("delimiter", "\t;,")
 def test_two_stray_quotes_do_not_swallow_the_rows_between(save, delimiter):
-    with pytest.raises(ValueError, match="row 2: a quote opens here and closes 2 lines below"):
+    with pytest.raises(ValueError, match="row 2: a quote opens here and joins 3 lines"):
         read_table(save(STRAY.replace("\t", delimiter)))
 
 
@@ -122,7 +122,7 @@ def test_codes_with_other_decimals_do_not_look_alike_and_an_invisible_label_is_n
         read_table(save("text,label\na,\u200b\n"))
 
 
-LOOKUPS = [["text", "label"], ["a", "x"], ["b", "#N/A"], ["c", "#REF!"], ["d", "#N/A"]]
+LOOKUPS = [["text", "label"], ["a", "x"], ["b", "#N/A"], ["c", "#REF!"], ["d", "#NV"]]
 
 
 @pytest.mark.parametrize("content", [LOOKUPS, "\n".join(map(",".join, LOOKUPS))], ids=["xlsx", "csv"])
@@ -164,7 +164,6 @@ def test_other_json_that_holds_one_table_is_read(save):
         ("f.json", '[{"text": "a"},\n{"text"', "not JSON .*line 2"),
         ("f.json", '["a", "b"]', "row 1: .* one JSON object"),
         ("f.json", '{"body": {"0": "a"}}', "Columns found: 'body'. .* --text-column"),
-        ("f.csv.gz", CSV, "not a gzip file"),
         ("f.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "cut short"),
     ],
     ids=lambda value: repr(value[:20]),
@@ -282,3 +281,56 @@ def test_a_folder_with_a_subfolder_for_each_class_is_a_table(save, tmp_path):
         read_table(tmp_path / "mail")
     with pytest.raises(ValueError, match="one subfolder for each class, but it holds 'mail"):
         read_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "body,channel\nStill not here,email\nLid is cracked,text\nTorn up,phone call\n",
+        "1,Still not here\n2,Lid is cracked\n3,Text\n4,Torn in transit\n",
+    ],
+)
+def test_a_row_of_data_is_no_header(save, content):
+    with pytest.raises(ValueError, match="no column named 'text'"):
+        texts(save(content))
+
+
+def test_titles_of_other_kinds(save):
+    assert texts(save("Exported on,2024-05-01\nid,text\n1,a\n2,Text\n")) == ["a", "Text"]
+    assert texts(save("Exported by,Support\nid,text\nT-1,坏了\n")) == ["坏了"]
+    assert texts(save("Tickets for May\n\ntext\na\n")) == ["a"]
+    joined = "May export,2024-05-31\ntext,label\na,x\nJune export,2024-06-30\ntext,label\nb,x\n"
+    assert pairs(save(joined)) == pairs(save("id,text,label\n1,a,x\nticket,text,label\n3,b,x\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label\n"Late again,delay\nWrong colour,\nI wanted the 15",size\n',
+        'id,text\n101,"Late again\n102,100 days and no parcel\n103,I wanted the 15"\n',
+        'text\tlabel\tnote\n"Late again\tdelay\nI wanted the 15"\tsize\tx\n',
+    ],
+)
+def test_stray_quotes_are_found_among_uneven_rows(save, content):
+    with pytest.raises(ValueError, match="row 2: a quote opens"):
+        texts(save(content))
+
+
+def test_two_lines_that_may_be_one_text_are_read_with_a_warning(save):
+    with pytest.warns(UserWarning, match="opens in row 2"):
+        assert texts(save('label,text\nx,"Still not here\nThanks,Support"\n')) == [
+            "Still not here\nThanks,Support"
+        ]
+
+
+def test_a_heading_over_some_columns_is_no_class(save):
+    with pytest.raises(ValueError, match="no label in row 2"):
+        read_table(save([["text", "label", "note"], ["May"], ["a", "x"]], merged=["A2:B2"]))
+
+
+def test_parquet_parts_may_differ_in_their_names_and_types(tmp_path):
+    FRAME.astype("category").to_parquet(tmp_path / "a.pq")
+    FRAME.to_parquet(tmp_path / "b.parquet.gz", compression="gzip")
+    assert pairs(tmp_path) == 2 * PAIRS
+    FRAME.assign(label=["train", "test", "train"]).to_parquet(tmp_path / "keyed", partition_cols=["label"])
+    assert len(pairs(tmp_path / "keyed")) == 3
