@@ -59,7 +59,7 @@ def demo(
     outlook = f"The model expects to get {now:.0%} of these right, and {plenty:.0%} with plenty of labels."
     echo(f"\n{textwrap.fill(INTERVALS, 100)}\n\n{outlook}")
 
-    echo("If they had no labels, these would be the most worth labelling next:\n")
+    echo("\nIf they had no labels, these would be the most worth labelling next:\n")
     for text in posterior.label_next(3)["text"]:
         echo(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))
     echo(f"\n{_shares_of_a_batch(classifier, test)}")

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
+#: A row's Hessian has the trace 1 − Σp², which falls from near 1 to about this as the row is fitted.
+FITTED_CURVATURE = 0.2
+
 
 @dataclass(frozen=True)
 class Context:
@@ -54,8 +57,7 @@ class Context:
     @property
     def likelihood_precision(self) -> Tensor:
         """Roughly, the precision that the rows give one weight of each feature, ``[feature]``."""
-        # A row's Hessian has trace 1 − Σp², about 0.2 once fitted, spread over the classes.
-        return 0.2 * self.energy / self.n_classes
+        return FITTED_CURVATURE * self.energy / self.n_classes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -86,8 +86,10 @@ def load(
     if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
         loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
-        if manifest["format_version"] < 5 and not runtime and precision != "int8":
-            runtime = "torch"  # the only one then, and the others round bfloat16 differently
+        if precision == "int8":
+            runtime = runtime or "auto"  # the fit's runtime may have none
+        elif manifest["format_version"] < 5:
+            runtime = runtime or "torch"  # the only one then, and the others round bfloat16 differently
         given_now = dict(name=encoder, device=device, precision=precision, cache=cache, runtime=runtime)
         changes: dict[str, Any] = {option: value for option, value in given_now.items() if value is not None}
         if record.name and record.folder:

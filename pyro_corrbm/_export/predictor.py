@@ -32,7 +32,8 @@ class Predictor:
     def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
         folder = Path(folder)
         self._settings = json.loads((folder / "export.json").read_text(encoding="utf-8"))
-        self.classes_ = np.array(self._settings["classes"], dtype=object)
+        classes = self._settings["classes"]
+        self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._head, reading, words = (
             _Graph(folder / "head.onnx"),
             *map(self._settings.get, ("reading", "words")),
@@ -57,12 +58,12 @@ class Predictor:
         self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False
     ) -> list[dict[str, Any]]:
         """Each text's ``label``, its ``probability``, its conformal ``set`` and its ``novelty``."""
-        limits = self._limits(level, per_class)
+        limits, classes = self._limits(level, per_class), self._settings["classes"]
         return [
             {
-                "label": self.classes_[proba.argmax()],
+                "label": classes[proba.argmax()],
                 "probability": float(proba.max()),
-                "set": [self.classes_[k] for k in np.argsort(-proba) if 1 - proba[k] <= limits[k]],
+                "set": [classes[k] for k in np.argsort(-proba) if 1 - proba[k] <= limits[k]],
                 "novelty": float(novelty),
             }
             for proba, novelty in zip(*self._scores(X), strict=True)

@@ -14,7 +14,8 @@ from ..guides._point import Point
 def fit_facts(classifier: TextClassifier) -> dict[str, str]:
     fitted = classifier._fitted
     spec, sizes = fitted.pair.spec, np.round(fitted.pair.context.counts.numpy())
-    texts = "" if fitted.known_rows is None else f", with {len(fitted.known_rows.rows):,} different texts"
+    distinct = fitted.n_rows if fitted.known_rows is None else len(fitted.known_rows.rows)
+    texts = "" if distinct == fitted.n_rows else f", with {distinct:,} different texts"
     spread = f"{sizes.min():,.0f}" + (f" to {sizes.max():,.0f}" if sizes.max() > sizes.min() else "")
     facts = {
         "Classifier": type(classifier).__name__,

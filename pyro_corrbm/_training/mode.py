@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.elbo import EntropyScaledELBO, Terms
-from .._core.parts import Context
+from .._core.parts import FITTED_CURVATURE, Context
 from .._model.pair import ModelGuidePair
 from .._model.pyro_models import TextModel
 from .._model.spec import ModelSpec
@@ -64,8 +64,11 @@ def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record
             [steps], max_iter=1, max_eval=20, history_size=10, line_search_fn="strong_wolfe"
         )
         losses, settings = [closure()], optimiser.param_groups[0]
-        if closed_form:  # PyTorch divides its first step by this, but whitening has sized it already
-            settings["lr"] = max(1.0, steps.grad.abs().sum().item())  # type: ignore[union-attr]
+        if closed_form:
+            # PyTorch divides its first step by the gradient's size, but whitening has sized it for a fitted
+            # head. From zero, so long a step would separate the rows, and the loss is then too flat to go on.
+            step = 1.0 if rows.start is not None else FITTED_CURVATURE
+            settings["lr"] = max(1.0, step * steps.grad.abs().sum().item())  # type: ignore[union-attr]
         for _ in range(_ROUND * pair.spec.rounds):
             optimiser.step(closure)
             losses.append(closure())

@@ -175,6 +175,8 @@ def test_int8_is_saved_and_an_older_model_keeps_pytorch(tiny_encoder, tmp_path):
     )
     for asked, expected in (None, "torch"), ("int8", "onnxruntime"):
         assert load(old, encoder=DATA / "encoder", precision=asked)._fitted.encoder.runtime.name == expected
+    load(old, encoder=DATA / "encoder").save(tmp_path / "again")
+    assert load(tmp_path / "again", precision="int8")._fitted.encoder.runtime.name == "onnxruntime"
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", pytest.param("openvino", marks=with_openvino)])

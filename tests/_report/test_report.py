@@ -166,10 +166,7 @@ def test_doubtful_texts_have_intervals_only_where_they_cover(
 def test_the_page_says_what_was_fitted_and_shows_no_path(page, evaluation, corpus, tiny_encoder):
     facts = "\n".join(row[0] for row in rows_in(page, "fit"))
     rows = len(subjects(corpus.train))
-    assert (
-        f"{rows}, with {rows} different texts" in facts
-        and f"4, with {rows // 4} training texts each" in facts
-    )
+    assert f"\n{rows}\n" in facts and f"4, with {rows // 4} training texts each" in facts
     assert "tiny-encoder" in facts and tiny_encoder not in page
     assert f"{evaluation.classifier.temperature_:.3g}" in facts and "sigma0=" in facts
 

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import quick
 import torch
+from sklearn.linear_model import LogisticRegression
 
-from pyro_corrbm import guides, priors
+from pyro_corrbm import SoftmaxClassifier, guides, priors
 from pyro_corrbm._model.pair import ModelGuidePair
 from pyro_corrbm._model.spec import ModelSpec
 from pyro_corrbm._training import mode
@@ -85,3 +87,14 @@ def test_the_search_ends_at_the_mode_from_any_start(warm):
 
     found = optimiser.step(loss)
     assert 0 <= found - loss() < 1e-3 * len(rows)
+
+
+def test_a_weak_penalty_on_separable_rows_predicts_as_logistic_regression_does():
+    def draw(per_class, seed):
+        centres, y = np.random.default_rng(9).normal(size=(10, 96)), np.repeat(np.arange(10), per_class)
+        noise = 2 * np.random.default_rng(seed).normal(size=(len(y), 96))
+        return (centres[y] + noise) / np.sqrt(1 + np.arange(96)), y
+
+    training, new = draw(6, 21), draw(60, 1)
+    expected = LogisticRegression(C=1000, max_iter=1000).fit(*training).score(*new)
+    assert SoftmaxClassifier(encoder=None).fit(*training).score(*new) > expected - 0.03
