@@ -130,13 +130,6 @@ def _draw_figure() -> None:
 def tables() -> Tables:
     result = {f"comparison-{name}": _table(name) for name in SETS}
     _draw_figure()
-    gain = _runs(TAXONOMY, "clinc150") - _runs(BM, "clinc150")
-    result["taxonomy-gain"] = [
-        {
-            "Paired difference": "taxonomy prior − BM",
-            **cells(gain, ("accuracy", "nll", "ranking_accuracy"), "+"),
-        }
-    ]
     result["setfit"] = [
         {"Method": method, **cells(pd.DataFrame([record]), _SHOWN[:3])}
         | {"Training, core-seconds": f"{record['core_seconds']:.0f}"}

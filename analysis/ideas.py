@@ -14,7 +14,7 @@ from sklearn.kernel_approximation import Nystroem
 from pyro_corrbm import BeliefClassifier, metrics
 
 from .data import SEEDS, SETS, TRUNCATING, dataset, descriptions, training_rows, validation_rows
-from .markdown import Tables, cells
+from .markdown import Tables
 from .methods import DEFAULT, build_plain, score
 from .store import Record, stored
 
@@ -79,12 +79,14 @@ def tables() -> Tables:
         seeds = SEEDS if rows == "2 per class" else SEEDS[:1]
         return pd.DataFrame(ideas(idea, name, rows, seed) for seed in seeds).select_dtypes("number")
 
+    def change(idea: str, name: str, rows: str) -> str:
+        mean = (runs(idea, name, rows) - runs("defaults", name, rows)).mean()
+        return f"{100 * mean['accuracy']:+.1f}, {mean['nll']:+.3f}"
+
     return {
         "ideas": [
-            {"Idea": idea, "Rows": rows, "Data": name}
-            | cells(runs(idea, name, rows) - runs("defaults", name, rows), ("accuracy", "nll"), "+")
+            {"Idea": idea, "Rows": rows} | {name: change(idea, name, rows) for name in SETS}
             for idea in list(IDEAS)[1:]
             for rows in ("2 per class", "10 per class")
-            for name in SETS
         ]
     }

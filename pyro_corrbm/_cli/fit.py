@@ -192,8 +192,9 @@ def _check_out(out: Path, inputs: list[Path], **other_folders: str | Path | None
     for name, other in given(**other_folders).items():
         if Path(other).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"--{name} must lie outside {out}, which holds only the model.")
-    if any(folder.is_relative_to(source.expanduser().resolve()) for source in inputs):
-        raise ValueError(f"Cannot write {out}: it is in what is read. Choose another place.")
+    sources = (source.expanduser().resolve() for source in inputs)
+    if any(source.is_dir() and folder.is_relative_to(source) for source in sources):
+        raise ValueError(f"Cannot write {out}: it is in the folder that is read. Choose another place.")
     check_destination(out)
     require_writable(out)
 

@@ -172,7 +172,8 @@ class _Encoder:
 
     def _windows(self, whole: str) -> tuple[list[tuple[dict[str, np.ndarray], float]], bool]:
         text, room = whole[: self.settings["most_characters"]], self.settings["room"]
-        ids, windows, begin, done = self._ids(text), [], 0, 0
+        windows: list[tuple[dict[str, np.ndarray], float]] = []
+        ids, begin, done = self._ids(text), 0, 0
         read = min(len(ids), self.settings["most_tokens"])
         while not windows or done < read:
             count, end = min(room, read - done), len(text)

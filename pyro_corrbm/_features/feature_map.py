@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from .words import TrainingWords, WordBasis
 _INTERCEPT = 0.25
 # Texts of unknown characters all get one vector. Its rounding must not be magnified to the words' size.
 _LEAST_SPREAD = 0.05
+_SLOW_TO_FACTORISE = 1500  # rows
 
 
 class FeatureMap(nn.Module):
@@ -88,8 +90,17 @@ def principal_axes(centred: Tensor) -> Tensor:
     """
     if len(centred) >= centred.shape[1]:
         return torch.linalg.eigh((centred.T @ centred).double())[1].float()
-    of_rows = torch.linalg.eigh((centred @ centred.T).double())[1].float()
+    of_rows = _rough_eigenvectors(centred @ centred.T)  # QR then makes the axes orthogonal
     return torch.linalg.qr(centred.T @ of_rows.flip(1), mode="complete").Q.flip(1)
+
+
+def _rough_eigenvectors(gram: Tensor) -> Tensor:
+    """Float32 takes half the time, but may fail to converge where many eigenvalues are equal."""
+    if len(gram) > _SLOW_TO_FACTORISE:
+        with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
+            if (vectors := torch.linalg.eigh(gram)[1]).isfinite().all():
+                return vectors
+    return torch.linalg.eigh(gram.double())[1].float()
 
 
 def mean_of_passes(features: Tensor) -> Tensor:

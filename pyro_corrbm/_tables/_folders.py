@@ -45,10 +45,8 @@ def _texts(folder: Path, files: list[Path], size: int) -> Table:
     """Without subfolders, the texts have no labels. The files' names stand in for row numbers."""
     of_classes = [file for file in files if len(file.parts) > 1]
     texts = of_classes or files
-    if (
-        odd := [file for file in texts if len(file.parts) > 2 or not _TEXT_SUFFIX.fullmatch(file.suffix)]
-        or not texts
-    ):
+    odd = [file for file in texts if len(file.parts) > 2 or not _TEXT_SUFFIX.fullmatch(file.suffix)]
+    if odd or not texts:
         raise ValueError(
             f"{folder} must hold the parts of a Parquet file, or .txt files with one subfolder for each class"
             + (f", but it holds {listing(map(str, odd), most=3)}." if texts else ", but it is empty.")

@@ -19,7 +19,11 @@ def stretched(count, dimension):
 
 
 @shapes
-def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(shape):
+@pytest.mark.parametrize("in_float32_above", [0, 100])
+def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(
+    shape, in_float32_above, monkeypatch
+):
+    monkeypatch.setattr("pyro_corrbm._features.feature_map._SLOW_TO_FACTORISE", in_float32_above)
     vectors = stretched(*shape)
     centred = vectors - vectors.mean(0)
     axes, scatter = principal_axes(centred).double(), centred.double().T @ centred.double()
