@@ -13,7 +13,6 @@ from pyro_corrbm import BeliefClassifier, Encoder, metrics
 from .data import MINILM, SEEDS, SETS, dataset, training_rows
 from .markdown import Tables, estimate
 from .store import CACHE, Record, stored
-from .timing import processor
 
 _TEST_ROWS, _ALONE = {"clinc150": 3000, "banking77": 3000, "arxiv": 1000}, 200
 
@@ -63,7 +62,7 @@ def _runs(fitted_in: str, precision: str) -> pd.DataFrame:
 
 def tables() -> Tables:
     exact, rows = _runs("float32", "float32"), []
-    lower = ["bfloat16", "int8"] if "bfloat16" in processor() else ["int8"]
+    lower = ["bfloat16", "int8"]  # without the instructions, PyTorch emulates bfloat16 slowly
     for fitted_in, precision in [("float32", "float32"), *((a, b) for b in lower for a in (b, "float32"))]:
         runs = _runs(fitted_in, precision)
         change = estimate(100 * (runs - exact)["accuracy"], 2, "+") if precision != "float32" else ""
