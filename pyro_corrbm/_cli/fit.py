@@ -186,15 +186,14 @@ def _check_calibration(
 
 def _check_out(out: Path, inputs: list[Path], **other_folders: str | Path | None) -> None:
     from .._saving.folder import check_destination
+    from .._tables import refuse_within_inputs
     from .outputs import require_writable
 
     folder = out.expanduser().resolve()
     for name, other in given(**other_folders).items():
         if Path(other).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"--{name} must lie outside {out}, which holds only the model.")
-    sources = (source.expanduser().resolve() for source in inputs)
-    if any(source.is_dir() and folder.is_relative_to(source) for source in sources):
-        raise ValueError(f"Cannot write {out}: it is in the folder that is read. Choose another place.")
+    refuse_within_inputs(out, inputs)
     check_destination(out)
     require_writable(out)
 

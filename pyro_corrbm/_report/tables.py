@@ -27,8 +27,7 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
     precision, recall, f1, texts = precision_recall_fscore_support(
         truth, predicted, labels=indices, zero_division=np.nan
     )
-    mistakes = confusion_matrix(truth, predicted, labels=indices)
-    np.fill_diagonal(mistakes, 0)
+    mistakes = _mistakes(evaluation)
     columns = {
         "label": classes,
         "texts": texts.astype(int),
@@ -44,9 +43,7 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
 
 def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
     """Those with the most mistakes. ``forth`` counts the texts of ``first`` taken for ``second``."""
-    classes = evaluation.classifier.classes_
-    counts = confusion_matrix(evaluation.truth, evaluation.proba.argmax(1), labels=np.arange(len(classes)))
-    np.fill_diagonal(counts, 0)
+    classes, counts = evaluation.classifier.classes_, _mistakes(evaluation)
     first, second = np.nonzero((counts > counts.T) | np.triu((counts == counts.T) & (counts > 0)))
     forth, back = counts[first, second], counts[second, first]
     columns = {"first": classes[first], "second": classes[second], "forth": forth, "back": back}
@@ -117,6 +114,14 @@ def outlook(evaluation: Evaluation) -> pd.Series | None:
         return None
     sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
     return evaluation.classifier.posterior(sample).outlook()
+
+
+def _mistakes(evaluation: Evaluation) -> np.ndarray:
+    """Counts ``[label, prediction]``, with none on the diagonal."""
+    indices = np.arange(len(evaluation.classifier.classes_))
+    counts = confusion_matrix(evaluation.truth, evaluation.proba.argmax(1), labels=indices)
+    np.fill_diagonal(counts, 0)
+    return counts
 
 
 def _texts(evaluation: Evaluation) -> pd.DataFrame:

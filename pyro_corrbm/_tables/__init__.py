@@ -10,7 +10,7 @@ from ._names import look_of, warn_of_look_alikes
 from ._numbers import amounts
 from ._reading import Chunk, delimiter_of, has_column, read_chunks
 from ._texts import read_table
-from ._writing import check_output, check_rows, write_chunks
+from ._writing import check_output, check_rows, refuse_within_inputs, write_chunks
 
 __all__ = [
     "Chunk",
@@ -34,6 +34,7 @@ __all__ = [
     "read_similarity",
     "read_table",
     "read_taxonomy",
+    "refuse_within_inputs",
     "require_filled",
     "strings",
     "unguarded",

@@ -13,7 +13,6 @@ from .._utils.messages import warn
 from .._utils.paths import table_path
 from ._cells import name_rows
 from ._columns import is_error, names, require_filled, strings
-from ._grid import Table
 from ._header import find_column, header_with, matrix_header
 from ._levels import level_columns, warn_of_doubtful_levels
 from ._names import warn_of_look_alikes
@@ -29,10 +28,10 @@ def read_taxonomy(path: PathLike) -> dict[str, tuple[str, ...]]:
     table = open_table(path, header_with("label"))
     label = find_column(path, table.columns, "label")
     levels = level_columns(path, table.columns, label)
-    table = table._replace(frames=iter([whole := filled_rows(table)]))
+    whole = filled_rows(table)
     if any(not name.strip() for name in whole.columns[1:]):  # the first may be pandas' index
         warn(f"{path} has a column without a name, which is left out. If it is a level, name it.")
-    frame = _stripped(path, table, [label, *levels])
+    frame = _stripped(path, whole, [label, *levels])
     warn_of_doubtful_levels(path, frame[label], frame[levels])
     lineages = (tuple(filter(None, row)) for row in frame[levels].itertuples(index=False))
     taxonomy = _by_label(path, frame[label], lineages, "ancestors")
@@ -45,7 +44,7 @@ def read_class_names(path: PathLike) -> list[str]:
     path = table_path(path)
     table = open_table(path, header_with("label"))
     label = find_column(path, table.columns, "label")
-    return [name for name in _stripped(path, table, [label])[label].unique() if name]
+    return [name for name in _stripped(path, filled_rows(table), [label])[label].unique() if name]
 
 
 def read_descriptions(path: PathLike) -> dict[str, str]:
@@ -53,7 +52,7 @@ def read_descriptions(path: PathLike) -> dict[str, str]:
     path = table_path(path)
     table = open_table(path, header_with("label", "description"))
     label, description = (find_column(path, table.columns, name) for name in ("label", "description"))
-    frame = _stripped(path, table, [label, description])
+    frame = _stripped(path, filled_rows(table), [label, description])
     frame = frame[frame[description] != ""]
     if frame.empty:
         raise ValueError(f"{path} has nothing in its column {description!r}.")
@@ -96,9 +95,8 @@ def _follow_parents(path: Path, label: str, parents: dict[str, tuple[str, ...]])
     return lineage
 
 
-def _stripped(path: Path, table: Table, columns: list[str]) -> pd.DataFrame:
+def _stripped(path: Path, frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     """The first of the columns holds the labels."""
-    frame = filled_rows(table)
     if frame.empty:
         raise ValueError(f"{path} has a header but no rows.")
     if len(failed := frame.index[frame[columns].astype(object).map(is_error).any(axis=1)]):

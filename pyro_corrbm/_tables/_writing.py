@@ -74,10 +74,15 @@ def check_output(
     if path.exists() and not path.is_file():
         raise ValueError(f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'no regular file'}.")
     sources = [Path(source).expanduser() for source in inputs if source is not None]
-    if any(source.is_dir() and path.resolve().is_relative_to(source.resolve()) for source in sources):
-        raise ValueError(f"Cannot write {path}: it is in the folder that is read. Choose another place.")
+    refuse_within_inputs(path, sources)
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"Cannot write {path}: it is one of the inputs. Choose another name.")
+
+
+def refuse_within_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    target, sources = path.expanduser().resolve(), (source.expanduser().resolve() for source in inputs)
+    if any(source.is_dir() and target.is_relative_to(source) for source in sources):
+        raise ValueError(f"Cannot write {path}: it is in the folder that is read. Choose another place.")
 
 
 def _with_distinct_names(chunks: Iterable[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
