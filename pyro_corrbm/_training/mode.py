@@ -24,6 +24,7 @@ Evaluation = Callable[[], Terms]
 
 _ROUND = 6  # iterations
 _PATIENCE, _TOLERANCE = 2, 1e-3  # the mode is found once so many iterations gain less than this a row
+_LARGEST_TOLERANCE = 1.0  # in all, since more rows tell finer differences between candidates apart
 _PIECE = 2**21  # logits in one piece of the gradient
 
 
@@ -69,11 +70,12 @@ def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record
             # head. From zero, so long a step would separate the rows, and the loss is then too flat to go on.
             step = 1.0 if rows.start is not None else FITTED_CURVATURE
             settings["lr"] = max(1.0, step * steps.grad.abs().sum().item())  # type: ignore[union-attr]
+        tolerance = min(_TOLERANCE * len(rows), _LARGEST_TOLERANCE)
         for _ in range(_ROUND * pair.spec.rounds):
             optimiser.step(closure)
             losses.append(closure())
             settings["lr"] = 1.0
-            if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _TOLERANCE * len(rows):
+            if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < tolerance:
                 break
     return history
 
