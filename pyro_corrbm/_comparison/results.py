@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..metrics._bootstrap import least_errors, resampled_weights
 from ..metrics._summary import TextScores
 from .contestants import Prediction
 
-_RESAMPLES = 200
 _OF_LABELS = ["accuracy", "macro_f1", "outside_parent"]
-# A share that no test row contradicts is still uncertain by about one row.
-_SHARES = [*_OF_LABELS, "coverage"]
 _KEYS = ["classifier", "metric"]
 
 
@@ -28,8 +26,7 @@ class Results:
         observed = pd.concat([scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds})])
         if not prediction.has_probabilities:
             observed = observed.filter([*_OF_LABELS, "fit_seconds"])
-        rng = np.random.default_rng(0)  # the Bayesian bootstrap, with the same weights for every fit
-        resampled = [scores.weighted(rng.exponential(size=self._test_rows)[rows]) for _ in range(_RESAMPLES)]
+        resampled = [scores.weighted(weights[rows]) for weights in resampled_weights(self._test_rows)]
         table = pd.DataFrame(resampled).reindex(columns=observed.index).fillna(observed).T
         self._values[name, seed] = table.assign(value=observed)
         self._scored[rows] = True
@@ -59,7 +56,7 @@ class Results:
         groups = values.groupby(_KEYS, sort=False)
         table = groups["value"].agg(mean="mean", se="sem", seeds="count")
         of_rows = groups.mean().drop(columns="value").std(axis=1)
-        of_rows = of_rows.clip(lower=table.index.isin(_SHARES, level="metric") / self._scored.sum())
+        of_rows = of_rows.clip(lower=least_errors(table.index.get_level_values("metric"), self._scored.sum()))
         # With one seed, a figure that the test rows do not affect has no known error.
         of_seeds = table["se"].mask(table["se"].isna() & (of_rows > 1e-12), 0.0)
         return table.assign(se=np.hypot(of_seeds, of_rows))

@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .._core.credible_sets import credible_sets
+from ..metrics._bootstrap import least_errors, resampled_weights
 from ..metrics._summary import TextScores
 from .evaluation import Evaluation
-
-_RESAMPLES = 200
-_SHARES = ["accuracy", "coverage", "conformal_coverage"]
 
 
 def beside_baseline(evaluation: Evaluation) -> pd.DataFrame:
@@ -36,7 +34,6 @@ def _estimates(
             name: np.average(x, weights=weights) for name, x in of_sets.items()
         }
 
-    rng = np.random.default_rng(0)  # the Bayesian bootstrap, as in compare
-    errors = pd.DataFrame([weighted(rng.exponential(size=len(truth))) for _ in range(_RESAMPLES)]).std()
-    errors[_SHARES] = errors[_SHARES].clip(lower=1 / len(truth))  # even if no text contradicts the share
+    errors = pd.DataFrame(map(weighted, resampled_weights(len(truth)))).std()
+    errors = errors.clip(lower=least_errors(errors.index, len(truth)))
     return pd.DataFrame({"value": weighted(np.ones(len(truth))), "error": errors})
