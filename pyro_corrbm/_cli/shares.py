@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from . import options as shared
 from .console import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .._posterior.class_shares import ClassShares
 
 _DECIMALS = 6
 
@@ -21,6 +26,10 @@ def shares(
     text_column: shared.FittedTextColumn = None,
     group_column: Annotated[
         str | None, Option(metavar="NAME", help="A column of months, regions or other groups.")
+    ] = None,
+    change: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="FROM TO", help="Give the change between these two groups, in place of the shares."),
     ] = None,
     weight_column: Annotated[str | None, Option(metavar="NAME", help="A column of survey weights.")] = None,
     audit_column: Annotated[
@@ -48,6 +57,8 @@ def shares(
     from .survey import Survey
 
     require_level("--level", level)
+    if change is not None and group_column is None:
+        raise ValueError("--change compares two groups, so it needs --group-column.")
     check_output(out, [file])
     check_output(report, [file], suffixes=(".html", ".htm"))
     text_column = column_of("text", text_column, model, [file], sheet)
@@ -55,23 +66,19 @@ def shares(
     style = csv_style(out, separator, excel, file, text_column, sheet)
     columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)
     survey = Survey.read(file, text_column, sheet, columns)
+    survey.require_groups(change or ())
     settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
     classifier = load_model(model, quiet, **settings)
     if depth is not None and classifier._fitted.taxonomy is None:
         raise ValueError(f"--depth needs a taxonomy, and the model in {model} was fitted without one.")
 
-    import numpy as np
-
-    from .._posterior.class_shares import RANDOM_AUDIT, UNCHANGED
     from .._posterior.share_estimation import estimate_shares
 
     estimate = estimate_shares(
         classifier._fitted, survey.batch(classifier.classes_), survey.posteriors(classifier)
     )
     estimate = estimate if depth is None else estimate.roll_up(depth)
-    table = estimate.to_frame(level).round(_DECIMALS).assign(level=level)
-    table["assumes"] = np.where(estimate.n_audited > 0, RANDOM_AUDIT, UNCHANGED).repeat(len(estimate.classes))
-    write_chunks([table.assign(warnings=" ".join(estimate.cautions))], out, style=style)
+    write_chunks([_table(estimate, level, change)], out, style=style)
     note(estimate.assumption)
     if out is not None:
         note(f"Wrote {out}.")
@@ -79,5 +86,23 @@ def shares(
         from .._report.shares import write_shares_report
 
         title = f"Class shares in {file.name}, by {model.resolve().name}"
-        write_shares_report(estimate, level, report, title, weighted=weight_column is not None)
+        write_shares_report(estimate, level, report, title, weight_column is not None, change)
         note(f"Wrote the report to {report}.")
+
+
+def _table(estimate: ClassShares, level: float, change: tuple[str, str] | None) -> pd.DataFrame:
+    from .._posterior.class_shares import RANDOM_AUDIT, UNCHANGED
+
+    def assumed(audited: int) -> str:
+        return RANDOM_AUDIT if audited else UNCHANGED
+
+    if change is None:
+        table = estimate.to_frame(level)
+        assumes = [assumed(audited) for audited in estimate.n_audited.repeat(len(estimate.classes))]
+    else:
+        table = estimate.difference(*change, level)
+        table.insert(0, "from", change[0])
+        table.insert(1, "to", change[1])
+        both = dict.fromkeys(assumed(estimate[group].n_audited[0]) for group in change)
+        assumes = [", and ".join(both)] * len(table)
+    return table.round(_DECIMALS).assign(level=level, assumes=assumes, warnings=" ".join(estimate.cautions))

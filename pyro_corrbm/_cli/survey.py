@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,6 +64,11 @@ class Survey:
         if "weight" in cells:
             cells = cells.assign(weight=amounts(path, cells["weight"].rename(columns["weight"])))
         return cls(path, text_column, sheet, cells)
+
+    def require_groups(self, wanted: Iterable[str]) -> None:
+        for name in wanted:
+            if name not in (groups := self.cells["group"].unique().tolist()):
+                raise ValueError(f"{self.path} has no group {name!r}. Its groups are {listing(groups)}.")
 
     def batch(self, classes: np.ndarray) -> Batch:
         from .._data.batch import Batch

@@ -11,11 +11,19 @@ from .rendering import write_page
 _MOST_GROUPS = 200  # with a table each; the file of --out has all
 
 
-def write_shares_report(shares: ClassShares, level: float, path: Path, title: str, weighted: bool) -> None:
+def write_shares_report(
+    shares: ClassShares,
+    level: float,
+    path: Path,
+    title: str,
+    weighted: bool,
+    compared: tuple[str, str] | None,
+) -> None:
     groups = [] if shares.groups is None else shares.groups.tolist()
     in_sequence = shares.groups is not None and shares.groups.ordered
     parts = {group: shares[group] for group in groups[:_MOST_GROUPS]} or {None: shares}
-    compared = (groups[0], groups[-1]) if len(groups) == 2 or (in_sequence and len(groups) > 2) else None
+    if compared is None and (len(groups) == 2 or (in_sequence and len(groups) > 2)):
+        compared = groups[0], groups[-1]
     changes = None if compared is None else shares.difference(*compared, level)
     write_page(
         "shares.html",

@@ -46,6 +46,23 @@ def test_it_gives_what_python_does(model, rows):
     assert (outcome.table["level"] == 0.8).all() and "No text was audited" in outcome.table["warnings"][0]
 
 
+@pytest.mark.filterwarnings("ignore:The groups .* have the weight of fewer")
+def test_a_change_between_two_chosen_groups_is_that_of_python(model, rows):
+    rows.loc[rows.index[::3], "month"] = "2025-11"
+    file, change = saved(rows, "batch.csv"), ("2025-11", "2025-9")
+    table = corrbm("shares", model, file, *COLUMNS, "--change", *change, "--report", "shares.html").table
+    with pytest.warns(UserWarning, match="No text was audited"):
+        expected = load(model).estimate_shares(rows["text"], rows["month"], rows["checked"], rows["weight"])
+    pd.testing.assert_frame_equal(
+        table.iloc[:, 2:6], expected.difference(*change), atol=1e-5, check_dtype=False
+    )
+    assert (table["from"][0], table["to"][0]) == change
+    assert "random sample" in table["assumes"][0] and "labelled ones" in table["assumes"][0]
+    assert "from <bdi>2025-11</bdi> to <bdi>2025-9</bdi>" in Path("shares.html").read_text(encoding="utf-8")
+    assert "no group 'May'" in refusal("shares", "no-model", file, *COLUMNS, "--change", "May", "2025-9")
+    assert "needs --group-column" in refusal("shares", model, file, "--change", *change)
+
+
 def test_a_file_as_people_save_it_gives_the_same_table(model, rows):
     clean = corrbm("shares", model, saved(rows, "batch.csv"), *COLUMNS).out
     untidy = (
