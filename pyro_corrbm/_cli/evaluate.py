@@ -31,7 +31,9 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Score ranking against this matrix, not the model's taxonomy."),
     ] = None,
-    level: Annotated[float, Option(help="The level of the conformal sets.")] = 0.9,
+    level: Annotated[
+        float, Option(help="The level of the conformal sets, and of intervals for votes.")
+    ] = 0.9,
     encoder: shared.MovedEncoder = None,
     device: shared.Device = None,
     precision: shared.Precision = None,
@@ -54,14 +56,14 @@ def evaluate(
         )
     text_column = column_of("text", text_column, model, [file], sheet)
     label_column = column_of("label", label_column, model, [file], sheet)
-    table = read_labelled(
-        file, text_column, label_column, sheet, weight_column, vote_columns
-    ).one_label_a_line()
+    labelled = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
+    table = labelled.one_label_a_line()
     matrix = None if similarity is None else read_similarity(similarity)
     check_output(report, [file, similarity], suffixes=(".html", ".htm"))
 
     from .._data.class_info import ClassInfo
     from .._report.evaluation import Evaluation
+    from .._report.vote_scores import VoteScores
     from .._report.wording import score_table
 
     settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
@@ -84,9 +86,19 @@ def evaluate(
 
     table = table[known]
     labels, weights, texts = table["label"].map(find_class), table["weight"].to_numpy(), table.index.nunique()
-    with naming_truncated(table.index):
+    votes = None
+    if known.all() and (counted := labelled.whole_votes()) is not None:
+        counts = counted[0].loc[:, counted[0].any()]  # a column with no votes need not be a class
+        votes = VoteScores(counts.rename(columns=find_class), counted[1], level)
+    with naming_truncated(table.index.unique()):
         evaluation = Evaluation.of(
-            classifier, table["text"].map(unguarded), labels, level, matrix, weights if weighted else None
+            classifier,
+            table["text"].map(unguarded),
+            labels,
+            level,
+            matrix,
+            weights if weighted else None,
+            votes,
         )
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}

@@ -34,6 +34,13 @@ class Labelled:
             return set(self.y.columns)
         return set(self.y if self.weights is None else self.y[self.weights > 0])
 
+    def whole_votes(self) -> tuple[pd.DataFrame, np.ndarray] | None:
+        """The counts and weights of the rows that count, unless the labels are single or soft."""
+        if isinstance(self.y, pd.Series) or (self.y % 1).any(axis=None):
+            return None
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights.to_numpy(float)
+        return self.y[weights > 0], weights[weights > 0]
+
     def one_label_a_line(self) -> pd.DataFrame:
         """``text``, ``label`` and ``weight``. A row of votes gives a line for each class that got some."""
         if isinstance(self.y, pd.DataFrame):

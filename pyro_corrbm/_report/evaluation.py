@@ -13,6 +13,7 @@ from .._data.labels import label_indices
 from .._estimators.text_classifier import TextClassifier
 from .._posterior.caveats import caveats_of
 from .fit_facts import fit_facts
+from .vote_scores import VoteScores
 from .wording import INTERVALS, VOTE_INTERVALS
 
 
@@ -39,16 +40,21 @@ class Evaluation:
         level: float,
         similarity: pd.DataFrame | None = None,
         weights: np.ndarray | None = None,
+        votes: VoteScores | None = None,
     ) -> Evaluation:
-        """Scores as in ``metrics.summary``, and those of the conformal sets at ``level``."""
+        """Scores as in ``metrics.summary``, and those of the conformal sets at ``level``.
+
+        A row of the file with several labels stands once for each, under one index.
+        """
         classes, taxonomy = classifier.classes_, getattr(classifier, "taxonomy", None)
         truth = label_indices(labels, classes)
         if similarity is not None:
             match_by_label(similarity, classes.tolist())  # refuses a missing class before the slow work
-        parts = [
-            (part.mean, part.conformal_sets(level), [part.n_truncated]) for part in classifier.stream(texts)
-        ]
+        rows = texts[~texts.index.duplicated()]
+        stream = classifier.stream(rows) if votes is None else votes.watching(classifier.stream(rows))
+        parts = [(part.mean, part.conformal_sets(level), [part.n_truncated]) for part in stream]
         proba, sets, truncated = map(np.concatenate, zip(*parts, strict=True))
+        proba, sets = (by_row[rows.index.get_indexer(texts.index)] for by_row in (proba, sets))
         covered = sets[np.arange(len(truth)), truth]
         summary = metrics.summary(
             labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity, sample_weight=weights
@@ -58,6 +64,7 @@ class Evaluation:
             "conformal_level": level,
             "conformal_coverage": float(np.average(covered, weights=weights)),
             "conformal_width": float(np.average(sets.sum(1), weights=weights)),
+            **({} if votes is None else votes.means()),
         }
         caveats, from_votes = (
             caveats_of(classifier._fitted),

@@ -24,6 +24,8 @@ METRICS = {
     "width": Metric("Likely classes", ".2f", "how many classes that takes, on average"),
     "conformal_coverage": Metric("Conformal coverage", ".1%", "labels in their conformal set; aim {aim:g}%"),
     "conformal_width": Metric("Set size", ".2f", "classes in such a set, on average"),
+    "vote_loss": Metric("Vote loss", ".2f", "log loss of each text's counts of votes; 0 is best"),
+    "vote_coverage": Metric("Counts held", ".1%", "counts within their predictive interval; aim {aim:g}%"),
     "ranking_accuracy": Metric("Ranking accuracy", ".3f", "related classes rank higher; 0.5 is chance"),
     "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
 }

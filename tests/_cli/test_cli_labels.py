@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
 
-from pyro_corrbm import BeliefClassifier, load, priors, read_table
+from pyro_corrbm import BeliefClassifier, load, metrics, priors, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
 
@@ -42,7 +42,27 @@ def test_typed_votes_and_weights_give_the_model_of_the_python_api(rows, fit, tin
     scores = json.loads(corrbm("evaluate", "model", "votes.csv", "--json", *options).out)
     assert scores["texts"] == 15
     assert scores["accuracy"] == pytest.approx(expected.score(rows["text"], votes, weights))
+    against = {"draws": expected.posterior(rows["text"]).sample(3000, 1), "classes": expected.classes_}
+    for metric in (metrics.vote_loss, metrics.vote_coverage):
+        assert scores[metric.__name__] == pytest.approx(
+            metric(votes, **against, sample_weight=weights), rel=0.02
+        )
     assert "cannot take weights" in refusal("evaluate", "model", "votes.csv", "--report", "r.html", *options)
+
+
+def test_vote_metrics_need_whole_counts_and_do_not_depend_on_the_blocks(rows, fit, monkeypatch):
+    fit(saved(rows, "train.csv"))
+    votes = 2 * pd.get_dummies(rows["label"]) + np.random.default_rng(0).integers(3, size=(20, 4))
+
+    def scores(table):
+        file = saved(table.assign(text=rows["text"]), "votes.csv")
+        printed = corrbm("evaluate", "model", file, "--json", "--vote-columns", ",".join(table)).out
+        return {name: value for name, value in json.loads(printed).items() if name.startswith("vote")}
+
+    whole = scores(votes)
+    monkeypatch.setattr("pyro_corrbm._report.vote_scores._BLOCK", 3000 * 4 * 3)
+    assert scores(votes.assign(unused=0)) == pytest.approx(whole, rel=0.05)
+    assert set(whole) == {"vote_loss", "vote_coverage"} and not scores(votes / 7)
 
 
 def test_fit_takes_parents_and_says_what_its_figures_leave_out(rows, fit, corpus):
