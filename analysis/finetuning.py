@@ -12,8 +12,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from pyro_corrbm import BeliefClassifier, FineTune, guides
 
 from .data import ENCODER, SEEDS, dataset
-from .intervals import draw_labels, drawn_weights, interval_cells, interval_scores
-from .markdown import Tables, cells
+from .intervals import draw_labels, drawn_weights, interval_scores
+from .markdown import Tables, cells, estimate
 from .methods import BM, DEFAULT, DROPOUT, SOFTMAX, build, score
 from .store import CACHE, Record, stored
 
@@ -71,6 +71,16 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
     return {**interval_scores(posterior, truth[800:]), "encoder_changed": changed}
 
 
+def _intervals(finetune: bool) -> Record:
+    runs = pd.DataFrame(fine_tuned_intervals(finetune, 1000 + seed) for seed in range(5))
+    return {
+        "Encoder": "fine-tuned" if finetune else "frozen",
+        "Held, %": estimate(100 * runs["held_top_0.9"], 0),
+        "Held to within 0.01, %": estimate(100 * runs["near_top_0.9"], 0),
+        "Mean width": f"{runs['width_top_0.9'].mean():.2f}",
+    }
+
+
 def tables() -> Tables:
     return {
         "fine-tuned": [
@@ -79,10 +89,5 @@ def tables() -> Tables:
             for method in (DEFAULT, SOFTMAX, DROPOUT, BM)
             for setting in [best_setting(method)]
         ],
-        "fine-tuned-intervals": [
-            {"Encoder": "fine-tuned" if finetune else "frozen", "Classes": heading}
-            | interval_cells([fine_tuned_intervals(finetune, 1000 + seed) for seed in range(5)], scope)
-            for scope, heading in (("all", "all"), ("top", "predicted"))
-            for finetune in (False, True)
-        ],
+        "fine-tuned-intervals": [_intervals(finetune) for finetune in (False, True)],
     }

@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 
 from pyro_corrbm import BeliefClassifier, Posterior, guides, priors
 
+from .coverage_figure import draw_coverage
 from .data import ENCODER, dataset
-from .markdown import Tables, estimate
+from .markdown import Tables
 from .store import Record, stored
 
 LEVELS = (0.5, 0.9, 0.95)
@@ -103,27 +104,16 @@ def interval_coverage(method: str, source: str, sigma: float | None, rows: int, 
     return interval_scores(classifier.posterior(world.vectors[rows:]), world.truth[rows:])
 
 
-def interval_cells(records: list[Record], scope: str) -> Record:
-    frame = pd.DataFrame(records)
-    return {
-        f"{level:.0%}: held, width": f"{estimate(100 * frame[f'held_{scope}_{level}'], 0)}, "
-        f"{frame[f'width_{scope}_{level}'].mean():.3f}"
-        for level in LEVELS
-    } | {"90%: within 0.01": estimate(100 * frame[f"near_{scope}_0.9"], 0)}
-
-
-def _cell(method: str, world: tuple[str, float | None, int], scope: str) -> str:
-    draws = 10 if method == "Structured" else 3
-    runs = pd.DataFrame(interval_coverage(method, *world, _FIRST_SEED + i) for i in range(draws))
-    return f"{estimate(100 * runs[f'held_{scope}_0.9'], 0)}, {runs[f'width_{scope}_0.9'].mean():.2f}"
+def _runs(method: str, source: str, sigma: float | None, rows: int) -> pd.DataFrame:
+    seeds = range(_FIRST_SEED, _FIRST_SEED + (10 if method == "Structured" else 3))
+    runs = pd.DataFrame(interval_coverage(method, source, sigma, rows, seed) for seed in seeds)
+    truth = "fitted weights" if sigma is None else f"σ = {sigma}"
+    return runs.assign(
+        setting=f"{source}, {truth}, {rows:,} rows", held=runs["held_top_0.9"], width=runs["width_top_0.9"]
+    )
 
 
 def tables() -> Tables:
-    rows = []
-    for world in _WORLDS:
-        source, sigma, count = world
-        truth = f"{source}, " + ("fitted weights" if sigma is None else f"σ = {sigma}")
-        by_method = {method: _cell(method, world, "top") for method in METHODS}
-        every_class = {"Structured, all classes": _cell("Structured", world, "all")}
-        rows.append({"Truth": truth, "Rows": count, **by_method, **every_class})
-    return {"intervals-simulated": rows}
+    runs = pd.concat(_runs(method, *world) for world in _WORLDS for method in METHODS)
+    draw_coverage(runs, "intervals-simulated.png")
+    return {}

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from pyro_corrbm import Encoder
 
 from . import methods
+from .coverage_figure import draw_coverage
 from .data import ENCODER, SEEDS, SETS, TRUNCATING, dataset, training_rows
 from .logistic import TunedLogistic
 from .markdown import Tables, cells, estimate
@@ -96,12 +97,12 @@ def _intervals(runs: pd.DataFrame) -> Record:
     }
 
 
-def _outlook(runs: pd.DataFrame) -> Record:
-    points = 100 * runs.mean(numeric_only=True)
-    return {
-        "Accuracy now: expected, real": f"{points['now']:.1f}, {points['accuracy']:.1f}",
-        "Gain: expected, real": f"{points['gain']:.1f}, {points['true_gain']:.1f}",
-    }
+def _outlook(name: str, runs: pd.DataFrame) -> Record:
+    def pair(own: pd.DataFrame, expected: str, real: str) -> str:
+        return f"{100 * own[expected].mean():.1f} ({100 * own[real].mean():.1f})"
+
+    gains = {f"Gain from {count}": pair(own, "gain", "true_gain") for count, own in runs.groupby("per_class")}
+    return {"Data": name, "Accuracy now, %": pair(runs, "now", "accuracy"), **gains}
 
 
 def tables() -> Tables:
@@ -117,8 +118,8 @@ def tables() -> Tables:
         by_method.append(
             {"Method": method, **_intervals(by_seed), "Worst cell, %": f"{100 * worst:.0f}", **scores}
         )
-    by_cell = [
-        {"Data": name, "Rows per class": per_class, **_intervals(frame), **_outlook(frame)}
-        for (name, per_class), frame in runs[methods.DEFAULT].groupby(["name", "per_class"])
-    ]
-    return {"reference-methods": by_method, "reference-cells": by_cell}
+    every = pd.concat(runs.values())
+    setting = every["name"] + ", " + every["per_class"].astype(str) + " per class"
+    draw_coverage(every.assign(setting=setting, width=every["interval_width"]), "intervals-real.png")
+    outlook = [_outlook(name, frame) for name, frame in runs[methods.DEFAULT].groupby("name", sort=False)]
+    return {"reference-methods": by_method, "reference-outlook": outlook}
