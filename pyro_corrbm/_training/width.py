@@ -87,9 +87,8 @@ def _gap(logits: Tensor, rivals: Tensor) -> Tensor:
 
 def _gap_variance(unseen: Sequence[Unseen], rivals: Tensor) -> Tensor:
     """The mean variance that the folds' guides give the gap between each text's two rival classes."""
-    variances = [
-        _gap(draws, own[texts, None]).var(1, correction=0)
-        for fold, own in zip(unseen, rivals.split([len(fold.rows) for fold in unseen]), strict=True)
-        for texts, draws in fold.pair.logit_posterior(fold.features).fixed_draws(_DRAWS)
-    ]
-    return torch.cat(variances).mean()
+    variances, sizes = torch.empty(len(rivals)), [len(fold.rows) for fold in unseen]
+    for fold, own, variance in zip(unseen, rivals.split(sizes), variances.split(sizes), strict=True):
+        for texts, draws in fold.pair.logit_posterior(fold.features).fixed_draws(_DRAWS):
+            variance[texts] = _gap(draws, own[texts, None]).var(1, correction=0)
+    return variances.mean()

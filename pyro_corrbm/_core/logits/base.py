@@ -50,18 +50,18 @@ class LogitPosterior:
     def with_mean(self, mean: Tensor) -> Self:
         """The same spread, at the location where E softmax(z) is ``mean``."""
         mean = mean.float().clamp(min=_SMALLEST_MEAN)
-        centred, locations = self.adjusted(shift=-self.location), []
+        centred, location = self.adjusted(shift=-self.location), torch.empty_like(self.location)
         for rows, deviations in centred.fixed_draws(MEAN_DRAWS):
-            locations.append(_location_for(mean[rows], deviations))
-        return centred.adjusted(shift=torch.cat(locations)) if locations else self
+            location[rows] = _location_for(mean[rows], deviations)
+        return centred.adjusted(shift=location)
 
     def vote_log_prob(self, votes: Tensor) -> Tensor:
         """log E Π π_k^votes_k, ``[text]``: the marginal likelihood of counts, less its constant."""
-        parts = [
-            (logits.log_softmax(-1) @ votes[rows, :, None])[..., 0].logsumexp(1) - math.log(logits.shape[1])
-            for rows, logits in self.fixed_draws(MEAN_DRAWS)
-        ]
-        return torch.cat(parts)
+        log_prob = self.location.new_empty(len(votes))
+        for rows, logits in self.fixed_draws(MEAN_DRAWS):
+            of_draws = (logits.log_softmax(-1) @ votes[rows, :, None])[..., 0]
+            log_prob[rows] = of_draws.logsumexp(1) - math.log(logits.shape[1])
+        return log_prob
 
     def adjusted(self, temperature: float = 1.0, shift: Tensor | float = 0.0) -> Self:
         """Move the location and keep the spread, so that calibration cannot narrow the logits."""
@@ -77,7 +77,11 @@ class LogitPosterior:
         return mean / mean.sum(-1, keepdim=True)
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
-        """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects."""
+        """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects.
+
+        Write each block's result into one array. Kept in a list, the small results can fragment the
+        heap, so that the memory of the blocks is not used again.
+        """
         for rows in self._blocks(count):
             texts = range(len(self.location))[rows]
             yield rows, torch.stack([self[row : row + 1].sample(count, 0)[:, 0] for row in texts])
