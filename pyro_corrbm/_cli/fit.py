@@ -114,7 +114,7 @@ def fit(
     if calibration is not None:
         held_out = read_labelled(
             calibration, text_column, label_column, calibration_sheet, weight_column, vote_columns
-        )
+        ).without_marks({*about_classes["classes"], *known.parents})
         _check_calibration(calibration, held_out, table, about_classes["classes"], known.ancestors or {})
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")

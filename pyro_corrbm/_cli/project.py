@@ -38,11 +38,11 @@ def read_project(
     unlabelled: bool,
 ) -> Project:
     """``sheet`` is the first file's. Without ``unlabelled``, every row must have a label."""
-    sheets = dict.fromkeys(paths) | {paths[0]: sheet}
+    sheets, spelt = dict.fromkeys(paths) | {paths[0]: sheet}, {*classes.names, *(classes.ancestors or ())}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
         tables = {
-            path: read_labelled(path, text, label, own, weight, votes, unlabelled)
+            path: read_labelled(path, text, label, own, weight, votes, unlabelled).without_marks(spelt)
             for path, own in sheets.items()
         }
     # The longest file is the project's own. The others may have passed through a spreadsheet program.

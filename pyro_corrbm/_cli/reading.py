@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._tables import as_written, find_column, name_rows, read_table, require_filled
+from .._tables import as_written, find_column, name_rows, read_table, require_filled, unguarded
 
 if TYPE_CHECKING:
     from .._estimators.text_classifier import TextClassifier
@@ -33,6 +33,13 @@ class Labelled:
         if isinstance(self.y, pd.DataFrame):
             return set(self.y.columns)
         return set(self.y if self.weights is None else self.y[self.weights > 0])
+
+    def without_marks(self, known: Collection[str]) -> Labelled:
+        """``predict`` writes -neg as '-neg. A known name keeps its apostrophe."""
+        if isinstance(self.y, pd.DataFrame):
+            return self
+        marked = {name: unguarded(name) for name in self.y.dropna().unique() if name not in known}
+        return replace(self, y=self.y.map(lambda name: marked.get(name, name)))
 
     def whole_votes(self) -> tuple[pd.DataFrame, np.ndarray] | None:
         """The counts and weights of the rows that count, unless the labels are single or soft."""

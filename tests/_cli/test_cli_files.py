@@ -59,6 +59,18 @@ def test_evaluate_reads_what_predict_wrote(model, rows):
     assert json.loads(own.out)["accuracy"] == 1
 
 
+def test_fit_reads_the_labels_that_predict_wrote(model, rows, tiny_encoder):
+    corrbm("predict", model, saved(rows, "in.csv"), "--out", "out.csv")
+    options = ["--text-column", "body", "--label-column", "topic", "--encoder", tiny_encoder, "--sigma0", 30]
+    corrbm("fit", "out.csv", *options, "--calibration", "out.csv", "--out", "again")
+    assert load("again").classes_.tolist() == load(model).classes_.tolist()
+
+    names = pd.read_csv("out.csv")["Topic"].unique()
+    taxonomy = saved(pd.DataFrame({"label": names, "parent": "all"}), "taxonomy.csv")
+    corrbm("fit", "out.csv", *options, "--taxonomy", taxonomy, "--calibration", "out.csv", "--out", "marked")
+    assert "'-neg" in load("marked").classes_
+
+
 def test_standard_input_is_predicted_as_a_file_is(model, rows, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(rows.to_csv(index=False).encode())))
     assert corrbm("predict", model, "-").out == corrbm("predict", model, saved(rows, "in.csv")).out
