@@ -50,7 +50,6 @@ def _row(names: tuple[str, ...], per_class: int) -> Record:
     return {
         "Data set": names[0] if len(names) == 1 else "mean of those four",
         "Rows per class": per_class,
-        "Accuracy without, %": f"{100 * without['accuracy'].mean():.1f}",
         "Gain": estimate(100 * gains[CLEAN]["accuracy"], 1, "+"),
         "Change in NLL": estimate(gains[CLEAN]["nll"], 2, "+"),
         "Gain, a fifth out of scope": estimate(100 * gains[MIXED]["accuracy"], 1, "+"),

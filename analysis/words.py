@@ -14,6 +14,7 @@ CELLS = [
     *(("scicite", count) for count in (10, 50, 300)),
 ]
 METHODS = {DEFAULT: "CorrBM", NO_WORDS: "Without words", LOGISTIC: "Embeddings", TF_IDF: "TF-IDF"}
+LEADS = {NO_WORDS: "Gain from the words", LOGISTIC: "Lead over embeddings", TF_IDF: "Lead over TF-IDF"}
 
 
 def _runs(name: str, count: int) -> dict[str, pd.DataFrame]:
@@ -23,12 +24,11 @@ def _runs(name: str, count: int) -> dict[str, pd.DataFrame]:
 def _accuracy(name: str, count: int) -> Record:
     by_method = _runs(name, count)
     accuracy = {method: 100 * frame["accuracy"] for method, frame in by_method.items()}
-    better = max((accuracy[LOGISTIC], accuracy[TF_IDF]), key=pd.Series.mean)
     return {
         "Data": name,
         "Rows per class": count,
-        **{heading: f"{accuracy[method].mean():.1f}" for method, heading in METHODS.items()},
-        "Lead over the better rival": estimate(accuracy[DEFAULT] - better, 1, "+"),
+        **{title: estimate(accuracy[DEFAULT] - accuracy[rival], 1, "+") for rival, title in LEADS.items()},
+        "TF-IDF's accuracy, %": f"{accuracy[TF_IDF].mean():.1f}",
         "Words' weights": ", ".join(f"{weight:g}" for weight in by_method[DEFAULT]["word_weight"]),
     }
 
