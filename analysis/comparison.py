@@ -26,6 +26,7 @@ from .methods import (
 )
 from .speed import DRAWS
 from .store import CACHE, Record, stored
+from .timing import one_thread
 
 ROWS = "10 per class"
 METHODS = (PUBLISHED, DEFAULT, WEIGHT_SPACE, BM, LOGISTIC)
@@ -70,10 +71,12 @@ def against_setfit(method: str, seed: int) -> Record:
         classifier = SetFit(MINILM, seed, CACHE / "setfit")
     else:
         classifier = build(method, "banking77", seed, clone(ENCODER).set_params(cache=None))
-    clone(ENCODER).set_params(cache=None).encode(["Loading the model is not counted."])
-    start = time.process_time()
-    classifier.fit(training["text"], training["label"])
-    seconds = time.process_time() - start
+    # A second thread would spin between logistic regression's small products, and be counted.
+    with one_thread():
+        clone(ENCODER).set_params(cache=None).encode(["Loading the model is not counted."])
+        start = time.process_time()
+        classifier.fit(training["text"], training["label"])
+        seconds = time.process_time() - start
     if method == SETFIT:
         spare = validation_rows("banking77", training, 500)
         classifier.calibrate(spare["text"], spare["label"])

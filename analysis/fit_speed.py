@@ -2,34 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from threadpoolctl import threadpool_limits
 
 from pyro_corrbm import BeliefClassifier
 
 from .data import SEEDS, TRUNCATING, dataset, training_rows
 from .markdown import Tables, estimate
 from .store import Record, stored
-from .timing import in_turns, processor
+from .timing import in_turns, one_thread, processor
 
 _WIDE_ROWS, _DIMENSIONS = 3000, (384, 3840)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        yield
-    torch.set_num_threads(threads)
 
 
 def _vectors(rows: pd.DataFrame) -> np.ndarray:
@@ -45,7 +32,7 @@ def few_label_fit(cpu: str, seed: int) -> Record:
         "ours": BeliefClassifier(encoder=None, random_state=seed, progress=False),
         "logistic": GridSearchCV(LogisticRegression(max_iter=1000), {"C": [10, 100]}, cv=3),
     }
-    with _one_thread():
+    with one_thread():
         seconds = in_turns(
             {key: partial(one.fit, vectors, training["label"]) for key, one in models.items()}, 5
         )

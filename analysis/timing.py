@@ -7,13 +7,15 @@ import re
 import subprocess
 import time
 import venv
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from .store import CACHE
 
@@ -30,6 +32,15 @@ def in_turns(contestants: Mapping[str, Callable[[], object]], turns: int = 3) ->
     """Each one's median seconds. They take turns, so that a slow spell of the machine falls on all."""
     rounds = [{name: timed(work)[0] for name, work in contestants.items()} for _ in range(turns)]
     return {name: median(seconds[name] for seconds in rounds) for name in contestants}
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        yield
+    torch.set_num_threads(threads)
 
 
 @cache
