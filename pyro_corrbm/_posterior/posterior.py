@@ -283,7 +283,7 @@ class Posterior:
             for logits in self._logits.random_draws(draws, as_seed(rng))
             for labels in draw_labels(logits.softmax(-1).numpy(), rng)
         )
-        counts = np.fromiter(of_draws, np.dtype((int, len(self.classes))))
+        counts: np.ndarray = np.fromiter(of_draws, np.dtype((int, len(self.classes))))
         lower, upper = np.quantile(counts, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
         index = pd.Index(self.classes, name="class")
         return pd.DataFrame({"mean": self.mean.sum(0), "lower": lower, "upper": upper}, index=index)
