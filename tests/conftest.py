@@ -13,8 +13,9 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_graphs(tmp_path_factory):
-    """The tests' encoders must not push a user's graphs out of the cache."""
+def own_folders(tmp_path_factory):
+    """The tests must not push a user's graphs out of the cache, or leave checksums of their outputs."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     os.environ["CORRBM_GRAPHS"] = str(tmp_path_factory.getbasetemp().parent / "graphs")
 
 

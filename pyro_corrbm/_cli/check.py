@@ -15,7 +15,7 @@ def check(
     files: shared.ProjectFiles,
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A new file for the list; by default CSV on standard output."),
+        Option(metavar="FILE", help="A file for the list; by default CSV on standard output."),
     ] = None,
     count: Annotated[
         int | None, Option(min=1, help="How many rows; by default a tenth, or all that are likely wrong.")
@@ -24,7 +24,7 @@ def check(
     descriptions: shared.Descriptions = None,
     taxonomy: shared.Taxonomy = None,
     text_column: shared.TextColumn = "text",
-    label_column: shared.LabelColumn = "label",
+    label_column: shared.LabelColumn = None,
     sheet: shared.Sheet = None,
     seed: shared.Seed = 0,
     encoder: shared.EncoderName = None,
@@ -34,17 +34,21 @@ def check(
     cache: shared.Cache = None,
     separator: shared.Separator = None,
     excel: shared.ForExcel = False,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """List the rows whose labels are most likely to be wrong."""
     from .._tables import write_chunks
     from .._utils.messages import listing
     from .classes import Classes
-    from .outputs import csv_style, require_new
+    from .columns import require_label_column
+    from .outputs import Output, csv_style
     from .project import read_project
     from .truncation import naming_truncated
 
-    require_new(out, files)
+    output = Output.of_table(out, files, overwrite)
+    require_label_column(label_column, text_column, files, sheet)
+    label_column = label_column or "label"
     style = csv_style(out, separator, excel, files[0], text_column, sheet)
     known = Classes.read(classes, descriptions, taxonomy)
     project = read_project(files, known, text_column, label_column, sheet, unlabelled=True)
@@ -69,8 +73,8 @@ def check(
     shown = shown.assign(row=places["row"].to_numpy(), text=texts.to_numpy()).round(6)
     if len(files) > 1:
         shown.insert(0, "file", places["file"].map(str).to_numpy())
-    require_new(out, files)
-    write_chunks([shown], out, style=style)
+    with output.writing() as path:
+        write_chunks([shown], path, style=style)
     note(f"Of {len(suspects):,} labels, {likely:,} may well be wrong. Listed {len(shown):,}.")
     sizes = table.texts.str.strip().groupby(table.y).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - known.names):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._saving.manifest import read_manifest
-from .._tables import has_column
+from .._tables import find_column, has_column, read_chunks
 
 
 def column_of(role: str, given: str | None, model: Path | None, files: list[Path], sheet: str | None) -> str:
@@ -19,8 +19,17 @@ def column_of(role: str, given: str | None, model: Path | None, files: list[Path
             fitted = str(read_manifest(model.expanduser())["columns"][role])
     if fitted == role:
         return role
-    sheets = dict.fromkeys(files) | {files[0]: sheet}
-    present = (
-        name for name in (fitted, role) if any(has_column(file, name, own) for file, own in sheets.items())
+    return next((name for name in (fitted, role) if _in_some_file(name, files, sheet)), fitted)
+
+
+def require_label_column(given: str | None, text: str, files: list[Path], sheet: str | None) -> None:
+    """Some of a project's files may lack the column of labels, but one that was named must be somewhere."""
+    if given is not None and not _in_some_file(given, files, sheet):
+        columns = next(read_chunks(files[0], text=text, sheet=sheet, rows=1)).frame.columns.tolist()
+        find_column(files[0], columns, given, " If no text has a label yet, leave out --label-column.")
+
+
+def _in_some_file(name: str, files: list[Path], sheet: str | None) -> bool:
+    return any(
+        has_column(file, name, own) for file, own in (dict.fromkeys(files) | {files[0]: sheet}).items()
     )
-    return next(present, fitted)

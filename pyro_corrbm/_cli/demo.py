@@ -25,13 +25,14 @@ _CAUTION = (
 def demo(
     report: Annotated[Path, Option(metavar="FILE", help="The HTML report.")] = Path("corrbm-demo.html"),
     encoder: shared.EncoderName = None,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Fit, predict, choose labels and estimate shares on a small bundled corpus."""
     from .. import datasets
-    from .._tables import check_output
+    from .outputs import Output
 
-    check_output(report, suffixes=(".html", ".htm"))
+    page = Output.of_report(report, [], overwrite)
     corpus = datasets.demo()
     train, test = corpus.train, corpus.test
     echo(f"Fitting on {len(train)} sentences about {train['label'].nunique()} subjects.\n{_CAUTION}")
@@ -64,7 +65,8 @@ def demo(
         echo(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))
     echo(f"\n{_shares_of_a_batch(classifier, test)}")
 
-    write_report(evaluation, report, "The demo", caution=_CAUTION)
+    with page.writing() as path:
+        write_report(evaluation, path, "The demo", caution=_CAUTION)
     echo(f"\nWrote the report to {report}. For your own file, see: corrbm fit --help")
 
 

@@ -38,13 +38,15 @@ def evaluate(
     device: shared.Device = None,
     precision: shared.Precision = None,
     cache: shared.Cache = None,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
-    from .._tables import check_output, read_similarity, unguarded
+    from .._tables import read_similarity, unguarded
     from .._utils.checks import require_level
     from .._utils.messages import listing
     from .columns import column_of
+    from .outputs import Output
     from .reading import class_finder, describe_labels, load_model, read_labelled
     from .truncation import naming_truncated
 
@@ -59,7 +61,7 @@ def evaluate(
     labelled = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
     table = labelled.one_label_a_line()
     matrix = None if similarity is None else read_similarity(similarity)
-    check_output(report, [file, similarity], suffixes=(".html", ".htm"))
+    page = Output.of_report(report, [file, similarity], overwrite)
 
     from .._data.class_info import ClassInfo
     from .._report.evaluation import Evaluation
@@ -108,5 +110,6 @@ def evaluate(
     if report is not None:
         from .._report.page import write_report
 
-        write_report(evaluation, report, f"{model.resolve().name} on {file.name}", caution=left_out)
+        with page.writing() as path:
+            write_report(evaluation, path, f"{model.resolve().name} on {file.name}", caution=left_out)
         note(f"Wrote the report to {report}.")

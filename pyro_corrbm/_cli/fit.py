@@ -46,7 +46,7 @@ def fit(
         list[Path] | None, Argument(metavar="[MORE]...", parser=table_path, help="Further such files.")
     ] = None,
     text_column: shared.TextColumn = "text",
-    label_column: shared.LabelColumn = "label",
+    label_column: shared.LabelColumn = None,
     weight_column: shared.WeightColumn = None,
     vote_columns: shared.VoteColumns = None,
     sheet: shared.Sheet = None,
@@ -95,19 +95,26 @@ def fit(
     checkpoint: Annotated[
         Path | None, Option(metavar="FOLDER", help="Keep each epoch's state; the same command resumes.")
     ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let a model without labels replace one that has learned from some.")
+    ] = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
     from .._tables import read_similarity
     from .classes import Classes
+    from .columns import require_label_column
     from .fit_summary import out_of_fold_scores, use_of_pool
     from .project import read_project
     from .reading import read_labelled
     from .truncation import naming_truncated
 
-    known = Classes.read(classes, descriptions, taxonomy)
+    files, known = [file, *(more or [])], Classes.read(classes, descriptions, taxonomy)
+    if unlabelled:
+        require_label_column(label_column, text_column, files, sheet)
+    label_column = label_column or "label"
     columns = text_column, label_column, sheet, weight_column, vote_columns
-    project = read_project([file, *(more or [])], known, *columns, unlabelled=unlabelled)
+    project = read_project(files, known, *columns, unlabelled=unlabelled)
     table, matrix = project.labelled, None if similarity is None else read_similarity(similarity)
     about_classes = known.with_rows(table)
     held_out = None
@@ -118,7 +125,12 @@ def fit(
         _check_calibration(calibration, held_out, table, about_classes["classes"], known.ancestors or {})
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
-    _check_out(out, [file, *(more or [])], encoder=encoder, cache=cache, checkpoint=checkpoint)
+    _check_out(out, files, encoder=encoder, cache=cache, checkpoint=checkpoint)
+    if table.texts.empty and not overwrite and _has_learned(out):
+        raise ValueError(
+            f"No row has a label in a column named {label_column!r}, but the model in {out} has learned from "
+            "labels. Name their column with --label-column, or pass --overwrite to replace the model."
+        )
 
     from .. import BeliefClassifier, Encoder, FineTune, guides
 
@@ -196,6 +208,15 @@ def _check_out(out: Path, inputs: list[Path], **other_folders: str | Path | None
     refuse_within_inputs(out, inputs)
     check_destination(out)
     require_writable(out)
+
+
+def _has_learned(model: Path) -> bool:
+    from .._saving.manifest import read_manifest
+
+    try:
+        return read_manifest(model.expanduser()).get("n_rows") != 0
+    except FileNotFoundError:
+        return False
 
 
 def _prior(name: PriorName, **options: Any) -> Prior:

@@ -57,7 +57,9 @@ ProjectFiles = Annotated[
 ]
 
 TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
-LabelColumn = Annotated[str, Option(metavar="NAME", help="The column of labels, in any letter case.")]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of labels, in any letter case; by default label.")
+]
 FittedTextColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column of texts; by default the model's own, or text.")
 ]
@@ -107,6 +109,9 @@ Precision = Annotated[
     Option(help="The encoder's; auto is bfloat16 where the hardware has it, and int8 is quickest."),
 ]
 Cache = Annotated[Path | None, Option(metavar="FOLDER", help="Keep embeddings here between runs.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a file even if corrbm did not write it, or it has changed.")
+]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bars.")]
 
 

@@ -39,13 +39,14 @@ def predict(
     cache: shared.Cache = None,
     separator: shared.Separator = None,
     excel: shared.ForExcel = False,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Add a model's predictions to each row of a file."""
-    from .._tables import check_output, check_rows, read_chunks, write_chunks
+    from .._tables import check_rows, read_chunks, write_chunks
     from .._utils.checks import require_level
     from .columns import column_of
-    from .outputs import csv_style, refuse_labelled
+    from .outputs import Output, csv_style
     from .reading import load_model
     from .result_columns import Results
 
@@ -54,8 +55,7 @@ def predict(
         require_level(f"--{name.replace('_', '-')}", rate)
     text_column = column_of("text", text_column, model, [file], sheet)
     chunks = read_chunks(file, text=text_column, sheet=sheet)
-    check_output(out, [file])
-    refuse_labelled(out, text_column)
+    output = Output.of_table(out, [file], overwrite)
     style, source = csv_style(out, separator, excel, file, text_column, sheet), file.expanduser()
     if out is None and source.is_file() and os.path.samestat(os.fstat(_STANDARD_OUTPUT), source.stat()):
         raise ValueError(f"Standard output goes to {file}, which is the input. Choose another name.")
@@ -72,6 +72,7 @@ def predict(
         abstain_below=None if error_rate is None else classifier.abstention_threshold(error_rate),
         explain=explain,
     )
-    write_chunks(results.added_to(read_chunks(file, text=text_column, sheet=sheet)), out, style=style)
+    with output.writing() as path:
+        write_chunks(results.added_to(read_chunks(file, text=text_column, sheet=sheet)), path, style=style)
     if out is not None:
         note(f"Wrote {out}.")

@@ -23,6 +23,7 @@ class Project:
 
     labelled: Labelled
     pool: pd.Series  # different texts, none of which has a label in any file
+    skipped: pd.Series  # for each of those, whether it was left blank in a round
     places: pd.DataFrame  # each row's ``file`` and ``row``
 
 
@@ -58,6 +59,8 @@ def read_project(
         if parts and y.isna().all(axis=None):
             warnings.warn(f"{path} has no labels. Was it saved after they were filled in?", stacklevel=2)
         own = pd.DataFrame({"file": path, "row": y.index, "text": table.texts, "weight": table.weights})
+        # A round is known by the column that suggest added, or else as a later file that is mostly labelled.
+        own["in_round"] = table.suggested | (bool(parts) and y.notna().any(axis=1).mean() > 0.5)
         own = pd.concat({"own": own, "y": y}, axis=1)
         parts.append(own if len(tables) == 1 else own.rename(lambda row, path=path: f"{row} of {path}"))
     joined = pd.concat(parts)
@@ -74,7 +77,9 @@ def read_project(
     pool = texts[~stripped.isin(stripped[counted]) & ~stripped.duplicated()]
     weights = None if weight is None else rows["weight"][counted]
     labelled = Labelled(texts[counted], (y if votes else y["label"])[counted], weights)
-    return Project(labelled, pool, rows[["file", "row"]])
+    return Project(
+        labelled, pool, stripped[pool.index].isin(stripped[rows["in_round"]]), rows[["file", "row"]]
+    )
 
 
 def _as_classes(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._tables import as_written, find_column, name_rows, read_table, require_filled, unguarded
+from .._tables import as_text, as_written, find_column, name_rows, read_table, require_filled, unguarded
 
 if TYPE_CHECKING:
     from .._estimators.text_classifier import TextClassifier
@@ -26,6 +26,7 @@ class Labelled:
     texts: pd.Series
     y: pd.Series | pd.DataFrame  # labels, or votes with a column a class
     weights: pd.Series | None
+    suggested: pd.Series | bool = False  # whether ``corrbm suggest`` wrote the row
 
     @property
     def names(self) -> set[str]:
@@ -93,7 +94,8 @@ def read_labelled(
             raise ValueError(f"{path} has no weight in {name_rows(given.index[given.isna()])}.")
         if not given.any():
             raise ValueError(f"All weights in {path} are zero, so no row counts.")
-    return Labelled(table["text"], y, weights)
+    sources = table.filter(regex=r"(?i)^(corrbm\d*_)?source_row$").astype(object).map(as_text)
+    return Labelled(table["text"], y, weights, (sources != "").any(axis=1))
 
 
 def _votes(path: Path, cells: pd.DataFrame, unlabelled: bool) -> pd.DataFrame:

@@ -46,23 +46,22 @@ def shares(
     cache: shared.Cache = None,
     separator: shared.Separator = None,
     excel: shared.ForExcel = False,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Estimate how common each class is in a file, with intervals."""
-    from .._tables import check_output, write_chunks
+    from .._tables import write_chunks
     from .._utils.checks import require_level
     from .columns import column_of
-    from .outputs import csv_style, refuse_labelled
+    from .outputs import Output, csv_style
     from .reading import load_model
     from .survey import Survey
 
     require_level("--level", level)
     if change is not None and group_column is None:
         raise ValueError("--change compares two groups, so it needs --group-column.")
-    check_output(out, [file])
-    check_output(report, [file], suffixes=(".html", ".htm"))
+    output, page = Output.of_table(out, [file], overwrite), Output.of_report(report, [file], overwrite)
     text_column = column_of("text", text_column, model, [file], sheet)
-    refuse_labelled(out, text_column, written="assumes")
     style = csv_style(out, separator, excel, file, text_column, sheet)
     columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)
     survey = Survey.read(file, text_column, sheet, columns)
@@ -78,7 +77,8 @@ def shares(
         classifier._fitted, survey.batch(classifier.classes_), survey.posteriors(classifier)
     )
     estimate = estimate if depth is None else estimate.roll_up(depth)
-    write_chunks([_table(estimate, level, change)], out, style=style)
+    with output.writing() as path:
+        write_chunks([_table(estimate, level, change)], path, style=style)
     note(estimate.assumption)
     if out is not None:
         note(f"Wrote {out}.")
@@ -86,7 +86,8 @@ def shares(
         from .._report.shares import write_shares_report
 
         title = f"Class shares in {file.name}, by {model.resolve().name}"
-        write_shares_report(estimate, level, report, title, weight_column is not None, change)
+        with page.writing() as path:
+            write_shares_report(estimate, level, path, title, weight_column is not None, change)
         note(f"Wrote the report to {report}.")
 
 

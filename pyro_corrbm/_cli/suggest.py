@@ -41,6 +41,7 @@ def suggest(
     cache: shared.Cache = None,
     separator: shared.Separator = None,
     excel: shared.ForExcel = False,
+    overwrite: shared.Overwrite = False,
     quiet: shared.Quiet = False,
 ) -> None:
     """Write the rows most worth labelling next, and print the accuracy to expect."""
@@ -49,26 +50,33 @@ def suggest(
     from .._data.pool import sampled
     from .._tables import Question, write_chunks
     from .classes import Classes
-    from .columns import column_of
+    from .columns import column_of, require_label_column
     from .fit_summary import outlook_in_words
-    from .outputs import csv_style, require_new
+    from .outputs import Output, csv_style
     from .project import read_project
     from .reading import load_model
     from .truncation import naming_truncated
 
-    require_new(out, files)
+    output = Output.of_table(out, files, overwrite)
     if model and (
         odd := shared.given(classes=classes, descriptions=descriptions, taxonomy=taxonomy, prompt=prompt)
     ):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
     text_column = column_of("text", text_column, model, files, sheet)
+    if len(files) > 1:  # in the first round, the option names the column to add
+        require_label_column(label_column, text_column, files, sheet)
     label_column = column_of("label", label_column, model, files, sheet)
     style = csv_style(out, separator, excel, files[0], text_column, sheet)
     known = Classes.read(classes, descriptions, taxonomy)
     project = read_project(files, known, text_column, label_column, sheet, unlabelled=True)
     if project.pool.empty:
         raise ValueError("Every text has a label, so there is nothing to suggest.")
-    table, pool = project.labelled, project.pool.iloc[sampled(np.arange(len(project.pool)), seed)]
+    if project.skipped.all():
+        raise ValueError(
+            "Every text has a label or was left blank in a round, so there is nothing to suggest."
+        )
+    table, read = project.labelled, sampled(np.arange(len(project.pool)), seed)
+    pool, candidates = project.pool.iloc[read], np.flatnonzero(~project.skipped.iloc[read])
     about_classes = {} if model else known.with_rows(table)
 
     with TemporaryDirectory() as scratch:  # so that the pool is encoded only once
@@ -86,7 +94,8 @@ def suggest(
                 classifier.fit(table.texts, table.y, unlabelled=pool)
         with naming_truncated(pool.index):
             posterior = classifier.posterior(pool)
-    chosen = posterior.label_next(count or max(_SMALLEST_BATCH, len(posterior.classes)))["row"].to_numpy()
+    count = count or max(_SMALLEST_BATCH, len(posterior.classes))
+    chosen = candidates[posterior[candidates].label_next(count)["row"]]
     if not len(chosen):
         raise ValueError(
             f"The model in {model} was fitted on all these texts, so there is nothing to suggest."
@@ -94,9 +103,11 @@ def suggest(
     places = project.places.loc[pool.index[chosen]]
     rows, answers = _own_rows(places, text_column, label_column, {files[0]: sheet})
     rows = _with_likeliest(rows, places, posterior[chosen])
-    require_new(out, files)
-    write_chunks([rows], out, Question(answers, [str(name) for name in posterior.classes]), style)
+    with output.writing(replaceable=False) as path:
+        write_chunks([rows], path, Question(answers, [str(name) for name in posterior.classes]), style)
     echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
+    if skipped := project.skipped.sum():
+        echo(f"Of those, {skipped:,} were left blank in a round, and are not suggested again.")
     if model and (seen := classifier._fitted.n_rows) != len(table.texts):
         echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")
     echo(outlook_in_words(classifier, posterior))

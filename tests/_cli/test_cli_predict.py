@@ -199,7 +199,8 @@ def test_a_signal_in_mid_file_leaves_the_old_output(model, rows, tmp_path, monke
 
     monkeypatch.setattr(Results, "added_to", interrupted)
     (tmp_path / "out.csv").write_text("old")
-    outcome = corrbm("predict", model, saved(rows, "in.csv"), "--out", "out.csv", status=128 + number)
+    options = "--out", "out.csv", "--overwrite"
+    outcome = corrbm("predict", model, saved(rows, "in.csv"), *options, status=128 + number)
     assert outcome.err == "error: Interrupted.\n"
     assert sorted(os.listdir()) == ["in.csv", "out.csv"] and (tmp_path / "out.csv").read_text() == "old"
     assert signal.getsignal(number) is handler

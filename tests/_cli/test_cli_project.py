@@ -54,7 +54,8 @@ def test_two_rounds_through_a_workbook_leave_the_users_files_alone(rows, tiny_en
     assert "15 rows have labels, and 25 other" in said and "with plenty of labels" in said
     second = pd.read_csv("two.csv")
     assert second.columns.tolist() == [cell.value for cell in header]
-    assert set(second["source_row"]) == set(range(2, 42)) - {line[-1].value for line in lines[1:]}
+    assert set(second["source_row"]) == set(range(2, 42)) - {line[-1].value for line in lines}
+    assert "1 were left blank" in said
 
     assert "may hold your labels" in refusal("suggest", pile, "--out", "one.xlsx", *options)
     assert "may hold your labels" in refusal("check", pile, "--out", "one.xlsx", *options)
@@ -119,6 +120,41 @@ def test_a_label_counts_once_over_files_and_conflicts_are_named():
     with pytest.warns(UserWarning, match="different labels.*3 of 0.csv, 3 of 1.csv"):
         found = project("text,label\nx,a\ny,b\nz,\nz,\nx,\n", "text,label\nx,A\ny,a\n")
     assert found.labelled.y.tolist() == ["a", "b", "a"] and found.pool.tolist() == ["z"]
+
+
+@pytest.mark.filterwarnings("ignore:.*has no labels")
+@pytest.mark.parametrize(
+    ("later", "skipped"),
+    [
+        ("text,label,source_row\nv,a,2\nw,,3\nx,,4\n", ["w", "x"]),
+        ("text,label,corrbm_source_row\nw,,3\n", ["w"]),
+        ("text,label\nu,b\nv,a\nw,\n", ["w"]),  # a round whose other columns were deleted
+        ("text,label\nw,\nnew,\nv,a\n", []),  # more of the pile
+    ],
+)
+def test_rows_left_blank_in_a_round_are_known_and_stay_in_the_pool(later, skipped):
+    found = project("text\nu\nv\nw\nx\ny\n", later)
+    assert found.pool[found.skipped].tolist() == skipped and {"w", "x", "y"} <= set(found.pool)
+
+
+def test_a_pile_whose_last_rows_were_left_blank_has_nothing_to_suggest():
+    Path("pile.csv").write_text("text\nu\nv\nw\n")
+    Path("one.csv").write_text("text,label,source_row\nu,a,2\nv,b,3\nw,,4\n")
+    assert "left blank" in refusal("suggest", "pile.csv", "one.csv", "--out", "two.csv")
+
+
+def test_a_named_column_must_exist_and_no_labels_replace_no_good_model(rows, tiny_encoder):
+    file = saved(rows.rename(columns={"label": "category"}), "project.csv")
+    fit = "fit", file, "--unlabelled", *CLASSES, "--out", "model", "--encoder", tiny_encoder
+    corrbm(*fit, "--label-column", "Category", "--prior", "dirichlet", "--no-words")
+    before, typo = Path("model/model.json").read_bytes(), ("--label-column", "categroy")
+    more = saved(rows[["text"]][:3], "more.csv")
+    for command in (fit, ("check", file), ("suggest", file, more, *CLASSES, "--out", "next.csv")):
+        assert "no column named 'categroy'. Columns found: 'text', 'category'" in refusal(*command, *typo)
+    assert "--overwrite" in refusal(*fit) and Path("model/model.json").read_bytes() == before
+    corrbm(*fit, "--overwrite")
+    assert "no labels yet" in repr(load("model"))
+    corrbm(*fit)
 
 
 def test_blank_rows_need_no_votes_or_weight():
