@@ -9,6 +9,7 @@ import pyro_corrbm
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests" / "data" / "released-examples").glob("*.md"))
 
 
 def read(page):
@@ -19,12 +20,27 @@ def examples(page):
     return re.findall(r"(?sm)^```python\n(.*?)^```", read(page))
 
 
+def run(page, sources):
+    namespace = {"__name__": "__main__"}
+    for number, example in enumerate(sources, start=1):
+        exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.stem)
 def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for number, example in enumerate(examples(page), start=1):
-        exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
+    run(page, examples(page))
+
+
+@pytest.mark.parametrize("page", RELEASED, ids=lambda page: page.stem)
+def test_the_released_examples_still_run(page, tmp_path, monkeypatch):
+    released, current = examples(page), {example for today in PAGES for example in examples(today)}
+    while released and released[-1] in current:  # earlier ones stay, as they set up those that follow
+        released.pop()
+    if not released:
+        pytest.skip("Today's docs have the same examples.")
+    monkeypatch.chdir(tmp_path)
+    run(page, released)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)

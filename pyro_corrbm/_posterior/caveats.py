@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-from scipy.special import rel_entr
-
 from .._data.targets import FEWEST_TEXTS
-from .._training.result import FittedModel, HeldOut
+from .._training.result import FittedModel
 from .._utils.messages import warn
 
 _ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
@@ -36,7 +32,6 @@ class Caveat:
 class Caveats(NamedTuple):
     intervals: Caveat
     outlook: Caveat
-    counts: Caveat
     sets: Caveat = Caveat(None)
 
 
@@ -45,15 +40,9 @@ def caveats_of(fitted: FittedModel) -> Caveats:
         return Caveat(cause and f"{cause}, so {effect}", fitted.caveats_given)
 
     cause, from_votes = _why_unproven(fitted), fitted.spread.disagreement is not None
-    shared = fitted.pair.spec.on_weights and not from_votes
     return Caveats(
         intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
         outlook=caveat(*_doubt_of_outlook(fitted, cause)),
-        counts=caveat(
-            cause if shared else "Each text is drawn apart, without the error that all texts share",
-            "these counts' intervals are not known to cover. Use the classifier's estimate_shares, or else "
-            "BeliefClassifier(guide=guides.WeightSpace()) with a frozen encoder and one label a text.",
-        ),
     )
 
 
@@ -88,14 +77,3 @@ def _why_unproven(fitted: FittedModel) -> str | None:
     if fitted.calibration.widening != rule.widening:
         return "calibrate=False leaves the guide's spread too narrow"
     return None
-
-
-def differs_from_training(mean: np.ndarray, shares: np.ndarray, held_out: HeldOut) -> bool:
-    """Whether some class's mean probability is further from its training share than chance explains."""
-    found, classes = mean.mean(0, dtype=float).clip(0, 1), len(shares)
-    texts = 1 / (1 / len(mean) + 1 / max(1, len(held_out.labels)))
-    # Probabilities vary less than labels do, by this factor.
-    proba = held_out.proba if len(held_out.labels) > 1 else np.eye(classes)
-    dispersion = max(0.05, proba.var(0).sum() / max(1e-6, 1 - np.square(proba.mean(0)).sum()))
-    surprise = texts * (rel_entr(found, shares) + rel_entr(1 - found, 1 - shares)) / dispersion
-    return bool(surprise.max() > math.log(classes / 0.05))  # Chernoff's bound, which is generous

@@ -67,4 +67,4 @@ def posterior_from_draws(fitted: FittedModel, draws: SiteDraws, encoded: Encoded
     else:
         logits = StoredLogits.of(draws.values, draws.chains)
     unproven = Caveat(_INTERVALS)
-    return assembled(fitted, encoded, logits, Caveats(unproven, unproven, unproven, Caveat(_SETS)))
+    return assembled(fitted, encoded, logits, Caveats(unproven, unproven, Caveat(_SETS)))

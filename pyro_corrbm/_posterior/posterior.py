@@ -17,12 +17,10 @@ from .._data.labels import Taxonomy
 from .._features.feature_map import FeatureMap
 from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
-from .._utils.messages import warn
 from .._utils.randomness import RandomState, as_seed
 from . import thresholds
-from .caveats import Caveats, differs_from_training
+from .caveats import Caveats
 from .choosing import by_coverage
-from .replicates import draw_labels
 from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
@@ -37,7 +35,6 @@ class Origin(NamedTuple):
     taxonomy: Taxonomy | None
     feature_map: FeatureMap
     known_rows: KnownRows | None
-    training_shares: np.ndarray
     #: Where the spread is from votes: the narrower one that labels of other texts could remove.
     learnable: Callable[[Tensor], LogitPosterior] | None
 
@@ -245,48 +242,6 @@ class Posterior:
         return self._identify(np.arange(len(self))).join(
             deepest_nodes(self.mean, self.classes, taxonomy, level)
         )
-
-    def class_counts(
-        self, level: float = 0.9, draws: int = 1000, random_state: RandomState = 0
-    ) -> pd.DataFrame:
-        """How many of these texts are in each class: ``mean``, ``lower`` and ``upper``.
-
-        This takes the classes to be as common as in training, and warns if they clearly are not. To measure
-        a batch's mix, use the classifier's ``estimate_shares``. Only ``guides.WeightSpace`` includes the
-        error that all texts share; for other guides the intervals are too narrow, and the first call warns.
-
-        Parameters
-        ----------
-        level : float, default=0.9
-            The probability within each interval.
-        draws : int
-            How many sets of labels to draw.
-        random_state : int, generator or None, optional
-            Seeds the draws.
-
-        Returns
-        -------
-        DataFrame
-            A row for each class.
-        """
-        require_level("level", level)
-        require_count("draws", draws)
-        self._origin.caveats.counts.warn()
-        if differs_from_training(self._unshifted_mean, self._origin.training_shares, self._origin.held_out):
-            warn(
-                "These texts' mix of classes is clearly not that of the training rows. class_counts takes "
-                "the mix as known, so its intervals will miss. Use the classifier's estimate_shares."
-            )
-        rng = np.random.default_rng(as_seed(random_state))
-        of_draws = (
-            np.bincount(labels, minlength=len(self.classes))
-            for logits in self._logits.random_draws(draws, as_seed(rng))
-            for labels in draw_labels(logits.softmax(-1).numpy(), rng)
-        )
-        counts: np.ndarray = np.fromiter(of_draws, np.dtype((int, len(self.classes))))
-        lower, upper = np.quantile(counts, [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
-        index = pd.Index(self.classes, name="class")
-        return pd.DataFrame({"mean": self.mean.sum(0), "lower": lower, "upper": upper}, index=index)
 
     def to_frame(self, top: int | None = None, level: float | None = None) -> pd.DataFrame:
         """One row for each text and class, likeliest class first.

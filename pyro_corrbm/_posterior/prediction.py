@@ -73,7 +73,6 @@ def assembled(
         fitted.taxonomy,
         fitted.pair.feature_map,
         fitted.known_rows,
-        fitted.training_shares,
         learnable,
     )
     return Posterior(

@@ -19,11 +19,10 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
     """Logits N(location, scale²), under the prior N(0, 3²)."""
     location = torch.as_tensor(location, dtype=torch.float32)
     rows, count = location.shape
-    caveats = Caveats(*[Caveat(caveat)] * 3)
+    caveats = Caveats(*[Caveat(caveat)] * 2)
     origin = Origin(
         prior_logits=lambda x, draws: 3 * torch.randn(draws, len(x), count),
         caveats=caveats,
-        training_shares=np.full(count, 1 / count),
         **dict.fromkeys(["held_out", "taxonomy", "feature_map", "known_rows", "learnable"]),
     )
     return Posterior(

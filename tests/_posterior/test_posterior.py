@@ -117,23 +117,9 @@ def test_frames_carry_the_texts(tiny_encoder):
     assert all(texts[row.row] == row.text for row in posterior.label_next().itertuples())
 
 
-def test_counts_of_independent_texts_are_binomial(fits, X):
-    posterior = fits["structured"].posterior(X[[0] * 300])
-    counts, p = posterior.class_counts(0.9), posterior.mean[0]
-    assert counts.index.tolist() == ["ant", "bee", "cat", "dog"]
-    np.testing.assert_allclose(counts["mean"], 300 * p)
-    np.testing.assert_allclose(counts[["lower", "upper"]].T, stats.binom.interval(0.9, 300, p), atol=2)
-
-
-def test_shared_weights_widen_the_counts(fits, X):
-    """Copies of one text share their π in each draw, so the count's spread is that of π."""
-    posterior = fits["weights"].posterior(X[[0] * 1000])
-    draws = posterior.sample(5, random_state=0)
+def test_copies_of_a_text_share_their_draws_when_the_weights_are_drawn(fits, X):
+    draws = fits["weights"].posterior(X[[0] * 1000]).sample(5, random_state=0)
     np.testing.assert_allclose(draws[:, 0], draws[:, -1], atol=1e-5)
-    bounds = posterior.class_counts(0.8)[["lower", "upper"]].to_numpy().T
-    np.testing.assert_allclose(bounds / 1000, np.squeeze(posterior[0].interval(0.8)), atol=0.06)
-    independent = np.ptp(stats.binom.interval(0.8, 1000, posterior.mean[0]), axis=0)
-    assert np.ptp(bounds, axis=0).sum() > 4 * independent.sum()
 
 
 @pytest.mark.parametrize(
@@ -141,7 +127,6 @@ def test_shared_weights_widen_the_counts(fits, X):
     [
         lambda p: p.interval(),
         lambda p: p.to_frame(level=0.9),
-        lambda p: p.class_counts(draws=5),
         lambda p: p.outlook(),
     ],
 )
@@ -191,7 +176,6 @@ def test_a_stream_reads_one_chunk_at_a_time_and_numbers_rows_across_chunks(fits,
     [
         (lambda p: p.interval(90), "level"),
         (lambda p: p.credible_sets(0), "level"),
-        (lambda p: p.class_counts(1), "level"),
         (lambda p: p.sample(0), "draws"),
         (lambda p: p.to_frame(top=-1), "top"),
         (lambda p: p.label_next(2.5), "count"),

@@ -1,4 +1,3 @@
-import warnings
 from copy import copy
 from functools import partial
 
@@ -183,16 +182,6 @@ def test_the_estimate_improves_each_texts_prediction(classifier, months):
     assert (adjusted == y).mean() > classifier.score(X, y) + 0.05
     with pytest.raises(ValueError, match=r"shares\[group\]"):
         classifier.predict(X, class_shares=months)
-
-
-def test_class_counts_warns_of_another_mix_and_only_then(classifier):
-    def warns(shares, size, seed):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            classifier.posterior(draw(shares, size, seed)[0]).class_counts(draws=2)
-        return any("clearly not that of the training rows" in str(warning.message) for warning in caught)
-
-    assert warns(SHIFTED, 300, 0)
-    assert not any(warns([1 / 3] * 3, size, size) for size in (3, 30, 300, 3000))
 
 
 def test_many_novel_texts_are_reported_with_their_group(classifier):

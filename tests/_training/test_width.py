@@ -99,12 +99,6 @@ def test_too_few_rows_to_measure_the_width_say_so(blobs, rows, recwarn):
         assert np.isfinite(posterior.interval()).all()
 
 
-def test_counts_still_warn_that_they_lack_the_shared_error(fits):
-    classifier, X, _ = fits[100]
-    with pytest.warns(UserWarning, match="the error that all texts share"):
-        classifier.posterior(X).class_counts(draws=5)
-
-
 @pytest.mark.parametrize("classes", [2, 40])
 @pytest.mark.parametrize("scale", [0.01, 1, 4, 12])
 def test_a_spread_can_be_moved_to_any_mean(classes, scale):

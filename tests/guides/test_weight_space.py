@@ -96,14 +96,6 @@ def test_a_seed_gives_the_same_weights_whatever_the_texts(clf):
     np.testing.assert_allclose(alone[:, 0], together[:, 9], atol=1e-5)
 
 
-def test_class_counts_keep_the_error_that_all_texts_share(clf):
-    posterior = clf.posterior(np.zeros((2000, 2)))
-    counts = posterior.class_counts(0.9, draws=500)
-    # Independent draws would leave only the far smaller binomial spread.
-    lower, upper = posterior[0].interval(0.9)
-    np.testing.assert_allclose((counts["upper"] - counts["lower"]) / 2000, (upper - lower)[0], rtol=0.15)
-
-
 def test_a_separate_weight_penalty_is_refused():
     clf = BeliefClassifier(
         cv=quick.ONE_FOLD,
