@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._features.encoder import Encoder
     from ._posterior.class_shares import ClassShares
     from ._posterior.posterior import Posterior
+    from ._saving.manifest import model_info
     from ._tables import read_table
     from ._training.finetuning.settings import FineTune
 
@@ -37,6 +38,7 @@ __all__ = [
     "guides",
     "load",
     "metrics",
+    "model_info",
     "plots",
     "priors",
     "read_table",
@@ -57,6 +59,7 @@ _HOMES = {
     "SoftmaxClassifier": "._estimators.baselines",
     "compare": "._comparison.compare",
     "load": "._estimators.loading",
+    "model_info": "._saving.manifest",
     "read_table": "._tables",
 }
 

@@ -30,6 +30,7 @@ from .._training.result import FittedModel
 from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
+from .summary import fit_facts
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
 WordsOption = bool | float | Literal["auto"]
@@ -229,6 +230,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """
         write_export(folder, self._fitted)
 
+    def summary(self) -> pd.Series:
+        """What was fitted, in words: the encoder, the rows, and what validation chose.
+
+        Returns
+        -------
+        Series of str
+            It is for people to read, so its lines may change between releases.
+        """
+        return pd.Series({"Classifier": type(self).__name__, **fit_facts(self._fitted)})
+
     def _report_truncation(self, truncated: np.ndarray, texts: int) -> None:
         if encoder := self._fitted.encoder:
             warn_of_truncation(truncated, texts, encoder.token_limit)
@@ -292,6 +303,21 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return self._fitted.pair.spec.pool_weight
 
     @property
+    def n_rows_(self) -> int:
+        """How many labelled rows the fit was given."""
+        return self._fitted.n_rows
+
+    @property
+    def class_shares_(self) -> np.ndarray:
+        """Each class's share of the training labels, which the probabilities take for granted."""
+        return self._fitted.training_shares
+
+    @property
+    def spread_from_votes_(self) -> bool:
+        """Whether the intervals are for the share of voters, as learned from how the votes divide."""
+        return self._fitted.spread.disagreement is not None
+
+    @property
     def n_truncated_(self) -> int:
         """How many training texts were too long to be read to their end."""
         return self._fitted.n_truncated
@@ -301,3 +327,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The fit's predictions for the training rows that it held out."""
         held_out = self._fitted.out_of_fold
         return OutOfFold(held_out.rows, self.classes_[held_out.labels], held_out.proba)
+
+    @property
+    def out_of_fold_weights_(self) -> np.ndarray | None:
+        """The weights that validation gave the rows of ``out_of_fold_``; None if all are equal."""
+        return self._fitted.out_of_fold.weights

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .._core.parts import Part
 from .._data.annotations import Annotations
 from .._data.class_info import ClassInfo, checked_class_info
 from .._features.encoder import DEFAULT_ENCODER
@@ -20,6 +19,7 @@ from .._utils.randomness import RandomState
 from ..guides import Guide
 from ..priors import Correlated, Prior
 from .base import EncoderOption, WordsOption
+from .summary import describe
 from .text_classifier import TextClassifier
 
 
@@ -210,17 +210,3 @@ class BeliefClassifier(TextClassifier):
         return {"text/plain": repr(self)}
 
     _repr_html_ = None
-
-
-def describe(value: Any) -> str:
-    """On one line, with a specification's defaults spelled out and a matrix left out."""
-    if isinstance(value, Part):
-        options = ", ".join(
-            f"{name}={describe(option)}" for name, option in value.get_params(deep=False).items()
-        )
-        return f"{type(value).__name__}({options})"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(describe, value))}]"
-    if isinstance(value, float):
-        return repr(float(f"{value:.4g}"))
-    return f"<{len(value)}×{len(value)} matrix>" if isinstance(value, pd.DataFrame) else repr(value)

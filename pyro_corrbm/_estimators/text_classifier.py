@@ -16,7 +16,7 @@ from torch import Tensor
 from .._data.annotations import Annotations, as_annotations
 from .._data.batch import Batch
 from .._data.class_info import ClassInfo
-from .._data.inputs import as_texts, as_vectors, feature_names
+from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
 from .._data.labels import label_indices
 from .._data.targets import first_occurrences, gathered
 from .._features.feature_map import mean_of_passes
@@ -45,6 +45,15 @@ def _warn_of_a_dominant_text(inputs: list[str] | Tensor) -> None:
             f"The text in row {copies.argmax()} (counting from 0) is {copies.max()} of the {len(inputs)} "
             "calibration rows, and so sways the thresholds. Drop its copies, unless new texts repeat it too."
         )
+
+
+def _exactly(count: int, texts: Iterator[Any]) -> Iterator[Any]:
+    found = 0
+    for found, text in enumerate(texts, start=1):
+        if found <= count:
+            yield text
+    if found != count:
+        raise ValueError(f"The lengths differ: {found} texts but {count} groups or weights.")
 
 
 class TextClassifier(Estimator):
@@ -118,7 +127,9 @@ class TextClassifier(Estimator):
         [50, 40]
         """
         require_count("chunk_size", chunk_size)
-        if isinstance(X, str | bytes | Mapping | Set | pd.DataFrame):  # iterating would not give rows
+        if isinstance(X, str | bytes | Mapping | Set) or hasattr(
+            X, "columns"
+        ):  # iterating would not give rows
             return self._in_chunks(self._checked(X), class_shares, chunk_size)
         shift, remaining = share_shift(self._fitted, class_shares), iter(X)
         chunks = iter(lambda: list(islice(remaining, chunk_size)), [])
@@ -176,7 +187,8 @@ class TextClassifier(Estimator):
         Parameters
         ----------
         X : array-like of shape (n_texts,) or (n_texts, dimension)
-            Texts, or vectors with ``encoder=None``.
+            Texts, or vectors with ``encoder=None``. If ``groups`` or ``sample_weight`` gives their number,
+            they may come from an iterator, and are then never held all at once.
         groups : array-like of shape (n_texts,), optional
             Each text's month, region or source. Each group gets its own shares.
         audit : array-like of shape (n_texts,), Series or mapping, optional
@@ -198,12 +210,17 @@ class TextClassifier(Estimator):
         >>> shares = clf.estimate_shares(test["text"], groups=[2024, 2025] * 45)
         >>> change = shares.difference(2024, 2025)
         """
-        inputs = self._checked(X)
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
+        sizes = [len(given) for given in (groups, sample_weight) if isinstance(given, Sized)]
+        if isinstance(X, Iterator) and sizes:
+            index, posteriors = sizes[0], self.stream(_exactly(sizes[0], X))
+        else:
+            inputs = self._checked(X)
+            index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
+            posteriors = self._in_chunks(inputs)
         batch = Batch.of(index, self.classes_, groups, audit, sample_weight)
-        return estimate_shares(self._fitted, batch, self._in_chunks(inputs), draws, random_state)
+        return estimate_shares(self._fitted, batch, posteriors, draws, random_state)
 
-    def explain(self, X: Any, *, words: int = 5, neighbours: int = 3) -> pd.DataFrame:
+    def explain(self, X: Any, *, words: int = 5, neighbours: int = 3, against: Any = None) -> pd.DataFrame:
         """Why each text got its class: its most telling words, and the training rows nearest to it.
 
         A word is tried by predicting the text again without it, so a text costs about 25 predictions.
@@ -216,6 +233,8 @@ class TextClassifier(Estimator):
             The most words to name for a text.
         neighbours : int, default=3
             How many training rows to name.
+        against : array-like of shape (n_texts,), optional
+            A class for each text, such as its true label, to take the place of the runner-up.
 
         Returns
         -------
@@ -227,7 +246,11 @@ class TextClassifier(Estimator):
         """
         require_count("words", words, least=0)
         require_count("neighbours", neighbours, least=0)
-        return explanation(self._fitted, self.posterior(X), words, neighbours, self.progress)
+        posterior, rivals = self.posterior(X), None
+        if against is not None:
+            others = label_indices(as_labels(against, len(posterior)), self.classes_)
+            rivals = np.column_stack([posterior.mean.argmax(1), others])
+        return explanation(self._fitted, posterior, words, neighbours, self.progress, rivals)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Every training row, by the probability that its label is wrong, the most suspect first.

@@ -104,6 +104,11 @@ class Posterior:
         """Whether intervals of this kind have been shown to hold π(x) as often as they claim."""
         return self._origin.caveats.intervals.message is None
 
+    @property
+    def outlook_is_reliable(self) -> bool:
+        """Whether :meth:`outlook` can be trusted. If not, it warns and says why."""
+        return self._origin.caveats.outlook.message is None
+
     def sample(self, draws: int = 1000, random_state: RandomState = None) -> np.ndarray:
         """Draws of π, ``[draw, text, class]`` in float32.
 

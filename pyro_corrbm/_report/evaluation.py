@@ -12,7 +12,6 @@ from .._core.similarity import match_by_label
 from .._data.labels import label_indices
 from .._estimators.text_classifier import TextClassifier
 from .._posterior.caveats import caveats_of
-from .fit_facts import fit_facts
 from .vote_scores import VoteScores
 from .wording import INTERVALS, VOTE_INTERVALS
 
@@ -82,5 +81,5 @@ class Evaluation:
             trusts_outlook=not caveats.outlook.message,
             set_sizes=sets.sum(1),
             training_shares=classifier._fitted.training_shares,
-            facts=fit_facts(classifier) | {"Scored texts cut short": f"{truncated.sum():,}"},
+            facts=classifier.summary().to_dict() | {"Scored texts cut short": f"{truncated.sum():,}"},
         )

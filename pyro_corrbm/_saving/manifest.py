@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,3 +23,30 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise ValueError(f"{folder} is not a model saved by pyro-corrbm.")
     return manifest
+
+
+def model_info(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What a saved model was fitted on. This is quick, since it loads neither the model nor PyTorch.
+
+    Parameters
+    ----------
+    path : path
+        The model's folder.
+
+    Returns
+    -------
+    dict
+        Its ``classes``, its number of labelled rows ``n_rows``, and under ``columns`` the names of its
+        ``text`` and ``label`` columns, if it was given any.
+
+    Examples
+    --------
+    >>> clf.save("model")
+    >>> model_info("model")["n_rows"]
+    20
+    """
+    manifest = read_manifest(Path(path).expanduser())
+    return {
+        "columns": manifest.get("columns", {}),
+        **{key: manifest.get(key) for key in ("classes", "n_rows")},
+    }

@@ -9,7 +9,7 @@ from ._calibration import calibration_floor, expected_calibration_error, reliabi
 from ._coverage import Coverage, coverage, risk_coverage
 from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
 from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
-from ._summary import summary
+from ._summary import standard_errors, summary
 from ._votes import vote_coverage, vote_loss
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "ranking_accuracy",
     "reliability",
     "risk_coverage",
+    "standard_errors",
     "summary",
     "vote_coverage",
     "vote_loss",

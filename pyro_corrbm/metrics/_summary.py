@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._data.inputs import as_weights
 from .._data.labels import Taxonomy
 from ._arguments import Labels, checked, weighted_mean
+from ._bootstrap import least_errors, resampled_weights
 from ._calibration import binned_error, calibration_floor
 from ._coverage import set_results
 from ._ranking import ordered_shares, outside_parent
@@ -67,6 +68,30 @@ def summary(
     0.5
     """
     return TextScores(labels, proba, classes, taxonomy, similarity, level).summary(sample_weight)
+
+
+def standard_errors(labels: Labels, proba: ArrayLike, *, classes: Labels) -> pd.Series:
+    """How much the figures of :func:`summary` would vary on another sample of as many texts.
+
+    They come from a seeded Bayesian bootstrap. A share's error is at least that of one text.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+
+    Returns
+    -------
+    Series
+        For ``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``coverage`` and ``width``.
+    """
+    scores = TextScores(labels, proba, classes)
+    errors = pd.DataFrame(map(scores.weighted, resampled_weights(len(labels)))).std()
+    return errors.clip(lower=least_errors(errors.index, len(labels)))
 
 
 class TextScores:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._estimators.belief import describe
-from .._estimators.text_classifier import TextClassifier
+from .._core.parts import Part
+from .._training.result import FittedModel
 from ..guides._point import Point
 
 
-def fit_facts(classifier: TextClassifier) -> dict[str, str]:
-    fitted = classifier._fitted
+def fit_facts(fitted: FittedModel) -> dict[str, str]:
     spec, sizes = fitted.pair.spec, np.round(fitted.pair.context.counts.numpy())
     distinct = fitted.n_rows if fitted.known_rows is None else len(fitted.known_rows.rows)
     texts = "" if distinct == fitted.n_rows else f", with {distinct:,} different texts"
     spread = f"{sizes.min():,.0f}" + (f" to {sizes.max():,.0f}" if sizes.max() > sizes.min() else "")
     facts = {
-        "Classifier": type(classifier).__name__,
-        "Encoder": _encoder(classifier),
+        "Encoder": _encoder(fitted),
         "Training rows": f"{fitted.n_rows:,}{texts}",
         "Classes": f"{len(fitted.classes):,}, with {spread} training texts each",
         "Training texts cut short": f"{fitted.n_truncated:,}",
@@ -41,8 +41,8 @@ def fit_facts(classifier: TextClassifier) -> dict[str, str]:
     }
 
 
-def _encoder(classifier: TextClassifier) -> str:
-    if (encoder := classifier._fitted.encoder) is None:
+def _encoder(fitted: FittedModel) -> str:
+    if (encoder := fitted.encoder) is None:
         return "none; it was fitted on vectors"
     name = encoder.name or "a fine-tuned copy"
     name = Path(name).name if Path(name).is_absolute() else name  # a page that is passed on shows no paths
@@ -50,3 +50,17 @@ def _encoder(classifier: TextClassifier) -> str:
         f" at revision {encoder.network.revision[:7]}" if encoder.name and encoder.network.revision else ""
     )
     return f"{name}{revision}, in {encoder.runtime.precision}, reading up to {encoder.token_limit:,} tokens"
+
+
+def describe(value: Any) -> str:
+    """On one line, with a specification's defaults spelled out and a matrix left out."""
+    if isinstance(value, Part):
+        options = ", ".join(
+            f"{name}={describe(option)}" for name, option in value.get_params(deep=False).items()
+        )
+        return f"{type(value).__name__}({options})"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(describe, value))}]"
+    if isinstance(value, float):
+        return repr(float(f"{value:.4g}"))
+    return f"<{len(value)}×{len(value)} matrix>" if isinstance(value, pd.DataFrame) else repr(value)
