@@ -21,6 +21,7 @@ dependencies:
   - h5netcdf
   - h5py
   - matplotlib-base
+  - lazy_loader
   - pooch
   - filelock
   - tqdm
