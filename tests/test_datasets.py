@@ -9,7 +9,7 @@ import pooch
 import pytest
 
 from pyro_corrbm import datasets
-from pyro_corrbm.datasets import _arxiv, _banking77, _clinc150
+from pyro_corrbm.datasets._loaders import _SOURCES
 
 BANKING = {
     "train.csv": 'text,category\n"Two\nlines, and a comma",card\nNA,fee\n',
@@ -36,13 +36,13 @@ def pin(monkeypatch, tmp_path):
     """Makes a loader expect the given files, in a temporary cache."""
     monkeypatch.setenv("CORRBM_DATA", str(tmp_path))
 
-    def pin(module, files, cached=True):
+    def pin(loader, files, cached=True):
         checksums = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in files.items()}
-        monkeypatch.setattr(module, "SOURCE", dataclasses.replace(module.SOURCE, checksums=checksums))
+        monkeypatch.setitem(_SOURCES[loader], "sha256", checksums)
         if cached:
-            (tmp_path / module.SOURCE.name).mkdir()
+            (tmp_path / loader).mkdir()
             for name, text in files.items():
-                (tmp_path / module.SOURCE.name / name).write_bytes(text.encode())
+                (tmp_path / loader / name).write_bytes(text.encode())
 
     return pin
 
@@ -60,7 +60,7 @@ def rows(table):
 
 
 def test_files_are_downloaded_once(pin, server, tmp_path):
-    pin(_banking77, BANKING, cached=False)
+    pin("banking77", BANKING, cached=False)
     server.update({banking_url(name): text for name, text in BANKING.items()})
     first, second = datasets.banking77(), datasets.banking77()
     assert rows(first.train) == rows(second.train) == [["Two\nlines, and a comma", "card"], ["NA", "fee"]]
@@ -71,7 +71,7 @@ def test_files_are_downloaded_once(pin, server, tmp_path):
 
 
 def test_a_download_with_a_bad_checksum_is_refused_and_not_kept(pin, server, tmp_path):
-    pin(_banking77, BANKING, cached=False)
+    pin("banking77", BANKING, cached=False)
     server[banking_url("train.csv")] = "text,category\nsomething else,card\n"
     with pytest.raises(ValueError, match=r"SHA256 hash .*train\.csv.* does not match"):
         datasets.banking77()
@@ -79,7 +79,7 @@ def test_a_download_with_a_bad_checksum_is_refused_and_not_kept(pin, server, tmp
 
 
 def test_a_damaged_file_is_never_read_and_is_replaced_when_possible(pin, server, tmp_path):
-    pin(_banking77, BANKING)
+    pin("banking77", BANKING)
     (tmp_path / "banking77" / "train.csv").write_text("text,category\n")
     with pytest.raises(OSError, match=r"train\.csv fails its checksum"):
         datasets.banking77()
@@ -88,7 +88,7 @@ def test_a_damaged_file_is_never_read_and_is_replaced_when_possible(pin, server,
 
 
 def test_without_a_network_the_error_says_what_to_do(pin):
-    pin(_banking77, BANKING, cached=False)
+    pin("banking77", BANKING, cached=False)
     with pytest.raises(OSError, match=r"train\.csv is absent.*https://.*CORRBM_DATA.*no network"):
         datasets.banking77()
 
@@ -97,7 +97,7 @@ def test_clinc150_parts(pin):
     parts = {name: [[f"{name} text", "timer"]] for name in ("train", "val", "test")}
     parts |= {f"oos_{name}": [[f"odd {name} text", "oos"]] for name in ("train", "val", "test")}
     domains = {"utility": ["timer", "alarm"], "travel": ["visa"]}
-    pin(_clinc150, {"data_full.json": json.dumps(parts), "domains.json": json.dumps(domains)})
+    pin("clinc150", {"data_full.json": json.dumps(parts), "domains.json": json.dumps(domains)})
     data = datasets.clinc150()
     assert rows(data.train) == parts["train"]
     assert rows(data.validation) == parts["val"]
@@ -124,7 +124,7 @@ def test_arxiv_recipe(pin):
     rare = [(f"Graphs {i}", "math.CO hep-th") for i in range(79)]
     dropped = ["This paper is Withdrawn.", "It was removed by arXiv staff.", "Twice.", " Twice. "]
     pages = [theory + [(text, "math.CO") for text in dropped], geometry + rare]
-    pin(_arxiv, {f"{i}.xml": oai_page(papers) for i, papers in enumerate(pages)})
+    pin("arxiv", {f"{i}.xml": oai_page(papers) for i, papers in enumerate(pages)})
 
     data = datasets.arxiv()
 
@@ -172,7 +172,7 @@ def fingerprint(table):
     ("source", "n_classes", "n_parents", "parts"),
     [
         (
-            _clinc150.SOURCE,
+            "clinc150",
             150,
             10,
             {
@@ -182,9 +182,9 @@ def fingerprint(table):
                 "out_of_scope": (1000, "ab32f76e888c"),
             },
         ),
-        (_banking77.SOURCE, 77, 0, {"train": (10003, "074677cda84e"), "test": (3080, "84ab0a12d304")}),
+        ("banking77", 77, 0, {"train": (10003, "074677cda84e"), "test": (3080, "84ab0a12d304")}),
         (
-            _arxiv.SOURCE,
+            "arxiv",
             35,
             10,
             {
@@ -198,9 +198,11 @@ def fingerprint(table):
 )
 def test_benchmarks_keep_their_rows_and_order(source, n_classes, n_parents, parts):
     root = os.environ.get("CORRBM_DATA")
-    if not root or not all(Path(root, source.name, file).expanduser().exists() for file in source.checksums):
-        pytest.skip(f"CORRBM_DATA does not name a cache that holds {source.name}")
-    data = getattr(datasets, source.name)()
+    if not root or not all(
+        Path(root, source, file).expanduser().exists() for file in _SOURCES[source]["sha256"]
+    ):
+        pytest.skip(f"CORRBM_DATA does not name a cache that holds {source}")
+    data = getattr(datasets, source)()
     tables = {name: getattr(data, name) for name in parts}
     assert {name: (len(table), fingerprint(table)) for name, table in tables.items()} == parts
     assert data.train["label"].nunique() == data.test["label"].nunique() == n_classes

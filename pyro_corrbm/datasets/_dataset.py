@@ -1,11 +1,12 @@
-"""What every loader returns, and the ways its rows are drawn."""
+"""What every loader returns."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
+
+from .._utils.checks import require_count
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,8 +55,7 @@ class Dataset:
         -------
         DataFrame
         """
-        if isinstance(per_class, bool) or not isinstance(per_class, int | np.integer) or per_class < 1:
-            raise ValueError(f"per_class must be a whole number of at least 1; got {per_class!r}.")
+        require_count("per_class", per_class)
         return self.train.sample(frac=1, random_state=seed).groupby("label").head(per_class)
 
     def __repr__(self) -> str:
@@ -63,13 +63,3 @@ class Dataset:
             f"Dataset({self.name!r}: {self.train['label'].nunique():,} classes, "
             f"{len(self.train):,} training and {len(self.test):,} test texts)"
         )
-
-
-def split(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A fixed 70/30 split within each label, both parts shuffled."""
-    test = rows.groupby("label").sample(frac=0.3, random_state=0)
-    return _shuffled(rows.drop(test.index)), _shuffled(test)
-
-
-def _shuffled(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sample(frac=1, random_state=0, ignore_index=True)
