@@ -4,7 +4,7 @@ from scipy.stats import binom
 from test_arviz import normal_posterior
 
 from pyro_corrbm import diagnostics, metrics
-from pyro_corrbm._posterior.replicates import draw_labels
+from pyro_corrbm._posterior.arviz import draw_labels
 
 CLASSES = np.array([10, 20, 30, 40, 50])
 # The last class is rare, so even a calibrated classifier's sets often miss it.

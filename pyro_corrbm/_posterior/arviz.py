@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -19,7 +20,6 @@ from .._data.annotations import is_vote_table, whole_votes
 from .._data.labels import label_indices
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, as_seed, seeded
-from .replicates import draw_labels, draw_votes
 
 MAX_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 16  # logits and probabilities, of posterior and prior, in float32
@@ -49,36 +49,45 @@ class Export:
         if truth is not None and len(truth) != len(mean):
             raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(mean)} texts.")
 
-        # Texts may repeat, so their positions are the index.
-        by_text: dict[str, Any] = {"text": np.arange(len(mean))}
+        by_text: dict[str, Any] = {"text": np.arange(len(mean))}  # by position, as texts may repeat
         if self.texts is not None:
             by_text["content"] = ("text", np.array([storable(text) for text in self.texts], dtype=object))
         coords = by_text | {"class": self.classes}
 
-        posterior = _draws_group(self.logits.chained_draws(draws, as_seed(random_state)), coords)
-        posterior.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
+        drawn = _draws_group(self.logits.chained_draws(draws, as_seed(random_state)), coords)
+        drawn.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
         rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
-        replicated = np.array([[draw_labels(p, rng) for p in chain] for chain in posterior["probs"].values])
+        if votes is None:
+            name, dims, attrs, places, observed = "label", list(_DIMS[:-1]), _LABEL_ATTRS, by_text, truth
+            replicate = partial(draw_labels, rng=rng)
+        else:
+            name, dims, attrs, places, observed = "votes", list(_DIMS), {}, coords, votes
+            replicate = partial(_draw_votes, voters=votes.sum(1), rng=rng)
+        again = np.array([list(map(replicate, chain)) for chain in drawn["probs"].values])
         with seeded(as_seed(rng)), torch.no_grad():
-            prior = self.draw_prior(posterior.sizes["draw"])[None]
+            prior = self.draw_prior(drawn.sizes["draw"])[None]
         groups = {
-            "posterior": posterior,
-            "posterior_predictive": xr.Dataset(
-                {"label": (("chain", "draw", "text"), replicated, _LABEL_ATTRS)},
-                _by_draw(replicated) | by_text,
-            ),
+            "posterior": drawn,
+            "posterior_predictive": xr.Dataset({name: (dims, again, attrs)}, _by_draw(again) | places),
             "prior": _draws_group(prior, coords),
             "constant_data": xr.Dataset({"mean_probs": (("text", "class"), mean.copy())}, coords),
         }
-        if truth is not None:
-            groups["observed_data"] = xr.Dataset({"label": ("text", truth, _LABEL_ATTRS)}, by_text)
-        if votes is not None:
-            groups["observed_data"] = xr.Dataset({"votes": (("text", "class"), votes)}, coords)
-            again = np.array(
-                [[draw_votes(p, votes.sum(1), rng) for p in chain] for chain in posterior["probs"].values]
-            )
-            groups["posterior_predictive"] = xr.Dataset({"votes": (_DIMS, again)}, _by_draw(again) | coords)
+        if labels is not None:
+            groups["observed_data"] = xr.Dataset({name: (dims[2:], observed, attrs)}, places)
         return _as_installed(groups)
+
+
+def draw_labels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One class index for each vector along the last axis."""
+    cumulative = probabilities.cumsum(-1)
+    points = rng.random((*cumulative.shape[:-1], 1)) * cumulative[..., -1:]
+    return (cumulative <= points).sum(-1)
+
+
+def _draw_votes(probabilities: np.ndarray, voters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Counts ``[text, class]``, from each text's number of voters."""
+    exact = probabilities.astype(float)
+    return rng.multinomial(voters, exact / exact.sum(-1, keepdims=True)).astype(np.int32)
 
 
 def shares_to_arviz(draws: np.ndarray, classes: np.ndarray, groups: pd.Index | None, assumption: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from .._training.result import HeldOut
 from .._utils.checks import require_level
 from .._utils.messages import listing, warn
-from ..metrics._coverage import risk_coverage
+from ..metrics._calibration import risk_coverage
 
 # A class is rare if it has under this share of the average class's calibration rows.
 _RARE = 0.25

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from .. import plots
 from ..diagnostics import _coverage_table
-from ..plots._coverage import CURVE_LEVELS, coverage_figure
+from ..plots._checks import CURVE_LEVELS, coverage_figure
 from . import tables
 from .evaluation import Evaluation
 from .rendering import write_page

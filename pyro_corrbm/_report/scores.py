@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.credible_sets import credible_sets
-from ..metrics._bootstrap import least_errors, resampled_weights
-from ..metrics._summary import TextScores
+from ..metrics._scores import TextScores, least_errors, resampled_weights
 from .evaluation import Evaluation
 
 

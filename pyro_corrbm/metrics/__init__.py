@@ -5,11 +5,16 @@ columns of ``proba``. Labels, taxonomies and similarity matrices are matched by 
 ``sample_weight`` gives each text a weight, and a weight of 2 counts it twice.
 """
 
-from ._calibration import calibration_floor, expected_calibration_error, reliability
-from ._coverage import Coverage, coverage, risk_coverage
+from ._calibration import (
+    Coverage,
+    calibration_floor,
+    coverage,
+    expected_calibration_error,
+    reliability,
+    risk_coverage,
+)
 from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
-from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood
-from ._summary import standard_errors, summary
+from ._scores import accuracy, brier_score, macro_f1, negative_log_likelihood, standard_errors, summary
 from ._votes import vote_coverage, vote_loss
 
 __all__ = [

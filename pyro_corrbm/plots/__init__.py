@@ -1,12 +1,8 @@
 """Figures. Each function returns a matplotlib ``Figure``: end a notebook cell with it, or ``savefig`` it."""
 
-from ._comparison import comparison
-from ._correlations import correlations
-from ._coverage import coverage
-from ._loss_terms import loss_terms
-from ._ranking import ranking
-from ._reliability import reliability
-from ._risk_coverage import risk_coverage
+from ._checks import coverage, reliability, risk_coverage
+from ._classes import correlations, ranking
+from ._fits import comparison, loss_terms
 from ._shares import shares
 from ._text_posterior import text_posterior
 

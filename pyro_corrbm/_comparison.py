@@ -1,0 +1,291 @@
+"""Comparing classifiers over seeds, on the same rows."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+
+from ._data.inputs import as_labels, as_texts, as_vectors
+from ._data.labels import label_indices
+from ._estimators.base import EncoderOption
+from ._estimators.baselines import DropoutClassifier
+from ._estimators.text_classifier import TextClassifier
+from ._features.encoder import DEFAULT_ENCODER, Encoder
+from ._utils.checks import require_count
+from ._utils.messages import INTERRUPTED, listing, progress_bar
+from .metrics._scores import TextScores, least_errors, resampled_weights
+
+_TEST_SHARE = 0.3
+_OF_LABELS = ["accuracy", "macro_f1", "outside_parent"]
+_KEYS = ["classifier", "metric"]
+
+
+def compare(
+    classifiers: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    seeds: int | Iterable[int] = 3,
+    per_class: int | None = None,
+    taxonomy: Any = None,
+    similarity: pd.DataFrame | None = None,
+    baseline: str | None = None,
+    per_seed: bool = False,
+    encoder: EncoderOption = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Fit a copy of each named classifier once a seed, and score it with ``metrics.summary``.
+
+    A seed sets each classifier's ``random_state`` and picks the rows, which all classifiers share.
+    Texts are encoded once for all that have the same frozen encoder, and ``fit_seconds`` leaves that
+    out. Any scikit-learn classifier can take part. One that cannot be fitted on texts gets their
+    embeddings, and one without ``predict_proba`` gets only the metrics of its labels.
+
+    Parameters
+    ----------
+    classifiers : mapping of str to classifier
+        They are left as they are.
+    X, y : array-like
+        Texts or vectors, and their labels.
+    X_test, y_test : array-like, optional
+        The rows to score. By default each seed holds out 30% of each class.
+    seeds : int or iterable of int, default=3
+        How many, or which.
+    per_class : int, optional
+        Train on at most this many rows of each class.
+    taxonomy, similarity : optional
+        What to score the ranking against.
+    baseline : str, optional
+        The name of a classifier. Adds each result's paired ``difference`` from it, and ``difference_se``.
+    per_seed : bool, default=False
+        Give a row for each seed, with the columns ``classifier``, ``seed``, ``metric`` and ``value``.
+    encoder : str, path or Encoder, optional
+        The source of the embeddings; by default that of the first of this package's classifiers.
+    progress : bool, default=True
+        Show a progress bar.
+
+    Returns
+    -------
+    DataFrame
+        The columns are ``classifier``, ``metric``, ``mean``, ``se`` and ``seeds``. The standard error
+        includes both the spread over seeds and the sampling of the test rows.
+
+    Notes
+    -----
+    The standard error adds two variances: that of the mean over seeds, and that of 200 bootstrap resamples of
+    the test rows. For a share such as accuracy it is at least one test row. With one seed it has only the
+    second part.
+
+    Examples
+    --------
+    >>> rivals = {"CorrBM": BeliefClassifier(), "softmax": SoftmaxClassifier()}
+    >>> table = compare(rivals, test["text"], test["label"], seeds=1, per_class=2)
+    >>> table.query("metric == 'accuracy'")["classifier"].tolist()
+    ['CorrBM', 'softmax']
+    """
+    if not isinstance(classifiers, Mapping):
+        raise TypeError(f"classifiers must map names to classifiers; got {type(classifiers).__name__}.")
+    if baseline is not None and baseline not in classifiers:
+        raise ValueError(f"baseline must be one of the names {listing(classifiers)}; got {baseline!r}.")
+    if (X_test is None) != (y_test is None):
+        raise ValueError("Give both X_test and y_test, or neither.")
+    if per_class is not None:
+        require_count("per_class", per_class)
+    if not isinstance(seeds, Iterable):
+        require_count("seeds", seeds)
+        seeds = range(seeds)
+    data, test = as_sample(X, y), None if X_test is None else as_sample(X_test, y_test)
+    if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
+        raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
+    seeds = list(dict.fromkeys(seeds))
+    if not classifiers or not seeds:
+        raise ValueError("There is nothing to compare: give at least one classifier and one seed.")
+    text_scores = partial(TextScores, taxonomy=taxonomy, similarity=similarity)
+    for name, classifier in classifiers.items():  # a mistake in the last must not cost the others' fits
+        classes = checked_classes(name, classifier, data)
+        label_indices((test or data).labels, classes)
+        text_scores(classes, np.eye(len(classes)), classes)
+
+    results = Results(len((test or data).rows))
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        progress_bar(progress, "Comparing", len(seeds) * len(classifiers)) as bar,
+    ):
+        shared = shared_encoder(encoder, classifiers.values(), cache)
+        for seed in seeds:
+            training, scoring = split(data, test, per_class, seed)
+            for name, template in classifiers.items():
+                prediction = fit_and_predict(template, seed, training, scoring, shared, cache)
+                scores = text_scores(scoring.labels, prediction.proba, prediction.classes)
+                results.add(name, seed, scores, scoring.rows, prediction)
+                bar.update()
+    return results.per_seed(baseline) if per_seed else results.over_seeds(baseline)
+
+
+class Sample(NamedTuple):
+    inputs: np.ndarray
+    labels: np.ndarray
+    rows: np.ndarray  # positions in what the user gave
+
+    def subset(self, rows: np.ndarray) -> Sample:
+        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows])
+
+
+def as_sample(X: Any, y: Any) -> Sample:
+    if isinstance(X, pd.Series | pd.DataFrame):
+        X = X.to_numpy()
+    elif torch.is_tensor(X):
+        X = as_vectors(X).numpy()
+    first: Any = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None
+    holds_vectors = np.ndim(first) == 1 and not any(isinstance(value, str) for value in first)
+    inputs = as_vectors(list(X)).numpy() if holds_vectors else np.array(as_texts(X), dtype=object)
+    return Sample(inputs, as_labels(y, len(inputs)), np.arange(len(inputs)))
+
+
+def split(data: Sample, test: Sample | None, per_class: int | None, seed: int) -> tuple[Sample, Sample]:
+    """The rows to train on and to score. Every class keeps a row to train on."""
+    order = np.random.default_rng(seed).permutation(len(data.labels))
+    by_class = pd.Series(order).groupby(data.labels[order])
+    place = by_class.cumcount().to_numpy()  # within its class
+    if test is None:
+        place = place - np.rint(_TEST_SHARE * by_class.transform("size").to_numpy())
+        if (place >= 0).all():
+            raise ValueError("No class has two rows, so none can be held out. Give X_test and y_test.")
+        test = data.subset(order[place < 0])
+    return data.subset(order[(place >= 0) & (place < (per_class or np.inf))]), test
+
+
+class Prediction(NamedTuple):
+    proba: np.ndarray  # one-hot for a classifier that gives only labels
+    classes: np.ndarray
+    fit_seconds: float
+    has_probabilities: bool
+
+
+def checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
+    """The classes that it will predict, after the checks that its fit would make."""
+    if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
+        raise TypeError(f"The classifier {name!r} has no fit or no predict.")
+    if isinstance(classifier, TextClassifier):
+        with warnings.catch_warnings(action="ignore"):  # each fit will give them
+            return clone(classifier)._plan(data.inputs, data.labels).class_info.classes
+    return np.unique(data.labels)
+
+
+def shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str) -> Encoder:
+    """The encoder for classifiers that need vectors: the given one, the first of ours, or the default."""
+    ours = (classifier.encoder for classifier in classifiers if isinstance(classifier, TextClassifier))
+    option = given or next(filter(None, ours), DEFAULT_ENCODER)
+    encoder = option if isinstance(option, Encoder) else Encoder(option)
+    return clone(encoder).set_params(cache=encoder.cache or cache)
+
+
+def fit_and_predict(
+    template: Any, seed: int, training: Sample, scoring: Sample, encoder: Encoder, cache: str
+) -> Prediction:
+    classifier, inputs = _seeded_copy(template, seed), scoring.inputs
+    _encode_ahead(classifier, training.inputs, cache)
+    try:
+        seconds = _timed_fit(classifier, training.inputs, training.labels)
+    except (TypeError, ValueError):
+        # Nothing but trying tells whether a pipeline or a search reads texts.
+        if isinstance(classifier, TextClassifier) or training.inputs.ndim == 2:
+            raise
+        vectors, inputs = (encoder.encode(sample.inputs, progress=False) for sample in (training, scoring))
+        seconds = _timed_fit(classifier, vectors, training.labels)
+    classes = np.asarray(classifier.classes_)
+    if hasattr(classifier, "predict_proba"):
+        return Prediction(classifier.predict_proba(inputs), classes, seconds, True)
+    return Prediction(1.0 * (classifier.predict(inputs)[:, None] == classes), classes, seconds, False)
+
+
+def _timed_fit(classifier: Any, inputs: np.ndarray, labels: np.ndarray) -> float:
+    """Ctrl-C ends the comparison, where a fit alone would go on with a half-trained encoder."""
+    start = time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", INTERRUPTED)
+        try:
+            classifier.fit(inputs, labels)
+        except UserWarning as warning:
+            if str(warning).startswith(INTERRUPTED):
+                raise KeyboardInterrupt from None
+            raise
+    return time.perf_counter() - start
+
+
+def _seeded_copy(classifier: Any, seed: int) -> Any:
+    names = [name for name in classifier.get_params() if name.split("__")[-1] == "random_state"]
+    return clone(classifier).set_params(**dict.fromkeys(names, seed))
+
+
+def _encode_ahead(classifier: Any, texts: np.ndarray, cache: str) -> None:
+    """Fill a shared cache before the clock starts, so that the first classifier does not pay for all."""
+    if not isinstance(classifier, TextClassifier) or classifier.encoder is None:
+        return
+    if classifier._part("encoder").cache is None:
+        classifier.set_params(encoder__cache=cache)
+    if not isinstance(classifier, DropoutClassifier):  # whose passes are never cached
+        classifier._part("encoder")._load().encode(texts.tolist(), classifier.progress)
+
+
+class Results:
+    """Each fit's scores, and the same under resamples of the test rows that all fits share."""
+
+    def __init__(self, test_rows: int) -> None:
+        self._test_rows, self._scored = test_rows, np.zeros(test_rows, bool)
+        self._values: dict[tuple[Any, int], pd.DataFrame] = {}
+
+    def add(self, name: Any, seed: int, scores: TextScores, rows: np.ndarray, prediction: Prediction) -> None:
+        observed = pd.concat([scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds})])
+        if not prediction.has_probabilities:
+            observed = observed.filter([*_OF_LABELS, "fit_seconds"])
+        resampled = [scores.weighted(weights[rows]) for weights in resampled_weights(self._test_rows)]
+        table = pd.DataFrame(resampled).reindex(columns=observed.index).fillna(observed).T
+        self._values[name, seed] = table.assign(value=observed)
+        self._scored[rows] = True
+
+    def per_seed(self, baseline: Any) -> pd.DataFrame:
+        values = self._table()
+        table = values[["value"]]
+        if baseline is not None:
+            table = table.assign(difference=_differences(values, baseline)["value"])
+        return table.reset_index()
+
+    def over_seeds(self, baseline: Any) -> pd.DataFrame:
+        values = self._table()
+        table = self._mean_and_error(values)
+        if baseline is not None:
+            paired = self._mean_and_error(_differences(values, baseline))
+            paired.loc[paired.index.isin([baseline], level="classifier"), "se"] = 0.0
+            table = table.assign(difference=paired["mean"], difference_se=paired["se"])
+        return table.reset_index()
+
+    def _table(self) -> pd.DataFrame:
+        fits = pd.concat(self._values.values())
+        keys = [(*fit, metric) for fit, table in self._values.items() for metric in table.index]
+        return fits.set_axis(pd.MultiIndex.from_tuples(keys, names=["classifier", "seed", "metric"]))
+
+    def _mean_and_error(self, values: pd.DataFrame) -> pd.DataFrame:
+        groups = values.groupby(_KEYS, sort=False)
+        table = groups["value"].agg(mean="mean", se="sem", seeds="count")
+        of_rows = groups.mean().drop(columns="value").std(axis=1)
+        of_rows = of_rows.clip(lower=least_errors(table.index.get_level_values("metric"), self._scored.sum()))
+        # With one seed, a figure that the test rows do not affect has no known error.
+        of_seeds = table["se"].mask(table["se"].isna() & (of_rows > 1e-12), 0.0)
+        return table.assign(se=np.hypot(of_seeds, of_rows))
+
+
+def _differences(values: pd.DataFrame, baseline: Any) -> pd.DataFrame:
+    rival = values.xs(baseline, level="classifier").reindex(values.index.droplevel("classifier"))
+    return values - rival.to_numpy()

@@ -1,1 +1,0 @@
-"""Comparing classifiers over seeds, on the same rows."""

@@ -1,0 +1,127 @@
+"""Predictions against the true labels: reliability, coverage and risk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
+from scipy.stats import binom
+
+from .. import diagnostics, metrics
+from ..metrics._arguments import Labels
+from ._figure import ALERT, MODEL, REFERENCE, new_figure
+
+CURVE_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> Figure:
+    """Accuracy against top probability by bin, with the range that chance allows a calibrated classifier.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    bins : int, default=15
+        How many bins of equal width the top probability is sorted into.
+
+    Returns
+    -------
+    Figure
+    """
+    table = metrics.reliability(labels, proba, classes=classes, bins=bins)
+    error = metrics.expected_calibration_error(labels, proba, classes=classes, bins=bins)
+    floor = metrics.calibration_floor(proba, bins=bins)
+    confidence, count = table["confidence"].to_numpy().clip(max=1), table["count"].to_numpy()
+    lower, upper = binom.interval(0.95, count, confidence)
+
+    figure = new_figure(5.2, 5.8)
+    curve, histogram = figure.subplots(2, 1, sharex=True, height_ratios=[4, 1])
+    curve.plot([0, 1], [0, 1], color=REFERENCE, linestyle="--", linewidth=1)
+    curve.vlines(
+        confidence, lower / count, upper / count, REFERENCE, lw=5, alpha=0.4, label="95% range if calibrated"
+    )
+    curve.plot(confidence, table["accuracy"], "o-", color=MODEL, label="observed")
+    curve.set(ylabel="accuracy", title=f"ECE {error:.3f} (about {floor:.3f} if calibrated)")
+    histogram.bar((table.index + 0.5) / bins, count, width=0.9 / bins, color=MODEL)
+    histogram.set(xlabel="top probability", ylabel="texts", xlim=(-0.02, 1.02))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def coverage(data: Any, levels: Iterable[float] = CURVE_LEVELS) -> Figure:
+    """Coverage by level against the sets' own mass and its band, beside the sets' width.
+
+    Parameters
+    ----------
+    data : InferenceData or DataTree
+        The result of ``posterior.to_arviz(labels)``.
+    levels : iterable of float
+        The levels of the credible sets.
+
+    Returns
+    -------
+    Figure
+    """
+    return coverage_figure(diagnostics.coverage(data, levels))
+
+
+def coverage_figure(table: pd.DataFrame, title: str = "Coverage") -> Figure:
+    """The same figure, from a table of overall coverage."""
+    table = table.sort_values("level")
+    level, flagged = table["level"], table[table["flagged"]]
+
+    figure = new_figure(8.6, 4)
+    covered, width = figure.subplots(1, 2, sharex=True)
+    covered.plot(level, table["coverage"], "o-", color=MODEL, markersize=4, label="observed", zorder=3)
+    covered.plot(level, table["mass"], color=REFERENCE, label="expected: the sets' mass")
+    covered.fill_between(level, table["lower"], table["upper"], color=REFERENCE, alpha=0.3, label="its band")
+    if len(flagged):
+        covered.plot(flagged["level"], flagged["coverage"], "X", color=ALERT, label="outside it", zorder=4)
+    covered.set(xlabel="level", ylabel="share of labels in their set", title=title)
+    width.plot(level, table["width"], "o-", color=MODEL, markersize=4)
+    width.set(xlabel="level", ylabel="classes in a set", title="Width", ylim=(0, 1.1 * table["width"].max()))
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def risk_coverage(labels: Labels, proba: ArrayLike, *, classes: Labels) -> Figure:
+    """The error rate when only the surest texts are answered, above the threshold that selects them.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,)
+        The true labels.
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+
+    Returns
+    -------
+    Figure
+    """
+    table = metrics.risk_coverage(labels, proba, classes=classes)
+    overall = table["risk"].iloc[-1]
+    style = {"color": MODEL, "marker": "." if len(table) < 50 else ""}
+
+    figure = new_figure(5.6, 5.2)
+    risk, threshold = figure.subplots(2, 1, sharex=True, height_ratios=[2, 1])
+    risk.plot(table["coverage"], table["risk"], label="surest texts first", clip_on=False, **style)
+    risk.axhline(overall, color=REFERENCE, linestyle="--", label=f"all texts: {overall:.1%}")
+    risk.set(ylabel="error rate among those answered", ylim=(0, max(0.01, 1.1 * table["risk"].max())))
+    risk.yaxis.set_major_formatter(PercentFormatter(1))
+    threshold.plot(table["coverage"], table["threshold"], **style)
+    threshold.set(
+        xlabel="share of texts answered", ylabel="threshold on the\ntop probability", xlim=(0, 1.02)
+    )
+    threshold.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
