@@ -36,5 +36,6 @@ dependencies:
   - nbclient
   - pip:
       - graphviz
+      - huggingface-hub>=1.23
       - mapie
       - sentence-transformers>=6.0  # conda-forge has only earlier ones

@@ -10,6 +10,7 @@ from typing import Any
 from sklearn.base import clone
 
 from .._features.encoder import DEFAULT_ENCODER, Encoder, Precision, RuntimeName
+from .._features.runtimes import is_installed
 from .._model.spec import ModelSpec
 from .._saving.folder import EncoderRecord, read_model
 from .._saving.options import UsersOwn, from_json
@@ -86,8 +87,8 @@ def load(
     if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
         loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
-        if precision == "int8":
-            runtime = runtime or "auto"  # the fit's runtime may have none
+        if precision == "int8" or not is_installed(getattr(loaded.encoder, "runtime", "auto")):
+            runtime = runtime or "auto"  # the fit's runtime may have no int8, or be absent here
         elif manifest["format_version"] < 5:
             runtime = runtime or "torch"  # the only one then, and the others round bfloat16 differently
         given_now = dict(name=encoder, device=device, precision=precision, cache=cache, runtime=runtime)

@@ -8,9 +8,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from .._features.runtimes.tracing import ConversionError
+from .._features.graphs import ConversionError
 from .._training.result import FittedModel
-from .._utils.atomic import is_systems_own, naming_failures, scratch_folder
+from .._utils.atomic import is_systems_own, replacing_folder
 from .._version import __version__
 from . import parts, predictor
 from .head import head_graph
@@ -26,31 +26,38 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     if not folder.exists() or (folder.is_dir() and all(map(is_systems_own, folder.iterdir()))):
         return
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if json.loads((folder / _MANIFEST).read_bytes())["format"] == _FORMAT:
+        if json.loads(predictor.current(folder, _MANIFEST).read_bytes())["format"] == _FORMAT:
             return
     raise FileExistsError(f"{folder} exists and is not an export, so it is left alone.")
 
 
 def write_export(path: str | os.PathLike[str], fitted: FittedModel) -> None:
-    folder = Path(path).expanduser().resolve()
-    check_destination(folder)
+    check_destination(path)
     if fitted.dropout_draws:
         raise ValueError("A DropoutClassifier cannot be exported, since its dropout runs only on PyTorch.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    beside = folder if folder.exists() else folder.parent
-    with naming_failures(path), scratch_folder(beside, ".corrbm-exporting-") as scratch:
+    with replacing_folder(path, _FILES.__contains__, _replace_export) as staged:
         try:
-            _stage(fitted, scratch)
-            require_same_answers(fitted, scratch)
+            _stage(fitted, staged)
+            require_same_answers(fitted, staged)
         except ConversionError as error:
             raise ValueError(f"This classifier cannot be exported, since {error}.") from error
-        folder.mkdir(exist_ok=True)
-        # Without a manifest nothing runs, so a kill cannot leave two models' files working together.
-        for name in reversed(_FILES):
-            (folder / name).unlink(missing_ok=True)
+
+
+def _replace_export(staged: Path, folder: Path) -> None:
+    """The move of predictor.py commits it, since the predictor reads a file that is still pending there."""
+    unused, pending = [name for name in _FILES if not (staged / name).exists()], folder / predictor.PENDING
+
+    def move_in() -> None:
         for name in _FILES:
-            if (scratch / name).exists():
-                (scratch / name).replace(folder / name)
+            if (pending / name).exists():
+                (pending / name).replace(folder / name)
+        shutil.rmtree(pending, ignore_errors=True)
+
+    move_in()  # what a stopped run left
+    staged.rename(pending)
+    move_in()
+    for name in unused:
+        (folder / name).unlink(missing_ok=True)
 
 
 def _stage(fitted: FittedModel, folder: Path) -> None:

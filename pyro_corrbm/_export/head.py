@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.logits import SampledLogits, SampledWeights
-from .._features.runtimes.tracing import ConversionError, traced
+from .._features.graphs import ConversionError, traced
 from .._training.result import FittedModel
 
 

@@ -13,9 +13,8 @@ import regex
 
 from .._features import terms
 from .._features.encoder import LoadedEncoder
+from .._features.graphs import ConversionError, graph_of
 from .._features.network import TOKENIZER_TURN
-from .._features.runtimes.graphs import graph_of
-from .._features.runtimes.tracing import ConversionError
 from .._features.windows import MOST_CHARACTERS, MOST_TOKENS
 from .._features.words import WordBasis
 from .._posterior import thresholds
@@ -31,7 +30,7 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
         raise ConversionError(f"the tokenizers package cannot run {type(tokenizer).__name__}")
     if network.template_tokens:
         raise ConversionError("its encoder puts each text in a chat template")
-    if not network.is_float32_on_cpu:
+    if network.is_rounded or network.model.device.type != "cpu":
         network = network.twin(share_weights=False).cpu().frozen("float32")
     (folder / "encoder.onnx").write_bytes(graph_of(network, int8=encoder.runtime.precision == "int8"))
     with TOKENIZER_TURN:

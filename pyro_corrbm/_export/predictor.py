@@ -1,6 +1,6 @@
 """Predicts with the classifier in this folder. It needs onnxruntime, tokenizers and NumPy.
 
-Import ``Predictor`` from here, or run this file with one text a line on standard input.
+Import ``Predictor`` from here, or run this file with one text a line, in UTF-8, on standard input.
 """
 
 from __future__ import annotations
@@ -22,6 +22,16 @@ from typing import Any
 
 import numpy as np
 
+PENDING = ".corrbm-pending"
+
+
+def current(folder: Path, name: str) -> Path:
+    """An export that was stopped after this script moved in may have left some of its files pending."""
+    pending = folder / PENDING
+    return (
+        pending if (pending / name).exists() and not (pending / "predictor.py").exists() else folder
+    ) / name
+
 
 class Predictor:
     """It answers as the classifier that was exported to ``folder``. Threads may share one.
@@ -31,11 +41,11 @@ class Predictor:
 
     def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
         folder = Path(folder)
-        self._settings = json.loads((folder / "export.json").read_text(encoding="utf-8"))
+        self._settings = json.loads(current(folder, "export.json").read_text(encoding="utf-8"))
         classes = self._settings["classes"]
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._head, reading, words = (
-            _Graph(folder / "head.onnx"),
+            _Graph(current(folder, "head.onnx")),
             *map(self._settings.get, ("reading", "words")),
         )
         self._encoder = reading and _Encoder(folder, reading)
@@ -139,8 +149,8 @@ class _Encoder:
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         from tokenizers import Tokenizer
 
-        self.settings, self.graph = settings, _Graph(folder / "encoder.onnx")
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.settings, self.graph = settings, _Graph(current(folder, "encoder.onnx"))
+        tokenizer = Tokenizer.from_file(str(current(folder, "tokenizer.json")))
         self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
 
     def __call__(self, text: str) -> np.ndarray:
@@ -220,7 +230,7 @@ class _Words:
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.settings, self.word = settings, re.compile(settings["pattern"])
-        with np.load(folder / "words.npz") as file:
+        with np.load(current(folder, "words.npz")) as file:
             self.arrays = dict(file)
 
     def __call__(self, text: str) -> np.ndarray:
@@ -263,5 +273,6 @@ def _hashed(term: str) -> int:
 
 if __name__ == "__main__":
     predictor = Predictor()
+    sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict")  # type: ignore[union-attr]
     for line in sys.stdin:  # an empty line gives null, so that the lines stay in step
         print(json.dumps(predictor.results([line.rstrip("\r\n")])[0] if line.strip() else None), flush=True)

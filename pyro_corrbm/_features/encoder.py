@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -20,10 +21,9 @@ from .._data.inputs import as_texts
 from .._utils.checks import require_count
 from .._utils.messages import listing, progress_bar, warn_of_truncation
 from .cache import EmbeddingCache
-from .network import Network
+from .network import STORED_TOLERANCE, TOLERANCES, Network, Source, agree
 from .pretrained import choose_device, has_bfloat16, load_network
-from .runtimes.choosing import candidates, first_that_runs
-from .runtimes.engines import Runtime
+from .runtimes import Runtime, fastest_runtime
 from .windows import MOST_TOKENS, Windows
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -41,7 +41,7 @@ class Encoder(BaseEstimator):
     name : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
         A name on the hub, or a folder. A model without pooling of its own is mean-pooled.
     revision : str, optional
-        A branch, tag or commit on the hub.
+        A branch, tag or commit on the hub. Once it is in the hub's cache, the hub is not asked again.
     device : str, optional
         Such as ``"cpu"`` or ``"cuda"``; by default CUDA if there is one.
     precision : {"auto", "float32", "bfloat16", "int8"}, default="auto"
@@ -57,8 +57,8 @@ class Encoder(BaseEstimator):
         What to do with a text past that limit. ``"chunk"`` encodes it in windows, up to 50,000 tokens, and
         averages them. ``"truncate"`` reads as much as fits in one.
     runtime : {"auto", "onnxruntime", "openvino", "torch"}, default="auto"
-        The library that runs the model. ``"auto"`` takes the first of these that has the precision and
-        gives PyTorch's vectors. A GPU, dropout and training always use PyTorch.
+        The library that runs the model. ``"auto"`` takes the first of these that is installed, has the
+        precision and gives PyTorch's vectors. A GPU, dropout and training always use PyTorch.
 
     Notes
     -----
@@ -103,29 +103,25 @@ class Encoder(BaseEstimator):
         warn_of_truncation(truncated, len(checked), loaded.token_limit)
         return vectors.numpy()
 
-    def _load(self, format_1: bool = False) -> LoadedEncoder:
+    def _load(self, format_1: bool = False, format_5: bool = False, probes: Any = None) -> LoadedEncoder:
+        """The arguments are a saved model's: how it reads texts, and the vectors that it expects."""
         if self.long_texts not in ("chunk", "truncate"):
             raise ValueError(f"long_texts must be 'chunk' or 'truncate'; got {self.long_texts!r}.")
         if self.max_length is not None:
             require_count("max_length", self.max_length)
-        runtime, name = self._runtime(partial(self._network, format_1=format_1)), os.fspath(self.name)
-        if Path(name).expanduser().is_dir():
-            name = str(Path(name).expanduser().resolve())
-        if self.cache is None:
-            return LoadedEncoder(runtime, name, self.long_texts)
-        network = runtime.network
-        parts = [name, network.revision, runtime.precision, network.prompt, network.max_length]
-        settings = json.dumps(parts + ([network.dimension] if network.dimension else []))
-        cache = EmbeddingCache(Path(self.cache).expanduser(), settings)
-        return LoadedEncoder(runtime, name, self.long_texts, cache)
-
-    def _network(self, precision: str, format_1: bool = False) -> Network:
-        name, device = os.fspath(self.name), self._device()
-        return load_network(name, self.revision, device, precision, self.prompt, self.max_length, format_1)
+        source = Source(os.fspath(self.name), self.revision, self.prompt, self.max_length, format_1, format_5)
+        runtime = self._runtime(partial(load_network, source, self._device()))
+        if probes is not None and not agree(runtime.network.probes, probes, STORED_TOLERANCE):
+            raise ValueError(
+                f"The encoder {source.name!r} gives other vectors than when the model was saved, so its "
+                "predictions would be wrong. Its files are damaged, or another version of transformers or "
+                "sentence-transformers reads them differently. Restore those, or fit the model again."
+            )
+        cache = None if self.cache is None else _cache_for(runtime, Path(self.cache).expanduser())
+        return LoadedEncoder(runtime, runtime.network.source.name, self.long_texts, cache)
 
     def _runtime(self, network_in: Callable[[str], Network]) -> Runtime:
-        precision = self._precision()
-        return first_that_runs(candidates(self.runtime, precision, self._device()), precision, network_in)
+        return fastest_runtime(self.runtime, self._precision(), self._device(), network_in)
 
     def _for_dropout(self) -> Encoder:
         """Only PyTorch has dropout, so a fit's other passes run there too."""
@@ -150,6 +146,16 @@ class Encoder(BaseEstimator):
         if self.precision != "auto":
             return self.precision
         return "bfloat16" if self.runtime != "onnxruntime" and has_bfloat16(self._device()) else "float32"
+
+
+def _cache_for(runtime: Runtime, folder: Path) -> EmbeddingCache:
+    """The keys include the cached probes, which are replaced if they are not this network's."""
+    network = runtime.network
+    source = network.source._replace(prompt=network.prompt, max_length=network.max_length)
+    index, key = EmbeddingCache(folder, "probes"), json.dumps([*source, runtime.precision])
+    if not agree(index.read([key]).get(key), network.probes.ravel(), TOLERANCES["float32"]):
+        index.write([key], network.probes.reshape(1, -1))
+    return EmbeddingCache(folder, f"{key} {zlib.crc32(index.read([key])[key])}")
 
 
 @dataclass(frozen=True)
@@ -185,7 +191,7 @@ class LoadedEncoder:
                 lengths = np.array([counts[text] for text in group])
                 vectors = self.runtime.embed(group, lengths, bar.update).numpy()
                 if self.cache:
-                    self.cache.write(group, vectors, lengths > self.network.max_length)
+                    self.cache.write(group, vectors)
                 known.update(zip(group, vectors, strict=True))
         stacked = torch.from_numpy(np.stack([known[text] for text in windows.texts]))
         return windows.pooled(stacked), np.flatnonzero(windows.truncated)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._data.inputs import whole_characters
-from .workers import parallel_map, worker_count
 
 # No token is near this long on average, so text beyond it cannot reach the model.
 _CHARACTERS_PER_TOKEN = 40
@@ -24,27 +25,60 @@ _LEAST_FILL = 0.95
 _NO_LIMIT, _DEFAULT_LIMIT = 10**9, 4096
 #: A tokenizer keeps the length limit and padding of its last call, so its calls must take turns.
 TOKENIZER_TURN = threading.Lock()
+_MOST_WORKERS = 4  # more would queue for the interpreter's lock
+#: Their vectors tell one encoder from another. Saved models hold those, so the texts must never change.
+PROBES = (
+    "a",
+    "THE CELL And Its FUEL",
+    "Où est 東京 42?",
+    "Привет, κόσμε! مرحبا بالعالم",
+    "This last text is the longest, so the others are padded; it has 2 or 3 digits (and brackets) as well.",
+)
+#: Several times the usual distance from a vector in float32, as a share of its length.
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.05, "int8": 0.4}
+#: For probes from another process, whose user may have let PyTorch multiply float32 with fewer digits.
+STORED_TOLERANCE = 0.01
+
+
+def agree(found: Any, expected: Any, tolerance: float) -> bool:
+    """Whether each vector is within this share of its length from the expected one."""
+    if np.shape(found) != np.shape(expected):
+        return False
+    distance, length = np.linalg.norm([np.subtract(found, expected), expected], axis=-1)
+    return bool((distance <= tolerance * length).all())
+
+
+class Source(NamedTuple):
+    """Where a network comes from and how it reads. The flags are for models saved up to those formats."""
+
+    name: str
+    revision: str | None
+    prompt: str | None
+    max_length: int | None
+    format_1: bool = False  # strips every text and ignores truncate_dim
+    format_5: bool = False  # ignores the length in processing_kwargs, and allows missing weights
 
 
 class Network(nn.Module):
-    """With ``format_1``, it strips every text and ignores ``truncate_dim``, as such saved models expect."""
+    """It is ready for prediction once it is ``frozen``."""
 
-    def __init__(
-        self, model: Any, revision: str | None, prompt: str | None, max_length: int | None, format_1: bool
-    ) -> None:
+    probes: np.ndarray  # the vectors of PROBES, in float32
+
+    def __init__(self, model: Any, source: Source) -> None:
         super().__init__()
-        self.model, self.revision, self.format_1 = model, revision, format_1
+        self.model, self.source = model, source
+        _, self.revision, prompt, max_length, format_1, format_5 = source
         self.prompt = whole_characters(
             model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
         )
         if max_length is None and model.max_seq_length > _NO_LIMIT:
             max_length = _DEFAULT_LIMIT
         if max_length is not None:
-            if max_length > model.max_seq_length:
+            if max_length > model.max_seq_length and not format_5:  # which overrated RoBERTa's limit
                 raise ValueError(
                     f"max_length={max_length} is past this encoder's limit of {model.max_seq_length}."
                 )
-            model.max_seq_length = max_length
+            model.max_seq_length = min(max_length, model.max_seq_length)
         self.max_length: int = model.max_seq_length
         self.most_characters = self.max_length * _CHARACTERS_PER_TOKEN
         self.dimension: int | None = None if format_1 else model.truncate_dim
@@ -55,14 +89,26 @@ class Network(nn.Module):
         self.room = max(1, self.max_length - int(self.token_counts([""])[0]))  # for a text's own tokens
 
     @property
-    def is_float32_on_cpu(self) -> bool:
-        return all(weights.is_cpu and weights.dtype == torch.float32 for weights in self.parameters())
+    def is_rounded(self) -> bool:
+        return self.model.dtype != torch.float32
+
+    @property
+    def copy_tolerance(self) -> float:
+        """How far from ``probes`` a copy of these weights may be, in float32 on any device."""
+        return TOLERANCES["bfloat16"] if self.is_rounded else STORED_TOLERANCE
 
     def frozen(self, precision: str) -> Network:
-        """Ready for prediction. Buffers keep their type, as position tables need the digits."""
+        """Buffers keep their type if the model runs so, as position tables need the digits."""
+        inputs, dtype = self.tokenize(PROBES), getattr(torch, precision)
+        self.probes = self.float().requires_grad_(False).eval()(inputs).cpu().numpy()
         for parameter in self.parameters():
-            parameter.data, parameter.grad = parameter.data.to(getattr(torch, precision)), None
-        return self.requires_grad_(False).eval()
+            parameter.data, parameter.grad = parameter.data.to(dtype), None
+        try:
+            if dtype != torch.float32:
+                self(self.tokenize(PROBES[:1]))
+        except RuntimeError:
+            self.to(dtype)
+        return self
 
     def twin(self, *, share_weights: bool) -> Network:
         """A network that can be put in training mode without affecting those who use this one."""
@@ -162,3 +208,34 @@ class Network(nn.Module):
     def forward(self, inputs: dict[str, Any]) -> Tensor:
         # A copy, since the model adds its outputs to the dictionary.
         return self.model(dict(inputs))["sentence_embedding"][:, : self.dimension].float()
+
+
+def worker_count(device: torch.device) -> int:
+    """As many workers as can share torch's threads equally."""
+    threads = torch.get_num_threads() if device.type == "cpu" else 1
+    return max(count for count in range(1, _MOST_WORKERS + 1) if threads % count == 0)
+
+
+@contextmanager
+def parallel_map(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A ``map`` whose calls each have their own cores, and so never wait for one another within a layer."""
+    if workers < 2:
+        yield map
+        return
+    threads = torch.get_num_threads()
+    pool, ready = ThreadPoolExecutor(workers), threading.Barrier(workers, timeout=60)
+
+    def take_cores(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call sets it up with the default
+        torch.set_num_threads(threads // workers)
+        ready.wait()  # so that each worker takes one of these calls
+
+    try:
+        try:
+            list(pool.map(take_cores, range(workers)))
+        finally:
+            torch.set_num_threads(threads)  # the workers also set the default for a server's new threads
+        yield pool.map
+    finally:
+        ready.abort()
+        pool.shutdown(cancel_futures=True)

@@ -14,24 +14,22 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
-from filelock import FileLock
 from safetensors.torch import load as load_tensors
 from safetensors.torch import save as dump_tensors
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from .._features.encoder import LoadedEncoder
-from .._features.pretrained import load_network, save_network
+from .._features.pretrained import load_network, read_back, save_network
 from .._features.revisions import folder_revision
 from .._training.result import FittedModel
-from .._utils.atomic import give_usual_rights, is_systems_own, naming_failures, scratch_folder
+from .._utils.atomic import is_systems_own, replacing_folder
 from .._utils.options_json import to_json
 from .._version import __version__
 from .manifest import FORMAT, FORMAT_VERSION, MANIFEST, read_manifest
 
 SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
 _RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
-_SCRATCH = ".corrbm-saving-"
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
 
 
@@ -45,6 +43,8 @@ class EncoderRecord(NamedTuple):
     folder: str | None = None
     format_1: bool = True  # whether it reads texts as it did then; a record from then has no such field
     long_texts: Literal["chunk", "truncate"] = "truncate"  # as in formats 1 and 2
+    format_5: bool = True  # as format_1
+    probes: list[list[float]] | None = None  # the vectors of some fixed texts, which loading must give again
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -58,6 +58,10 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         raise FileExistsError(f"{folder} exists and is not a saved model, so it is left alone.") from error
 
 
+def _is_models_own(name: str) -> bool:
+    return name == MANIFEST or bool(_DATA_FILE.fullmatch(name))
+
+
 def _is_users_own(file: Path) -> bool:
     return not (is_systems_own(file) or _DATA_FILE.fullmatch(file.name))
 
@@ -65,14 +69,8 @@ def _is_users_own(file: Path) -> bool:
 def write_model(
     path: str | os.PathLike[str], classifier: BaseEstimator, fitted: FittedModel, with_encoder: bool
 ) -> None:
-    folder = Path(path).expanduser().resolve()
-    check_destination(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # An existing folder may be a mounted volume, or the only place that the user can write to.
-    beside = folder if folder.exists() else folder.parent
-    with naming_failures(path), scratch_folder(beside, _SCRATCH) as scratch:
-        staged = scratch / "model"
-        staged.mkdir()
+    check_destination(path)
+    with replacing_folder(path, _is_models_own, _replace_model) as staged:
         spec, options = fitted.pair.spec, classifier.get_params(deep=False)
         manifest = {
             "format": FORMAT,
@@ -94,15 +92,6 @@ def write_model(
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
         }
         (staged / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-        for file in staged.rglob("*"):
-            if file.is_file():
-                give_usual_rights(file, scratch)
-                with file.open("r+b") as stream:
-                    os.fsync(stream.fileno())
-        if not _claim(staged, folder):
-            # Under a launcher every process saves here, and the folder is all that their machines share.
-            with FileLock(folder / f"{_SCRATCH}lock"):
-                _replace_model(staged, folder)
 
 
 def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
@@ -140,8 +129,10 @@ def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> 
         network.prompt,
         network.max_length,
         encoder.name,
-        format_1=network.format_1,
+        format_1=network.source.format_1,
         long_texts=encoder.long_texts,
+        format_5=network.source.format_5,
+        probes=network.probes.tolist(),
     )
     in_a_model = _DATA_FILE.fullmatch(Path(record.name or "").name)  # which may move, or be saved over
     if record.name is None or (in_a_model and not Path(record.name).is_dir()):
@@ -149,13 +140,12 @@ def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> 
     elif in_a_model:
         _copy_contents(Path(record.name), copy)
     elif with_encoder:  # loaded again, since the weights in use may be rounded to bfloat16
-        save_network(
-            load_network(record.name, record.revision, "cpu", "float32", None, record.max_length, False), copy
-        )
+        save_network(load_network(network.source._replace(revision=record.revision), "cpu", "float32"), copy)
     else:
         return record._asdict()
-    revision = folder_revision(copy)
-    return record._replace(revision=revision, folder=copy.rename(f"{copy}-{revision[:16]}").name)._asdict()
+    revision, probes = read_back(copy, network)
+    folder = copy.rename(f"{copy}-{revision[:16]}").name
+    return record._replace(revision=revision, folder=folder, probes=probes)._asdict()
 
 
 def _copy_contents(source: Path, target: Path) -> None:
@@ -163,19 +153,6 @@ def _copy_contents(source: Path, target: Path) -> None:
     target.mkdir()
     for path in source.iterdir():
         (_copy_contents if path.is_dir() else shutil.copyfile)(path, target / path.name)
-
-
-def _claim(staged: Path, folder: Path) -> bool:
-    """Make ``staged`` the folder, unless there is one or another process gets there first."""
-    if folder.exists():
-        return False
-    try:
-        staged.rename(folder)
-    except OSError:
-        if not folder.exists():
-            raise
-        return False
-    return True
 
 
 def _replace_model(staged: Path, folder: Path) -> None:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 5
+FORMAT, FORMAT_VERSION = "pyro-corrbm", 6
 MANIFEST = "model.json"
 
 

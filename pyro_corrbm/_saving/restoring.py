@@ -80,11 +80,12 @@ def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, setting
         max_length=record.max_length,
         long_texts=record.long_texts,
     )
+    reading = record.format_1, record.format_5, record.probes
     if record.folder is not None:
-        own = replace(settings, name=data_file(folder, record.folder))._load(format_1=record.format_1)
+        own = replace(settings, name=data_file(folder, record.folder))._load(*reading)
         return own if record.name else replace(own, name=None)
     try:
-        return replace(settings, name=moved_to or str(record.name))._load(format_1=record.format_1)
+        return replace(settings, name=moved_to or str(record.name))._load(*reading)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{error} If it has moved, pass its new place as encoder=.") from error
 

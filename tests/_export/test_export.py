@@ -147,6 +147,13 @@ def test_the_script_runs_without_torch_or_this_package(of_texts, folder, texts):
     assert second["probability"] == pytest.approx(of_texts.predict_proba(texts)[1].max(), abs=1e-4)
 
 
+def test_the_script_reads_utf_8_in_any_locale(of_texts, folder):
+    text, environment = "thé céll of the fuél", os.environ | {"PYTHONIOENCODING": "cp1252"}
+    command = [sys.executable, folder / "predictor.py"]
+    result = json.loads(subprocess.check_output(command, input=text.encode("utf-8-sig"), env=environment))
+    assert result["probability"] == pytest.approx(of_texts.predict_proba([text]).max(), abs=1e-4)
+
+
 def test_terms_are_hashed_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     terms = ["".join(map(chr, rng.integers(1, high, size))) for high in (128, 5000) for size in range(1, 40)]
@@ -198,7 +205,7 @@ def test_only_an_earlier_export_is_replaced(of_texts, blobs, tmp_path):
     of_texts.export(tmp_path / "export")
     (tmp_path / "export" / "serve.py").touch()
     quick.dirichlet().fit(*blobs()).export(tmp_path / "export")
-    left = {file.name for file in (tmp_path / "export").iterdir()}
+    left = {file.name for file in (tmp_path / "export").glob("[!.]*")}
     assert left == {"serve.py", "predictor.py", "head.onnx", "export.json"}
     with pytest.raises(FileExistsError, match="not an export"):
         of_texts.export(tmp_path)

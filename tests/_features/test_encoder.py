@@ -181,7 +181,7 @@ import itertools, pathlib, runpy, sys, numpy as np
 store = runpy.run_path(sys.argv[1])["EmbeddingCache"](pathlib.Path(sys.argv[2]), "settings")
 for group in itertools.count():
     vectors = group + np.arange(200)[:, None] + np.zeros(384)
-    store.write([f"{group} {i}" for i in range(200)], vectors, [False] * 200)
+    store.write([f"{group} {i}" for i in range(200)], vectors)
     print(group, flush=True)
 """
 
@@ -199,22 +199,15 @@ def test_the_cache_survives_two_writers_that_are_killed(tmp_path):
     assert len(found) == 2000
     assert all((vector == sum(map(int, text.split()))).all() for text, vector in found.items())
     with closing(sqlite3.connect(tmp_path / "embeddings.sqlite")) as database:
-        assert database.execute("SELECT count(*) % 200 FROM embeddings").fetchone() == (0,)
+        assert database.execute("SELECT count(*) % 200 FROM vectors").fetchone() == (0,)
 
 
-@pytest.mark.parametrize(
-    ("vector", "by_earlier_release"),
-    [(np.ones(32, "<f4").tobytes(), False), (np.full(32, np.nan, "<f4").tobytes(), True), (b"cut", True)],
-)
-def test_a_damaged_vector_is_encoded_again_once(
-    tiny_encoder, tmp_path, encoded_rows, vector, by_earlier_release
-):
+@pytest.mark.parametrize("vector", [np.ones(32, "<f4").tobytes(), b"cut", None, 7])
+def test_a_damaged_vector_is_encoded_again_once(tiny_encoder, tmp_path, encoded_rows, vector):
     encoder = float32(tiny_encoder, cache=tmp_path)
     expected = encoder.encode(["cell", "fuel"])
     with closing(sqlite3.connect(tmp_path / "embeddings.sqlite")) as database, database:
-        database.execute("UPDATE embeddings SET vector = ? WHERE rowid = 1", [vector])
-        if by_earlier_release:
-            database.execute("DROP TABLE checksums")
+        database.execute("UPDATE vectors SET vector = ? WHERE rowid = 2", [vector])
     encoded_rows.clear()
     for _ in range(2):
         np.testing.assert_allclose(encoder.encode(["cell", "fuel"]), expected, atol=1e-6)

@@ -16,9 +16,9 @@ import quick
 import torch
 
 from pyro_corrbm import DropoutClassifier, Encoder, FineTune, load
+from pyro_corrbm._features import graphs, runtimes
+from pyro_corrbm._features.portable import onnx_session
 from pyro_corrbm._features.pretrained import has_bfloat16
-from pyro_corrbm._features.runtimes import choosing, graphs, int8, tracing
-from pyro_corrbm._features.runtimes.libraries import onnx_session
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated")
 DATA = Path(__file__).parents[1] / "data"
@@ -36,9 +36,9 @@ def texts(corpus):
 def own_cache(tmp_path, monkeypatch):
     """The folder of graphs, for a process that remembers none."""
     monkeypatch.setenv("CORRBM_GRAPHS", str(tmp_path / "graphs"))
-    choosing._converted.cache_clear()
+    runtimes._converted.cache_clear()
     yield tmp_path / "graphs"
-    choosing._converted.cache_clear()
+    runtimes._converted.cache_clear()
 
 
 def runtime_of(encoder):
@@ -87,7 +87,7 @@ def test_an_int8_product_is_near_the_exact_one_for_tokens_of_any_size():
     # With inputs all at their peak, this overflows 16 bits unless pairs are scaled.
     layer.weight.data[0] = 1.0
     inputs[0, 0], inputs[0, 1], inputs[0, 2] = 3.0, 0.0, 1e4 * inputs[0, 2]
-    graph = int8.quantised(tracing.traced(layer, layer, {"x": inputs}, ["y"], {}))
+    graph = graphs.quantised(graphs.traced(layer, layer, {"x": inputs}, ["y"], {}))
     (found,) = onnx_session(graph, 1)({"x": inputs})
     expected = layer(inputs).detach().numpy()
     largest = (inputs.norm(dim=2) * layer.weight.norm()).detach().numpy()
@@ -97,18 +97,18 @@ def test_an_int8_product_is_near_the_exact_one_for_tokens_of_any_size():
 
 @pytest.mark.parametrize("fault", ["export", "answers"])
 def test_a_model_that_cannot_be_converted_runs_on_pytorch(fault, tiny_encoder, own_cache, monkeypatch, capfd):
-    traced = tracing.traced
+    traced = graphs.traced
 
     def faulty(function, *others):
         wrong = {"export": lambda *x: function(*x).polygamma(1), "answers": lambda *x: -function(*x)}
         return traced(wrong[fault], *others)
 
-    monkeypatch.setattr(tracing, "traced", faulty)
+    monkeypatch.setattr(graphs, "traced", faulty)
     assert runtime_of(Encoder(tiny_encoder, precision="float32")) == ("torch", "float32")
     with pytest.raises(ValueError, match="cannot run on onnxruntime in int8, since"):
         Encoder(tiny_encoder, precision="int8").encode(TEXTS)
     assert capfd.readouterr().out == ""
-    assert not list(own_cache.glob("*.onnx"))
+    assert not list(own_cache.glob("*.graph"))
 
 
 def test_a_graph_is_converted_once_and_again_if_it_is_damaged(tiny_encoder, own_cache, monkeypatch):
@@ -116,7 +116,7 @@ def test_a_graph_is_converted_once_and_again_if_it_is_damaged(tiny_encoder, own_
     monkeypatch.setattr(graphs, "encoder_graph", lambda network: calls.append(1) or convert(network))
 
     def afresh(**options):
-        choosing._converted.cache_clear()
+        runtimes._converted.cache_clear()
         return Encoder(tiny_encoder, precision="float32", **options).encode(TEXTS)
 
     first = afresh()
@@ -201,10 +201,21 @@ def test_a_forked_process_encodes_too(tiny_encoder):
 
 
 @with_openvino
+def test_a_model_that_was_saved_with_openvino_opens_without_it(tiny_encoder, tmp_path, monkeypatch):
+    encoder = Encoder(tiny_encoder, precision="float32", runtime="openvino")
+    (original := quick.dirichlet(encoder=encoder).fit(TEXTS, LABELS)).save(tmp_path)
+    monkeypatch.setattr(runtimes, "find_spec", lambda name: None if name == "openvino" else find_spec(name))
+    for loaded in (load(tmp_path), load(tmp_path).fit(TEXTS, LABELS)):
+        np.testing.assert_allclose(loaded.predict_proba(TEXTS), original.predict_proba(TEXTS), atol=1e-3)
+    assert runtime_of(Encoder(tiny_encoder, precision="bfloat16")) == ("torch", "bfloat16")
+    with pytest.raises(ValueError, match="pip install openvino"):
+        load(tmp_path, runtime="openvino")
+
+
+@with_openvino
 def test_openvino_starts_without_its_telemetry():
-    libraries = Path(choosing.__file__).with_name("libraries.py")
     script = (
-        f"import runpy, sys; runpy.run_path({str(libraries)!r})['_openvino_core'](); "
+        "import sys; from pyro_corrbm._features.runtimes import _openvino_core; _openvino_core(); "
         "print('openvino' in sys.modules, [name for name in sys.modules if name.startswith('openvino_tele')])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "True []"

@@ -51,12 +51,12 @@ def test_no_limit_outer_spaces_and_truncate_dim_are_as_in_sentence_transformers(
 
 def test_a_model_in_format_1_reads_texts_as_it_did(bytes_model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Encoder._load, "__defaults__", (True,))
+        patch.setattr(Encoder._load, "__defaults__", (True, True, None))
         encoder = Encoder(bytes_model, max_length=99, runtime="torch")
         old = quick.dirichlet(encoder=encoder, words=False).fit(TEXTS, LABELS)
     old.save(tmp_path)
     record = json.loads((tmp_path / "model.json").read_text())["encoder"]
-    del record["format_1"]
+    del record["format_1"], record["format_5"], record["probes"]
     change(tmp_path / "model.json", format_version=1, encoder=record)
     load(tmp_path).save(tmp_path / "again")
     for loaded in (load(tmp_path), load(tmp_path / "again")):

@@ -14,8 +14,9 @@ from sklearn.base import clone
 
 from ..._data.inputs import digests
 from ..._features.encoder import LoadedEncoder
+from ..._features.pretrained import load_network
 from ..._features.revisions import former_revisions
-from ..._features.runtimes.engines import Torch
+from ..._features.runtimes import Runtime
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
@@ -78,7 +79,10 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         plan, training = replace(plan, spec=spec), rows.subset(fold.training)
         pair, history = train(spec, training, context)
         precision = frozen.runtime.precision
-        start = replace(frozen, runtime=Torch(settings._network("float32"), "float32"))
+        network = frozen.network
+        if network.is_rounded:
+            network = load_network(network.source, settings._device(), "float32")
+        start = replace(frozen, runtime=Runtime("torch", network, "float32"))
         tuner = FineTuner(accelerator, start, pair, (texts, training.labels), finetune, precision, seed)
         history += tuner.run((held_texts, rows.labels[fold.held_out]), checkpoint, plan.progress)
 

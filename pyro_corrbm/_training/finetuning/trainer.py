@@ -15,7 +15,7 @@ from ..._core.elbo import EntropyScaledELBO, Terms
 from ..._core.logits import PointLogits
 from ..._features.encoder import LoadedEncoder
 from ..._features.network import Network
-from ..._features.runtimes.engines import Torch
+from ..._features.runtimes import Runtime
 from ..._features.windows import Windows
 from ..._model.pair import ModelGuidePair
 from ..._utils.checks import is_auto
@@ -78,7 +78,7 @@ class FineTuner:
         # Under a launcher each process has its own card, whichever the frozen encoder is on.
         self.device = accelerator.device if processes > 1 else network.model.device
         self.network = network.twin(share_weights=False).to(self.device).requires_grad_(True)
-        self.encoder = LoadedEncoder(Torch(self.network, "float32"), None, encoder.long_texts)
+        self.encoder = LoadedEncoder(Runtime("torch", self.network, "float32"), None, encoder.long_texts)
         self.texts, self.labels = training
         self.windows, self.coordinates = encoder.windows(self.texts), pair.feature_map.coordinates(self.texts)
         self.lengths = self.windows.counts[self.windows.firsts[:-1]]

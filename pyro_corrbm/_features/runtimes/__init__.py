@@ -1,1 +1,0 @@
-"""What multiplies an encoder's matrices: PyTorch, or a runtime for its ONNX graph."""
