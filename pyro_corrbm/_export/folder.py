@@ -1,20 +1,28 @@
-"""Writing an export's folder."""
+"""Writing an export's folder, which is kept only once its predictor has given the classifier's answers."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import torch
+
+from .._features import portable
+from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError
+from .._features.network import PROBES, TOLERANCES, agree
 from .._training.result import FittedModel
 from .._utils.atomic import is_systems_own, replacing_folder
+from .._utils.randomness import generator
 from .._version import __version__
-from . import parts, predictor
-from .head import head_graph
-from .trial import require_same_answers
+from . import parts
+from .predictor import PENDING, Predictor, current
 
 _MANIFEST, _FORMAT = "export.json", "pyro-corrbm export"
 _FILES = ("predictor.py", "head.onnx", "encoder.onnx", "tokenizer.json", "words.npz", _MANIFEST)
@@ -26,7 +34,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     if not folder.exists() or (folder.is_dir() and all(map(is_systems_own, folder.iterdir()))):
         return
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if json.loads(predictor.current(folder, _MANIFEST).read_bytes())["format"] == _FORMAT:
+        if json.loads(current(folder, _MANIFEST).read_bytes())["format"] == _FORMAT:
             return
     raise FileExistsError(f"{folder} exists and is not an export, so it is left alone.")
 
@@ -38,14 +46,15 @@ def write_export(path: str | os.PathLike[str], fitted: FittedModel) -> None:
     with replacing_folder(path, _FILES.__contains__, _replace_export) as staged:
         try:
             _stage(fitted, staged)
-            require_same_answers(fitted, staged)
+            with warnings.catch_warnings(action="ignore"):  # of truncation
+                _require_same_answers(fitted, staged)
         except ConversionError as error:
             raise ValueError(f"This classifier cannot be exported, since {error}.") from error
 
 
 def _replace_export(staged: Path, folder: Path) -> None:
     """The move of predictor.py commits it, since the predictor reads a file that is still pending there."""
-    unused, pending = [name for name in _FILES if not (staged / name).exists()], folder / predictor.PENDING
+    unused, pending = [name for name in _FILES if not (staged / name).exists()], folder / PENDING
 
     def move_in() -> None:
         for name in _FILES:
@@ -62,7 +71,7 @@ def _replace_export(staged: Path, folder: Path) -> None:
 
 def _stage(fitted: FittedModel, folder: Path) -> None:
     feature_map = fitted.pair.feature_map
-    (folder / "head.onnx").write_bytes(head_graph(fitted))
+    (folder / "head.onnx").write_bytes(parts.head_graph(fitted))
     manifest = {
         "format": _FORMAT,
         "written_by": __version__,
@@ -73,4 +82,49 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
         "thresholds": parts.threshold_tables(fitted),
     }
     (folder / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-    shutil.copyfile(predictor.__file__, folder / "predictor.py")
+    # The predictor is one file, so the module that it shares with the package takes the place of its import.
+    shared = Path(portable.__file__).read_text(encoding="utf-8").split("import annotations\n")[1]
+    script = Path(__file__).with_name("predictor.py").read_text(encoding="utf-8")
+    script = re.sub(r"from \.\._features\.portable import (\([^)]*\)|.*)", lambda _: shared, script)
+    (folder / "predictor.py").write_text(script, encoding="utf-8")
+
+
+def _require_same_answers(fitted: FittedModel, folder: Path) -> None:
+    """The encoder is tried on the probes, and the head on the predictor's own vectors."""
+    feature_map = fitted.pair.feature_map
+    try:
+        predictor = Predictor(folder)
+        if fitted.encoder is None:
+            # Near the training rows, since a unit of each feature is 1 / gain of each dimension.
+            size, gain = feature_map.dimension, feature_map.axes[0].norm()
+            vectors = (
+                feature_map.centre + torch.randn(4, size, generator=generator(0)).float() / size**0.5 / gain
+            )
+            inputs, features = list(vectors.numpy()), feature_map(vectors)
+        else:
+            inputs = [*PROBES, " Spaces Around\n", "word " * fitted.encoder.network.max_length]
+            _require_same_encoder(fitted.encoder, predictor, inputs)
+            vectors = torch.from_numpy(np.stack(list(map(predictor._encoder, inputs))))
+            features = feature_map.of_texts(vectors, inputs)
+        found = predictor._scores(inputs)
+    except ConversionError:
+        raise
+    except Exception as error:  # the runtime's errors have no common base
+        raise ConversionError(f"its graphs do not run: {error!r:.300}") from error
+    expected = fitted.logit_posterior(features).mean(), fitted.pair.novelty_of(features)
+    if not all(np.allclose(*pair, rtol=1e-3, atol=1e-3) for pair in zip(found, expected, strict=True)):
+        raise ConversionError(
+            f"the graph of its guide, {type(fitted.pair.spec.guide).__name__}, gives other answers"
+        )
+
+
+def _require_same_encoder(encoder: LoadedEncoder, predictor: Predictor, texts: list[str]) -> None:
+    for text in texts:
+        expected = encoder.network.tokenize([text])
+        own = predictor._encoder.tokens(text)[0]
+        if any(own[name].tolist() != expected[name].tolist() for name in own if name in expected):
+            raise ConversionError("its encoder prepares a text in ways that tokenizer.json does not hold")
+    found = np.vstack([predictor._encoder.session(predictor._encoder.tokens(text)[0])[0] for text in PROBES])
+    tolerance = TOLERANCES["int8"] if encoder.runtime.precision == "int8" else encoder.network.copy_tolerance
+    if not agree(found, encoder.network.probes, tolerance):
+        raise ConversionError("its encoder's graph gives other vectors than the classifier does")

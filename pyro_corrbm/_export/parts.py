@@ -5,22 +5,55 @@ from __future__ import annotations
 import copy
 import re
 import sys
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
+import torch
+from torch import Tensor
 
+from .._core.logits import SampledLogits, SampledWeights
 from .._features import terms
 from .._features.encoder import LoadedEncoder
-from .._features.graphs import ConversionError, graph_of
+from .._features.graphs import ConversionError, graph_of, traced
 from .._features.network import TOKENIZER_TURN
-from .._features.windows import MOST_CHARACTERS, MOST_TOKENS
 from .._features.words import WordBasis
 from .._posterior import thresholds
 from .._training.result import FittedModel
 
 Settings = dict[str, Any]
+
+
+def head_graph(fitted: FittedModel) -> bytes:
+    """From one text's vector and words to its probabilities and novelty, traced from the code that predicts.
+
+    The spread never moves the mean, so it is left out.
+    """
+    pair = copy.deepcopy(fitted.pair)
+    words, inputs = pair.feature_map.words, {"vector": torch.ones(1, pair.feature_map.dimension)}
+    if words is not None:
+        inputs["cosines"] = torch.ones(1, len(words))
+
+    example = pair.logit_posterior(torch.ones(1, pair.context.n_features))
+    if isinstance(example, SampledLogits | SampledWeights):
+        guide = type(pair.spec.guide).__name__
+        raise ConversionError(f"the guide {guide} gets its probabilities from PyTorch's random draws")
+    # What all texts share, such as P's factor and the fixed draws, enters the graph as constants.
+    shared = {
+        part.name: getattr(example, part.name)
+        for part in fields(example)
+        if part.name not in example.per_text
+    }
+    example.mean()
+
+    def scores(vector: Tensor, cosines: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        features = pair.feature_map(vector, None if words is None else cosines @ words.whitening)  # type: ignore[operator]
+        logits = replace(pair.logit_posterior(features), **shared)
+        return fitted.calibration.applied(logits).mean(), pair.novelty_of(features)
+
+    return traced(scores, pair, inputs, ["probabilities", "novelty"], {})
 
 
 def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
@@ -44,14 +77,8 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
         "special_ids": [sample.ids[: own[0]], sample.ids[own[-1] + 1 :]],
         "type_id": sample.type_ids[own[0]],
         "prompt": network.prompt,
-        "strips": network.strips,
-        "side": tokenizer.truncation_side,
-        "max_length": network.max_length,
-        "room": network.room,
-        "window_characters": network.most_characters,
+        "windows": network.reading._asdict(),
         "chunk": encoder.long_texts == "chunk",
-        "most_tokens": MOST_TOKENS,
-        "most_characters": MOST_CHARACTERS,
     }
 
 
@@ -63,7 +90,6 @@ def write_words(words: WordBasis, folder: Path) -> Settings:
         "pattern": _for_re(terms.WORD_PATTERN, terms.WORD_CLASSES),
         "piece": terms.PIECE_LENGTH,
         "minor": terms.MINOR_WEIGHT,
-        "most_characters": MOST_CHARACTERS,
     }
 
 

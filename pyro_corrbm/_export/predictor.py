@@ -10,19 +10,30 @@ import os
 import re
 import struct
 import sys
-import unicodedata
 import warnings
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._features.portable import (
+    MOST_CHARACTERS,
+    Locator,
+    Reading,
+    folded,
+    onnx_session,
+    pairs_and_pieces,
+    pooled,
+)
+
 PENDING = ".corrbm-pending"
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_THREADS = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or _CORES)
 
 
 def current(folder: Path, name: str) -> Path:
@@ -44,10 +55,8 @@ class Predictor:
         self._settings = json.loads(current(folder, "export.json").read_text(encoding="utf-8"))
         classes = self._settings["classes"]
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
-        self._head, reading, words = (
-            _Graph(current(folder, "head.onnx")),
-            *map(self._settings.get, ("reading", "words")),
-        )
+        self._head = onnx_session(current(folder, "head.onnx"), _THREADS)
+        reading, words = self._settings["reading"], self._settings["words"]
         self._encoder = reading and _Encoder(folder, reading)
         self._words = words and _Words(folder, words)
 
@@ -97,9 +106,9 @@ class Predictor:
         rows = [self._checked(row, value) for row, value in enumerate(X)]
         proba, novelty = np.empty((len(rows), len(self.classes_))), np.empty(len(rows))
         for row, value in enumerate(rows):
-            vector = self._encoder(value) if self._encoder else value
+            inputs = {"vector": [self._encoder(value) if self._encoder else value]}
             (proba[row],), (novelty[row],) = self._head(
-                vector=vector, cosines=self._words and self._words(value)
+                inputs | {"cosines": self._words and [self._words(value)]}
             )
         if not np.isfinite(proba).all():
             raise ValueError("Some vectors are too far from the training rows for float32.")
@@ -128,101 +137,74 @@ def _threshold(table: dict[str, list[float]], level: float) -> float:
     return float(threshold)
 
 
-class _Graph:
-    def __init__(self, file: Path) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # the two graphs take turns
-        self.session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        self.names = [value.name for value in self.session.get_inputs()]
-
-    def __call__(self, **inputs: Any) -> list[np.ndarray]:
-        """The outputs for a batch of one."""
-        return self.session.run(None, {name: np.asarray(inputs[name])[None] for name in self.names})
-
-
 class _Encoder:
     """From a text to its vector. A long one is read in windows, whose vectors are averaged."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         from tokenizers import Tokenizer
 
-        self.settings, self.graph = settings, _Graph(current(folder, "encoder.onnx"))
+        self.settings, self.reading = settings, Reading(**settings["windows"])
+        self.graph = current(folder, "encoder.onnx")
+        self.written, self.session = self.graph.stat().st_mtime_ns, onnx_session(self.graph, _THREADS)
         tokenizer = Tokenizer.from_file(str(current(folder, "tokenizer.json")))
         self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
 
     def __call__(self, text: str) -> np.ndarray:
-        settings, most = self.settings, self.settings["window_characters"]
-        first = self._stripped(text)[-most:] if settings["side"] == "left" else self._stripped(text)[:most]
-        tokens, cut = self.tokens(first)
-        windows = [(tokens, 1.0)]
-        if settings["chunk"] and (cut or len(text.strip()) > most):
-            windows, cut = self._windows(text)
+        tokens, cut = self.tokens(self.reading.clip(text))
+        inputs, shares = [tokens], [1.0]
+        if self.settings["chunk"] and (cut or self.reading.is_clipped(text)):
+            windows, cut = self.reading.split(text, self._tokenised)
+            inputs, shares = (
+                [self.tokens(window)[0] for window, _ in windows],
+                [share for _, share in windows],
+            )
         if cut:
             warnings.warn("A text was too long to be read to its end.", stacklevel=4)
-        vectors = np.concatenate([self.graph(**tokens)[0] for tokens, _ in windows])
-        shares = np.array([share for _, share in windows], np.float32)
-        mean = shares @ vectors
-        return mean * (shares @ np.linalg.norm(vectors, axis=1)) / np.linalg.norm(mean).clip(min=1e-12)
+        if len(inputs) >= 2 * _THREADS > 2:  # with a core each, windows never wait for one another
+            with ThreadPoolExecutor(_THREADS) as pool:
+                return pooled(
+                    np.vstack([outputs[0] for outputs in pool.map(self._on_one_core, inputs)]), shares
+                )
+        return pooled(np.vstack([self.session(tokens)[0] for tokens in inputs]), shares)
+
+    @cached_property
+    def _on_one_core(self) -> Any:
+        """A second session, started when it is first needed, unless the folder has changed since."""
+        same = self.graph.exists() and self.graph.stat().st_mtime_ns == self.written
+        return onnx_session(self.graph, 1) if same else self.session
 
     def tokens(self, window: str) -> tuple[dict[str, np.ndarray], bool]:
         """The graph's inputs, and whether the window was cut to fit."""
         before, after = self.settings["special_ids"]
-        own, room = (
-            self._ids(self.settings["prompt"] + window),
-            self.settings["max_length"] - len(before + after),
-        )
+        own, room = self._ids(self.settings["prompt"] + window), self.reading.max_length - len(before + after)
         ids = np.array(
-            [*before, *(own[-room:] if self.settings["side"] == "left" else own[:room]), *after], np.int64
+            [[*before, *(own[-room:] if self.reading.from_left else own[:room]), *after]], np.int64
         )
         types = np.full_like(ids, self.settings["type_id"])
         return dict(input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=types), len(own) > room
 
-    def _windows(self, whole: str) -> tuple[list[tuple[dict[str, np.ndarray], float]], bool]:
-        text, room = whole[: self.settings["most_characters"]], self.settings["room"]
-        windows: list[tuple[dict[str, np.ndarray], float]] = []
-        ids, begin, done = self._ids(text), 0, 0
-        read = min(len(ids), self.settings["most_tokens"])
-        while not windows or done < read:
-            count, end = min(room, read - done), len(text)
-            if done + count < len(ids):
-                end, length = self._after(text, begin, ids[done : done + count])
-            if done + count < read:  # between two words, if the window's last quarter has such a place
-                word = next((at for at in range(end + 1, begin, -1) if text[at - 1].isspace()), begin)
-                fewer = count - length + len(self._ids(text[begin:word].removesuffix(" ")))
-                if 0 <= fewer < count:  # SentencePiece's mark for a space starts where its word does
-                    fewer += self.tokenizer.id_to_token(ids[done + fewer]) == "▁"
-                if word < end and fewer > 3 * room // 4:
-                    end, count = word, fewer
-                end -= text[end - 1] == " "
-            windows.append((self.tokens(self._stripped(text[begin:end]))[0], count / read if read else 1.0))
-            begin, done = end, done + count
-        return windows, len(ids) > read or len(whole) > len(text)
+    def _tokenised(self, text: str) -> tuple[int, Locator]:
+        encoding = self.tokenizer.encode(text, add_special_tokens=False)
+        if offsets := getattr(encoding, "offsets", None):  # tokenizers 1.0 gives none
+            return len(offsets), lambda token, *_: offsets[token][0]
+        return len(encoding.ids), lru_cache(partial(self._search, text, list(encoding.ids)))
 
-    def _after(self, text: str, begin: int, ids: list[int]) -> tuple[int, int]:
-        """Where the token after these starts, and how many they are when they are read from ``begin``.
-
-        It is searched for, since tokenizers 1.0 gives no offsets.
-        """
-        stop = begin + 8 * len(ids)
-        while len(ahead := self._ids(text[begin:stop])) < len(ids) + 16 and stop < len(text):
+    def _search(self, text: str, ids: list[int], token: int, first: int, begin: int) -> int:
+        """Where a token starts: at the character with which the text from ``begin`` gets that far."""
+        count, last_ids = token - first, ids[max(first, token - 4) : token]
+        stop = begin + 8 * count
+        while len(ahead := self._ids(text[begin:stop])) < count + 16 and stop < len(text):
             stop += stop - begin
         # After a cut within a word, the first few tokens may differ.
-        lengths = (len(ids) + shift for shift in (0, 1, -1, 2, -2))
-        length = next((n for n in lengths if ahead[:n][-4:] == ids[-4:]), len(ids))
+        count = next((n for n in (count + d for d in (0, 1, -1, 2, -2)) if ahead[:n][-4:] == last_ids), count)
 
         def is_past(end: int) -> bool:
-            return len(own := self._ids(text[begin : end + 1])) > length and own[:length] == ahead[:length]
+            return len(own := self._ids(text[begin : end + 1])) > count and own[:count] == ahead[:count]
 
-        return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past), length
+        return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past)
 
     def _ids(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
-
-    def _stripped(self, text: str) -> str:
-        return text.strip() if self.settings["strips"] else text
 
 
 class _Words:
@@ -234,11 +216,11 @@ class _Words:
             self.arrays = dict(file)
 
     def __call__(self, text: str) -> np.ndarray:
-        folded = unicodedata.normalize("NFKC", text[: self.settings["most_characters"]]).casefold()
-        words, length = self.word.findall(folded), self.settings["piece"]
-        pieces = (f"#{f'<{w}>'[at : at + length]}" for w in words for at in range(len(w) + 3 - length))
-        frequencies: dict[int, float] = {}
-        for terms, weight in (words, 1), ([*map(" ".join, pairwise(words)), *pieces], self.settings["minor"]):
+        words, frequencies = self.word.findall(folded(text[:MOST_CHARACTERS])), dict[int, float]()
+        for terms, weight in (
+            (words, 1),
+            (pairs_and_pieces(words, self.settings["piece"]), self.settings["minor"]),
+        ):
             for term, count in Counter(map(_hashed, terms)).items():
                 frequencies[term] = frequencies.get(term, 0) + weight * (1 + np.log(count))
 

@@ -1,4 +1,4 @@
-"""The public encoder: settings, batching, the cache and dropout passes."""
+"""The public encoder: its settings, its cache, dropout passes, and texts that are foreign to it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import copy
 import json
 import os
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,23 +14,32 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+import regex
 import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
 from .._data.inputs import as_texts
 from .._utils.checks import require_count
-from .._utils.messages import listing, progress_bar, warn_of_truncation
+from .._utils.messages import listing, progress_bar, warn, warn_of_truncation
 from .cache import EmbeddingCache
-from .network import STORED_TOLERANCE, TOLERANCES, Network, Source, agree
+from .network import STORED_TOLERANCE, TOKENIZER_TURN, TOLERANCES, Network, Source, agree
+from .portable import MOST_TOKENS
 from .pretrained import choose_device, has_bfloat16, load_network
 from .runtimes import Runtime, fastest_runtime
-from .windows import MOST_TOKENS, Windows
+from .windows import Windows
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 RuntimeName = Literal["auto", "openvino", "onnxruntime", "torch"]
 _GROUP = 4096  # texts written to the cache at once
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_LETTERS = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+", regex.VERSION1)
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _FEWEST_WORDS = 300, 2000, 30
+# Between the shares that English and twenty other languages gave; see docs/words.md.
+_FOREIGN_SHARE = 0.38
+# Smaller vocabularies are of bytes and larger ones of many languages. Both split words that they know well.
+_ONE_LANGUAGE = range(500, 100_000)
 
 
 @dataclass(repr=False, eq=False)
@@ -211,3 +221,26 @@ class LoadedEncoder:
     @cached_property
     def _with_dropout(self) -> Network:
         return self.network.twin(share_weights=True).train()
+
+
+def warn_if_foreign(encoder: LoadedEncoder, texts: Sequence[str]) -> None:
+    """A vocabulary has a token of its own for most running words of its language, even in jargon."""
+    sample = texts[:: 1 + len(texts) // _SAMPLED_TEXTS]
+    counts = Counter(word for text in sample for word in _LETTERS.findall(text[:_SAMPLED_CHARACTERS]))
+    if counts.total() < _FEWEST_WORDS:
+        return
+    strange = _strange(encoder, list(counts)) & _strange(encoder, [word.lower() for word in counts])
+    if np.average(strange, weights=list(counts.values())) > _FOREIGN_SHARE:
+        warn(
+            f"The texts look foreign to the encoder {encoder.name!r}, whose vocabulary lacks many of their "
+            f"words. If they are in another language, try a multilingual encoder such as "
+            f"{MULTILINGUAL_ENCODER!r}."
+        )
+
+
+def _strange(encoder: LoadedEncoder, words: list[str]) -> np.ndarray:
+    tokenizer = encoder.network.model.tokenizer
+    with TOKENIZER_TURN:  # the space marks a word's start, for the tokenizers that keep spaces
+        tokens = tokenizer([f" {word}" for word in words], add_special_tokens=False, verbose=False)
+    unknown, keeps_whole = tokenizer.unk_token_id, len(tokenizer) in _ONE_LANGUAGE
+    return np.array([unknown in own or (keeps_whole and len(own) > 1) for own in tokens.input_ids])

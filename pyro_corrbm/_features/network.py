@@ -14,9 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from .._data.inputs import whole_characters
+from .portable import Locator, Reading
 
-# No token is near this long on average, so text beyond it cannot reach the model.
-_CHARACTERS_PER_TOKEN = 40
 # Small batches stay in a processor's cache; a GPU needs large ones to be busy.
 _TOKENS_PER_THREAD, _TOKENS_PER_GPU = 768, 32768
 # A batch with a quarter of its budget takes no text shorter than this share of its longest.
@@ -80,13 +79,16 @@ class Network(nn.Module):
                 )
             model.max_seq_length = min(max_length, model.max_seq_length)
         self.max_length: int = model.max_seq_length
-        self.most_characters = self.max_length * _CHARACTERS_PER_TOKEN
         self.dimension: int | None = None if format_1 else model.truncate_dim
         bare, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
-        self.strips = format_1 or bare == spaced  # then copies that differ in outer spaces are encoded once
         # What the model puts around a text beyond the tokenizer's own tokens, such as a chat template.
         self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(bare))
-        self.room = max(1, self.max_length - int(self.token_counts([""])[0]))  # for a text's own tokens
+        self.reading = Reading(
+            self.max_length,
+            room=max(1, self.max_length - int(self.token_counts([""])[0])),
+            strips=format_1 or bare == spaced,  # then copies that differ in outer spaces are encoded once
+            from_left=model.tokenizer.truncation_side == "left",
+        )
 
     @property
     def is_rounded(self) -> bool:
@@ -117,16 +119,6 @@ class Network(nn.Module):
         twin.revision = self.revision if share_weights else None  # its own weights may change
         return twin
 
-    def stripped(self, text: str) -> str:
-        return text.strip() if self.strips else text
-
-    def clip(self, text: str) -> str:
-        """Drop what truncation would drop, so that a huge text costs what a long one does."""
-        text, most = self.stripped(text), self.most_characters
-        return whole_characters(
-            text[-most:] if self.model.tokenizer.truncation_side == "left" else text[:most]
-        )
-
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
         """Each clipped text's tokens; one more than ``max_length`` if it will be truncated."""
         with TOKENIZER_TURN:
@@ -152,12 +144,14 @@ class Network(nn.Module):
         # The others do not say, so their tokens are taken to be evenly spaced.
         return np.linspace(0, len(text), len(tokens["input_ids"]), endpoint=False).astype(int).tolist()
 
+    def tokenised(self, text: str) -> tuple[int, Locator]:
+        return len(starts := self.token_starts(text)), lambda token, *_: starts[token]
+
     def read_part(self, text: str) -> str:
         """What truncation leaves of a clipped text."""
-        if len(starts := self.token_starts(text)) <= self.room:
+        if len(starts := self.token_starts(text)) <= (room := self.reading.room):
             return text
-        from_left = self.model.tokenizer.truncation_side == "left"
-        return text[starts[-self.room] :] if from_left else text[: starts[self.room]]
+        return text[starts[-room] :] if self.reading.from_left else text[: starts[room]]
 
     def batches(self, counts: np.ndarray) -> list[np.ndarray]:
         """Groups of rows of like length, each within the token budget once padded."""

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
 from scipy.sparse import csr_array, vstack
 from sklearn.feature_extraction import FeatureHasher
 
-from .windows import MOST_CHARACTERS
+from .portable import MOST_CHARACTERS, folded, pairs_and_pieces
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A run of letters and digits. Any other character stands alone, as do those of scripts without spaces.
@@ -25,17 +24,13 @@ _HASHER = FeatureHasher(2**30, input_type="string", alternate_sign=False, dtype=
 _GROUP = 512  # texts whose words are held as strings at once
 
 
-def folded(text: str) -> str:
-    """One spelling for all letter cases, and for all ways to write an accent or a ligature."""
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def term_frequencies(texts: Sequence[str]) -> csr_array:
     """``[text, hash of a term]``: 1 + log of each term's count. It learns nothing from the texts."""
     parts = []
     for start in range(0, len(texts), _GROUP):
         words = [WORD.findall(folded(text[:MOST_CHARACTERS])) for text in texts[start : start + _GROUP]]
-        parts.append(_sublinear(words) + MINOR_WEIGHT * _sublinear(map(_pairs_and_pieces, words)))
+        minor = (pairs_and_pieces(own, PIECE_LENGTH) for own in words)
+        parts.append(_sublinear(words) + MINOR_WEIGHT * _sublinear(minor))
     return vstack(parts, format="csr")
 
 
@@ -46,15 +41,6 @@ def word_spans(text: str) -> dict[str, list[tuple[int, int]]]:
         if not unicodedata.category(match[0][0]).startswith(("P", "C")):
             spans.setdefault(folded(match[0]), []).append(match.span())
     return spans
-
-
-def _pairs_and_pieces(words: list[str]) -> Iterator[str]:
-    """The pieces match a word's other forms, and the compounds that it is part of."""
-    yield from map(" ".join, pairwise(words))
-    for word in words:
-        marked = f"<{word}>"
-        for start in range(len(marked) - PIECE_LENGTH + 1):
-            yield f"#{marked[start : start + PIECE_LENGTH]}"
 
 
 def _sublinear(terms: Iterable[Iterable[str]]) -> csr_array:

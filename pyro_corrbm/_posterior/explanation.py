@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from .._features.feature_map import unit
+from .._features.portable import MOST_CHARACTERS
 from .._features.terms import word_spans
-from .._features.windows import MOST_CHARACTERS
 from .._training.result import FittedModel
 from .._utils.messages import progress_bar, warn
 from .highlighting import Explanation

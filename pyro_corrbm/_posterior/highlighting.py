@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._features.terms import folded, word_spans
+from .._features.portable import folded
+from .._features.terms import word_spans
 
 _MARKING = {"text": str, "words": list, "effects": list}
 # A longer text is shown as its start, and so many characters around each word's first place.

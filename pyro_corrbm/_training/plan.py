@@ -14,8 +14,7 @@ from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.targets import Targets
-from .._features.encoder import Encoder, LoadedEncoder
-from .._features.languages import warn_if_foreign
+from .._features.encoder import Encoder, LoadedEncoder, warn_if_foreign
 from .._features.terms import term_frequencies
 from .._features.words import TrainingWords
 from .._model.pair import ModelGuidePair

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import own_parts
@@ -15,7 +16,8 @@ from sklearn.feature_extraction import FeatureHasher
 
 from pyro_corrbm import DropoutClassifier, Encoder, FineTune, SoftmaxClassifier, guides, load
 from pyro_corrbm._cli import main
-from pyro_corrbm._export import folder as export_folder
+from pyro_corrbm._export import parts
+from pyro_corrbm._export import predictor as predictor_module
 from pyro_corrbm._export.predictor import Predictor, _hashed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated", "ignore:A text was too long")
@@ -99,6 +101,16 @@ def test_words_long_texts_and_any_script_give_the_same_probabilities(of_texts, f
     np.testing.assert_allclose(
         Predictor(folder).predict_proba(texts), of_texts.predict_proba(texts), atol=1e-4
     )
+
+
+def test_windows_are_the_same_without_offsets_and_side_by_side(of_texts, folder, texts, monkeypatch):
+    monkeypatch.setattr(predictor_module, "_THREADS", 2)
+    predictor = Predictor(folder)
+    encode = predictor._encoder.tokenizer.encode  # tokenizers 1.0 gives only the ids
+    predictor._encoder.tokenizer = SimpleNamespace(
+        encode=lambda *a, **k: SimpleNamespace(ids=encode(*a, **k).ids)
+    )
+    np.testing.assert_allclose(predictor.predict_proba(texts), of_texts.predict_proba(texts), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -193,9 +205,9 @@ def test_a_graph_with_other_answers_is_refused_and_the_earlier_export_stays(blob
     first, second = (quick.dirichlet().fit(*blobs(seed=seed)) for seed in (0, 1))
     expected, graph = (
         exported(first, tmp_path).predict_proba(blobs()[0]),
-        export_folder.head_graph(first._fitted),
+        parts.head_graph(first._fitted),
     )
-    monkeypatch.setattr(export_folder, "head_graph", lambda fitted: graph)
+    monkeypatch.setattr(parts, "head_graph", lambda fitted: graph)
     with pytest.raises(ValueError, match="gives other answers"):
         second.export(tmp_path)
     np.testing.assert_array_equal(Predictor(tmp_path).predict_proba(blobs()[0]), expected)

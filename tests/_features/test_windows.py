@@ -8,7 +8,7 @@ import quick
 from sentence_transformers import SentenceTransformer
 
 from pyro_corrbm import DropoutClassifier, Encoder, load
-from pyro_corrbm._features import windows
+from pyro_corrbm._features import portable
 from pyro_corrbm._features.encoder import DEFAULT_ENCODER
 from pyro_corrbm._features.network import Network
 
@@ -58,10 +58,10 @@ def test_rows_past_the_limit_are_named_and_cut_before_they_are_tokenised(tiny_en
     monkeypatch.setattr(
         Network, "token_starts", lambda self, text: lengths.append(len(text)) or token_starts(self, text)
     )
-    at_limit = "cell " * windows.MOST_TOKENS
+    at_limit = "cell " * portable.MOST_TOKENS
     with pytest.warns(UserWarning, match=r"2 of 4 texts were truncated to 50000 tokens. .* rows 1, 3 \("):
         vectors = float32(tiny_encoder).encode(["fuel", at_limit + "fuel", at_limit, at_limit * 40])
-    assert max(lengths) == windows.MOST_CHARACTERS
+    assert max(lengths) == portable.MOST_CHARACTERS
     np.testing.assert_allclose(vectors[[1, 3]], vectors[[2, 2]], atol=1e-6)
 
 
