@@ -165,7 +165,7 @@ def _cache_for(runtime: Runtime, folder: Path) -> EmbeddingCache:
     index, key = EmbeddingCache(folder, "probes"), json.dumps([*source, runtime.precision])
     if not agree(index.read([key]).get(key), network.probes.ravel(), TOLERANCES["float32"]):
         index.write([key], network.probes.reshape(1, -1))
-    return EmbeddingCache(folder, f"{key} {zlib.crc32(index.read([key])[key])}")
+    return EmbeddingCache(folder, f"{key} {zlib.crc32(index.read([key])[key].tobytes())}")
 
 
 @dataclass(frozen=True)
