@@ -27,8 +27,8 @@ dependencies:
   - tqdm
   - typer
   - jinja2
-  - beautifulsoup4
   - openpyxl
+  - python-calamine
   - pyarrow
   - pytest
   - pytest-xdist

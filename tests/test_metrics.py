@@ -289,8 +289,8 @@ def test_label_errors():
         label_indices(pd.Series([2, "1"], index=[11, 12]), [1, 2])
     with pytest.raises(ValueError, match="missing in rows 1, 2"):
         label_indices(["a", pd.NA, " "], ["a"])
-    with pytest.raises(ValueError, match=r"Unknown labels \['a'\] in rows 0"):
-        label_indices([["a"]], ["a"])
+    with pytest.raises(ValueError, match=r"Unknown labels \{'a': 1\} in rows 0"):
+        label_indices([{"a": 1}], ["a"])
     with pytest.raises(ValueError, match="classes repeats 'a'"):
         label_indices(["a"], ["a", "b", "a"])
     with pytest.raises(TypeError, match="labels must be a list"):

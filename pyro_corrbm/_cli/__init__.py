@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import typer
 
-from . import check, demo, evaluate, export, fit, predict, shares, suggest
+from . import demo, evaluate, fit, labelling, predict, shares
 from .console import plain_messages
+from .options import with_option_groups
 
 app = typer.Typer(
     help="Text classification that says how sure it is.",
@@ -23,12 +24,12 @@ for command in (
     fit.fit,
     predict.predict,
     evaluate.evaluate,
-    suggest.suggest,
-    check.check,
+    labelling.suggest,
+    labelling.check,
     shares.shares,
-    export.export,
+    fit.export,
 ):
-    app.command()(plain_messages()(command))
+    app.command()(plain_messages()(with_option_groups(command)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 class _Stopped(BaseException):
@@ -62,3 +62,35 @@ def _signals_as_exceptions() -> Iterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             handlers.callback(signal.signal, number, signal.signal(number, stop))
         yield
+
+
+@contextmanager
+def naming_truncated(index: Any, where: str = "") -> Iterator[None]:
+    """Name truncated texts by their rows in the user's file, in place of their positions."""
+    rows: list[object] = []
+    with collecting_truncated(index, rows):
+        yield
+    warn_of_truncated(rows, len(index), where)
+
+
+@contextmanager
+def collecting_truncated(index: Any, rows: list[object]) -> Iterator[None]:
+    from .._utils.messages import TruncationWarning
+
+    def collect(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, TruncationWarning):
+            rows.extend(index[message.rows])
+        else:
+            show(message, *details, **more)
+
+    with warnings.catch_warnings(action="always", category=TruncationWarning):
+        show, warnings.showwarning = warnings.showwarning, collect
+        yield
+
+
+def warn_of_truncated(rows: list[object], texts: int, where: str = "") -> None:
+    from .._tables.columns import name_rows
+
+    if distinct := dict.fromkeys(rows):
+        problem = f"{len(distinct)} of {texts} texts were truncated to the encoder's limit."
+        warnings.warn(f"{problem} See {name_rows(distinct)}{where}.", stacklevel=2)

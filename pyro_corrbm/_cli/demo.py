@@ -13,8 +13,7 @@ from . import options as shared
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .._estimators.text_classifier import TextClassifier
-    from .._posterior.posterior import Posterior
+    from .. import BeliefClassifier, Posterior
 
 _LEVEL = 0.9
 _CAUTION = (
@@ -30,25 +29,20 @@ def demo(
 ) -> None:
     """Fit, predict, choose labels and estimate shares on a small bundled corpus."""
     from .. import datasets
-    from .outputs import Output
+    from .._utils.outputs import PAGES, Output
 
-    page = Output.of_report(report, [], overwrite)
+    page = Output(report, PAGES, [], overwrite)
     corpus = datasets.demo()
     train, test = corpus.train, corpus.test
     echo(f"Fitting on {len(train)} sentences about {train['label'].nunique()} subjects.\n{_CAUTION}")
 
-    from .. import BeliefClassifier, Encoder
     from .._report.evaluation import Evaluation
     from .._report.page import write_report
     from .._report.wording import INTERVALS, score_table
 
-    classifier = BeliefClassifier(
-        encoder=Encoder(**shared.given(name=encoder)),
-        taxonomy=corpus.taxonomy,
-        descriptions=corpus.descriptions,
-        progress=not quiet,
-    ).fit(train["text"], train["label"])
-    evaluation = Evaluation.of(classifier, test["text"], test["label"], _LEVEL)
+    about_classes = {"taxonomy": corpus.taxonomy, "descriptions": corpus.descriptions}
+    classifier = shared.RunOptions(encoder, quiet=quiet).new_classifier({}, **about_classes)
+    evaluation = Evaluation.of(classifier.fit(train["text"], train["label"]), test, _LEVEL)
     echo(f"\nMetrics on {len(test)} held-out sentences:\n\n{score_table(evaluation.scores)}")
 
     echo(f"\nFour of them, from sure to doubtful, with {_LEVEL:.0%} intervals:")
@@ -65,18 +59,15 @@ def demo(
         echo(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))
     echo(f"\n{_shares_of_a_batch(classifier, test)}")
 
-    with page.writing() as path:
-        write_report(evaluation, path, "The demo", caution=_CAUTION)
+    write_report(evaluation, page, "The demo", caution=_CAUTION)
     echo(f"\nWrote the report to {report}. For your own file, see: corrbm fit --help")
 
 
-def _shares_of_a_batch(classifier: TextClassifier, test: pd.DataFrame) -> str:
+def _shares_of_a_batch(classifier: BeliefClassifier, test: pd.DataFrame) -> str:
     common = test["label"].isin(classifier.classes_[:3])
     batch = test[common | (test.groupby("label").cumcount() < 2)]
-    table, true = (
-        classifier.estimate_shares(batch["text"]).to_frame(_LEVEL),
-        batch["label"].value_counts(True),
-    )
+    table = classifier.estimate_shares(batch["text"]).to_frame(_LEVEL)
+    true = batch["label"].value_counts(normalize=True)
     width = max(map(len, classifier.classes_))
     lines = [
         f"    {row.label:<{width}}  {row.share:4.0%}  ({row.lower:3.0%} to {row.upper:3.0%})"

@@ -4,72 +4,59 @@ from __future__ import annotations
 
 import json
 import math
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option, echo
 
 from . import options as shared
-from .console import note
+from .console import naming_truncated, note
 
 
 def evaluate(
     model: shared.Model,
     file: shared.LabelledFile,
     as_json: Annotated[bool, Option("--json", help="Print the metrics as one JSON object.")] = False,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")] = None,
-    text_column: shared.FittedTextColumn = None,
-    label_column: shared.FittedLabelColumn = None,
-    weight_column: shared.WeightColumn = None,
-    vote_columns: shared.VoteColumns = None,
-    sheet: shared.Sheet = None,
+    report: shared.Report = None,
+    *,
+    reading: shared.InputOptions,
+    labels: shared.LabelOptions,
     skip_unknown_labels: Annotated[
         bool, Option("--skip-unknown-labels", help="Leave out rows whose label the model never saw.")
     ] = False,
     similarity: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Score ranking against this matrix, not the model's taxonomy."),
+        Path | None, Option(metavar="FILE", help="Score ranking against this, not the taxonomy.")
     ] = None,
-    level: Annotated[
-        float, Option(help="The level of the conformal sets, and of intervals for votes.")
-    ] = 0.9,
-    encoder: shared.MovedEncoder = None,
-    device: shared.Device = None,
-    precision: shared.Precision = None,
-    cache: shared.Cache = None,
+    level: Annotated[float, Option(help="The level of the conformal sets and vote intervals.")] = 0.9,
+    run: shared.RunOptions,
     overwrite: shared.Overwrite = False,
-    quiet: shared.Quiet = False,
 ) -> None:
     """Score a model on labelled texts that it has not trained on."""
-    from .._tables import read_similarity, unguarded
-    from .._utils.checks import require_level
-    from .._utils.messages import listing
-    from .columns import column_of
-    from .outputs import Output
-    from .reading import class_finder, describe_labels, load_model, read_labelled
-    from .truncation import naming_truncated
-
-    require_level("--level", level)
-    weighted = weight_column is not None or vote_columns is not None
-    if weighted and report is not None:
-        raise ValueError(
-            "The report counts each text once, with one label, so it cannot take weights or votes."
-        )
-    text_column = column_of("text", text_column, model, [file], sheet)
-    label_column = column_of("label", label_column, model, [file], sheet)
-    labelled = read_labelled(file, text_column, label_column, sheet, weight_column, vote_columns)
-    table = labelled.one_label_a_line()
-    matrix = None if similarity is None else read_similarity(similarity)
-    page = Output.of_report(report, [file, similarity], overwrite)
-
-    from .._data.class_info import ClassInfo
-    from .._report.evaluation import Evaluation
-    from .._report.vote_scores import VoteScores
     from .._report.wording import score_table
+    from .._tables.cells import unguarded
+    from .._tables.columns import describe_labels
+    from .._utils.label_forms import items_of
+    from .._utils.messages import listing, warn
+    from .._utils.outputs import PAGES, Output
+    from .files import Inputs
+    from .labelled import class_finder, read_labelled
 
-    settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
-    classifier = load_model(model, quiet, **settings)
+    shared.require_levels(level=level)
+    weighted = labels.weight_column is not None or labels.vote_columns is not None
+    if weighted and report is not None:
+        raise ValueError("The report counts each text once, so it cannot take weights or votes.")
+    inputs = Inputs([file], reading, model)
+    labels = replace(labels, label_column=inputs.column("label", labels.label_column))
+    labelled = read_labelled(inputs.first, inputs.text, labels, set(map(str, inputs.fitted["classes"])))
+    table = labelled.one_label_a_line()
+    matrix = inputs.similarity(similarity)
+    page = Output(report, PAGES, [file, similarity or file], overwrite) if report else None
+
+    from .._report.evaluation import Evaluation
+    from .._report.page import write_report
+
+    classifier = run.load(model)
     classes = classifier.classes_.tolist()
     find_class = class_finder(classes)
     if matrix is not None:
@@ -78,38 +65,28 @@ def evaluate(
     skipped, left_out = table["label"][~known], None
     if len(skipped):
         problem = f"{file} has labels that the model never saw: {describe_labels(skipped)}."
-        if ClassInfo.of_fitted(classifier.classes_, classifier._fitted.taxonomy, skipped.to_numpy()).parents:
+        taxonomy = getattr(classifier, "taxonomy", None)
+        if taxonomy is not None and any(set(skipped) & set(items_of(taxonomy[name])) for name in classes):
             problem += " A parent as a label can be fitted, but these metrics need each text's class."
         if not (skip_unknown_labels and known.any()):
             advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
             raise ValueError(f"{problem} Its classes are {listing(classes)}.{advice}")
         left_out = f"{problem} The results leave out those {len(skipped):,} of {len(table):,} rows."
-        warnings.warn(left_out, stacklevel=2)
+        warn(left_out)
 
-    table = table[known]
-    labels, weights, texts = table["label"].map(find_class), table["weight"].to_numpy(), table.index.nunique()
-    votes = None
-    if known.all() and (counted := labelled.whole_votes()) is not None:
-        counts = counted[0].loc[:, counted[0].any()]  # a column with no votes need not be a class
-        votes = VoteScores(counts.rename(columns=find_class), counted[1], level)
-    with naming_truncated(table.index.unique()):
+    table, votes = table[known], None
+    if labels.vote_columns and known.all() and not (labelled.y % 1).any(axis=None):
+        votes = labelled.y.loc[:, labelled.y.columns.isin(table["label"])].rename(columns=find_class)
+    table = table.assign(text=table["text"].map(unguarded), label=table["label"].map(find_class))
+    with naming_truncated(rows := table.index.unique()):
         evaluation = Evaluation.of(
-            classifier,
-            table["text"].map(unguarded),
-            labels,
-            level,
-            matrix,
-            weights if weighted else None,
-            votes,
+            classifier, table if weighted else table[["text", "label"]], level, matrix, votes
         )
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
-        echo(json.dumps({"texts": texts, **scores, "skipped_rows": skipped.index.unique().tolist()}))
+        echo(json.dumps({"texts": len(rows), **scores, "skipped_rows": skipped.index.unique().tolist()}))
     else:
-        echo(f"Metrics on {texts:,} texts from {file}:\n\n{score_table(evaluation.scores)}")
-    if report is not None:
-        from .._report.page import write_report
-
-        with page.writing() as path:
-            write_report(evaluation, path, f"{model.resolve().name} on {file.name}", caution=left_out)
+        echo(f"Metrics on {len(rows):,} texts from {file}:\n\n{score_table(evaluation.scores)}")
+    if page is not None:
+        write_report(evaluation, page, f"{model.resolve().name} on {file.name}", caution=left_out)
         note(f"Wrote the report to {report}.")

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from .._data.targets import FEWEST_TEXTS
+from .. import BeliefClassifier, Posterior, metrics
+from .._report.wording import score_table
 from .._utils.messages import listing
-from .reading import Labelled
-from .truncation import naming_truncated
+from .console import naming_truncated
+from .labelled import Labelled
 
-if TYPE_CHECKING:
-    from .._estimators.belief import BeliefClassifier
-    from .._estimators.text_classifier import TextClassifier
-    from .._posterior.posterior import Posterior
-
-_ENOUGH_FOR_OUTLOOK = 2000
+_FEWEST_FOR_OUTLOOK, _ENOUGH_FOR_OUTLOOK = 10, 2000
 
 
-def outlook_in_words(classifier: TextClassifier, posterior: Posterior) -> str:
-    if len(classifier._fitted.held_out.rows) < FEWEST_TEXTS:
+def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
+    if len(classifier.out_of_fold_.rows) < _FEWEST_FOR_OUTLOOK:
         return "There are too few labels yet to say what accuracy to expect."
     now, plenty = posterior.outlook()
     return (
@@ -40,25 +34,23 @@ def out_of_fold_scores(
     classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None, chosen: bool
 ) -> str:
     """``chosen`` is whether the labelled rows may have been picked from a pool."""
-    from .. import metrics
-    from .._report.wording import score_table
-
     _, labels, proba = classifier.out_of_fold_
     if not len(labels):
         return "No text could be held out, so there are no out-of-fold metrics."
+    classes, weights = classifier.classes_, classifier.out_of_fold_weights_
     scores = metrics.summary(
         labels,
         proba,
-        classes=classifier.classes_,
+        classes=classes,
         taxonomy=classifier.taxonomy,
         similarity=similarity,
-        sample_weight=classifier._fitted.out_of_fold.weights,
+        sample_weight=weights,
     )
     lines = [
         f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
         "They also chose the model's settings, so new texts may score a little worse.",
         *["If corrbm suggest chose the rows, these mislead; go by the expected accuracy."] * chosen,
-        *_omissions(table, set(classifier.classes_), set(labels)),
+        *_omissions(table, set(classes), set(labels)),
     ]
     return "\n".join([*lines, "", score_table(scores.to_dict())])
 

@@ -1,32 +1,16 @@
-"""Arguments and options that several commands share."""
+"""The arguments and options that several commands share, in groups that act on them."""
 
-from enum import StrEnum
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from .._utils.checks import require_level
 from .._utils.paths import table_path
-
-
-class PrecisionName(StrEnum):
-    auto = "auto"
-    float32 = "float32"
-    bfloat16 = "bfloat16"
-    int8 = "int8"
-
-
-class LongTexts(StrEnum):
-    chunk = "chunk"
-    truncate = "truncate"
-
-
-class SeparatorName(StrEnum):
-    comma = ","
-    semicolon = ";"
-    tab = "tab"
-    same = "same"
-
 
 _FORMATS = "CSV, TSV, JSON, Parquet or xlsx, a folder, or - for standard input"
 
@@ -35,90 +19,146 @@ TextFile = Annotated[Path, Argument(metavar="FILE", parser=table_path, help=f"Th
 LabelledFile = Annotated[
     Path, Argument(metavar="FILE", parser=table_path, help=f"Texts and their labels: {_FORMATS}.")
 ]
+ProjectFiles = Annotated[
+    list[Path], Argument(metavar="FILE...", parser=table_path, help=f"Texts and their labels: {_FORMATS}.")
+]
 TableOut = Annotated[
     Path | None,
-    Option(
-        metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx; by default CSV on standard output."
-    ),
+    Option(metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx; by default CSV is printed."),
 ]
-Separator = Annotated[
-    SeparatorName | None, Option(help="Between the fields of a CSV that is written; same is the input's.")
-]
-ForExcel = Annotated[
-    bool, Option("--excel", help="Write a CSV that Excel opens correctly, with the input's separator.")
-]
-ProjectFiles = Annotated[
-    list[Path],
-    Argument(
-        metavar="FILE...",
-        parser=table_path,
-        help=f"Texts and their labels, in one file or several: {_FORMATS}.",
-    ),
-]
-
-TextColumn = Annotated[str, Option(metavar="NAME", help="The column of texts, in any letter case.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 LabelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of labels, in any letter case; by default label.")
-]
-FittedTextColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of texts; by default the model's own, or text.")
-]
-FittedLabelColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column of labels; by default the model's own, or label.")
 ]
-WeightColumn = Annotated[
-    str | None, Option(metavar="NAME", help="A column of weights: 2 counts a row twice, and 0 leaves it out.")
-]
-VoteColumns = Annotated[
-    str | None,
-    Option(metavar="A,B,…", help="In place of labels: a column of counts or shares for each class."),
-]
-Sheet = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The first FILE's sheet; by default the first that has the columns."),
-]
-
-ClassNames = Annotated[
-    str | None, Option(metavar="A,B,…", help="All the classes, or a file that has them in a column label.")
-]
-Descriptions = Annotated[
-    Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
-]
-Taxonomy = Annotated[
-    Path | None, Option(metavar="FILE", help="Columns label and parent. A parent may then be a row's label.")
-]
 Seed = Annotated[int, Option(min=0, help="Seeds the folds and the training.")]
-
 EncoderName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A Hugging Face name or a folder. The default is for English; for other languages, try "
-        "paraphrase-multilingual-MiniLM-L12-v2.",
+        help="A Hugging Face name or a folder; for a saved model, where its encoder is now. The default is "
+        "for English; for other languages, try paraphrase-multilingual-MiniLM-L12-v2.",
     ),
 ]
 Prompt = Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if the encoder asks.")]
-MovedEncoder = Annotated[
-    str | None, Option(metavar="FOLDER", help="Where the model's encoder is now, if it has moved.")
-]
-Device = Annotated[
-    str | None, Option(metavar="NAME", help="Such as cpu or cuda; by default CUDA if present.")
-]
-Precision = Annotated[
-    PrecisionName | None,
-    Option(help="The encoder's; auto is bfloat16 where the hardware has it, and int8 is quickest."),
-]
-Cache = Annotated[Path | None, Option(metavar="FOLDER", help="Keep embeddings here between runs.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace a file even if corrbm did not write it, or it has changed.")
 ]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bars.")]
 
 
+@dataclass(frozen=True)
+class InputOptions:
+    text_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of texts; by default the model's own, or text.")
+    ] = None
+    sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The first FILE's sheet; by default the first with the columns."),
+    ] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="That of the files that are not UTF-8, such as cp1251.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    label_column: LabelColumn = None
+    weight_column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A column of weights: 2 counts a row twice, and 0 leaves it out."),
+    ] = None
+    vote_columns: Annotated[
+        str | None,
+        Option(metavar="A,B,…", help="In place of labels: a column of counts or shares for each class."),
+    ] = None
+    votes_are: Annotated[
+        Literal["counts", "percentages"] | None,
+        Option(help="What those columns hold, where that is unclear."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ClassOptions:
+    classes: Annotated[
+        str | None,
+        Option(metavar="A,B,…", help="All the classes, or a file that has them in a column label."),
+    ] = None
+    descriptions: Annotated[
+        Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")
+    ] = None
+    taxonomy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Columns label and parent. A parent may then be a row's label."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    separator: Annotated[
+        Literal[",", ";", "tab", "same"] | None,
+        Option(help="For a CSV that is written; same is the input's."),
+    ] = None
+    excel: Annotated[
+        bool, Option("--excel", help="Write a CSV that Excel opens correctly, with the input's separator.")
+    ] = False
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    encoder: EncoderName = None
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="Such as cpu or cuda; by default CUDA if present.")
+    ] = None
+    precision: Annotated[
+        Literal["auto", "float32", "bfloat16", "int8"] | None,
+        Option(help="The encoder's; auto is bfloat16 where the hardware has it, and int8 is quickest."),
+    ] = None
+    cache: Annotated[Path | None, Option(metavar="FOLDER", help="Keep embeddings here between runs.")] = None
+    quiet: Quiet = False
+
+    def load(self, model: Path) -> Any:
+        from .. import load
+
+        classifier = load(model, **given(encoder=self.encoder, **self._running))
+        if classifier.encoder is None:
+            raise ValueError(f"The model in {model} was fitted on vectors, so it cannot read texts.")
+        return classifier.set_params(progress=not self.quiet)
+
+    def new_classifier(self, encoder_options: dict[str, Any], **options: Any) -> Any:
+        from .. import BeliefClassifier, Encoder
+
+        encoder = Encoder(**given(name=self.encoder, **self._running, **encoder_options))
+        return BeliefClassifier(encoder=encoder, progress=not self.quiet, **options)
+
+    @property
+    def _running(self) -> dict[str, Any]:
+        return {"device": self.device, "precision": self.precision, "cache": self.cache}
+
+
+def require_levels(**levels: float | None) -> None:
+    for name, level in given(**levels).items():
+        require_level(f"--{name.replace('_', '-')}", level)
+
+
 def given(**options: Any) -> dict[str, Any]:
-    """The options that the user gave, as plain values. The library's defaults apply to the rest."""
-    return {
-        name: value.value if isinstance(value, StrEnum) else value
-        for name, value in options.items()
-        if value is not None
-    }
+    """The options that the user gave. The library's defaults apply to the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def with_option_groups(command: Callable[..., None]) -> Any:
+    """Typer sees the fields of each parameter that is a dataclass, and the command gets them gathered."""
+    parameters = inspect.signature(command, eval_str=True).parameters
+    kinds: dict[str, Any] = {name: own.annotation for name, own in parameters.items()}
+    groups = {name: inspect.signature(kinds[name]).parameters for name in kinds if is_dataclass(kinds[name])}
+
+    @wraps(command)
+    def gathering(**values: Any) -> None:
+        for name, fields in groups.items():
+            values[name] = kinds[name](**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    flat = [own for name in parameters for own in groups.get(name, {name: parameters[name]}).values()]
+    vars(gathering)["__signature__"] = inspect.Signature([own.replace(kind=own.KEYWORD_ONLY) for own in flat])
+    gathering.__annotations__ = {own.name: own.annotation for own in flat}
+    return gathering

@@ -17,8 +17,8 @@ def predict(
     model: shared.Model,
     file: shared.TextFile,
     out: shared.TableOut = None,
-    text_column: shared.FittedTextColumn = None,
-    sheet: shared.Sheet = None,
+    *,
+    reading: shared.InputOptions,
     runners_up: Annotated[int, Option(min=0, help="How many classes to give after the likeliest.")] = 2,
     level: Annotated[float, Option(help="The level of the conformal sets and the intervals.")] = 0.9,
     per_class: Annotated[
@@ -33,46 +33,26 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the column telling_words. It takes some 25 times as long.")
     ] = False,
-    encoder: shared.MovedEncoder = None,
-    device: shared.Device = None,
-    precision: shared.Precision = None,
-    cache: shared.Cache = None,
-    separator: shared.Separator = None,
-    excel: shared.ForExcel = False,
-    overwrite: shared.Overwrite = False,
-    quiet: shared.Quiet = False,
+    run: shared.RunOptions,
+    writing: shared.OutputOptions,
 ) -> None:
     """Add a model's predictions to each row of a file."""
-    from .._tables import check_rows, read_chunks, write_chunks
-    from .._utils.checks import require_level
-    from .columns import column_of
-    from .outputs import Output, csv_style
-    from .reading import load_model
-    from .result_columns import Results
+    from .._tables.writing import as_held
+    from .files import Inputs, TableOutput
 
-    rates = shared.given(level=level, false_alarm_rate=false_alarm_rate, error_rate=error_rate)
-    for name, rate in rates.items():
-        require_level(f"--{name.replace('_', '-')}", rate)
-    text_column = column_of("text", text_column, model, [file], sheet)
-    chunks = read_chunks(file, text=text_column, sheet=sheet)
-    output = Output.of_table(out, [file], overwrite)
-    style, source = csv_style(out, separator, excel, file, text_column, sheet), file.expanduser()
+    shared.require_levels(level=level, false_alarm_rate=false_alarm_rate, error_rate=error_rate)
+    inputs, source = Inputs([file], reading, model), file.expanduser()
+    chunks, output = inputs.chunks(), TableOutput(out, writing, inputs)
     if out is None and source.is_file() and os.path.samestat(os.fstat(_STANDARD_OUTPUT), source.stat()):
         raise ValueError(f"Standard output goes to {file}, which is the input. Choose another name.")
-    check_rows((chunk.frame for chunk in chunks), out)
+    rows = sum(map(len, as_held((frame for frame, _ in chunks), out)))  # which checks each of them
 
-    settings = shared.given(encoder=encoder, device=device, precision=precision, cache=cache)
-    classifier = load_model(model, quiet, **settings)
-    results = Results(
-        classifier,
-        runners_up,
-        level,
-        per_class,
-        novel_above=None if false_alarm_rate is None else classifier.novelty_threshold(false_alarm_rate),
-        abstain_below=None if error_rate is None else classifier.abstention_threshold(error_rate),
-        explain=explain,
-    )
-    with output.writing() as path:
-        write_chunks(results.added_to(read_chunks(file, text=text_column, sheet=sheet)), path, style=style)
+    from .results import Results
+
+    classifier = run.load(model)
+    novel_above = None if false_alarm_rate is None else classifier.novelty_threshold(false_alarm_rate)
+    abstain_below = None if error_rate is None else classifier.abstention_threshold(error_rate)
+    results = Results(classifier, runners_up, level, per_class, novel_above, abstain_below, explain)
+    output.write(results.added_to(inputs.chunks(), rows))
     if out is not None:
         note(f"Wrote {out}.")

@@ -1,26 +1,92 @@
-"""A labelling project's files, joined: the rows that have labels, and the pool of those that do not."""
+"""A labelling project's classes, and its files joined: the rows that have labels, and the pool."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
-from .._tables import as_written, look_of, name_rows, warn_of_look_alikes
-from .classes import Classes
-from .reading import Labelled, describe_labels, read_labelled
+from .._tables.cells import as_written
+from .._tables.classes import read_class_names, read_descriptions, read_taxonomy
+from .._tables.columns import describe_labels, look_of, name_rows, refuse_joined, warn_of_look_alikes
+from .._tables.reading import has_label_column
+from .._tables.source import Source
+from .._utils.label_forms import in_order
+from .._utils.messages import listing, warn
+from .files import Inputs
+from .labelled import Labelled, comma_separated, read_labelled
+from .options import ClassOptions, LabelOptions
 
 # What R, pandas, scikit-learn and people put where there is no label.
 _PLACEHOLDERS = ("na", "n/a", "#n/a", "nan", "null", "none", "-1", "-", "?")
 
 
 @dataclass(frozen=True)
+class Classes:
+    listed: list[str]
+    descriptions: dict[str, str]
+    ancestors: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def read(cls, options: ClassOptions, inputs: Inputs) -> Classes:
+        names, listed, descriptions = [], options.classes, options.descriptions
+        if listed is not None and "," in listed and not listed.endswith((".csv", ".xlsx")):
+            names = list(filter(None, comma_separated(listed)))
+        elif listed is not None:
+            names = read_class_names(inputs.other(listed))
+        described = read_descriptions(inputs.other(descriptions)) if descriptions else {}
+        ancestors = read_taxonomy(inputs.other(options.taxonomy)) if options.taxonomy else {}
+        known = cls(names, described, ancestors)
+        if names and (odd := sorted(set(described) - set(names) - known.parents)):
+            raise ValueError(f"{descriptions} describes labels that are not in --classes: {listing(odd)}.")
+        return known
+
+    @property
+    def parents(self) -> set[str]:
+        return {node for path in self.ancestors.values() for node in path}
+
+    @property
+    def names(self) -> set[str]:
+        """All that is known to be a label before any row is read."""
+        return {*self.listed, *self.descriptions, *self.parents}
+
+    def with_rows(self, table: Labelled) -> dict[str, Any]:
+        """The classifier's ``classes``, ``descriptions`` and ``taxonomy``."""
+        names = {*table.names, *self.descriptions, *self.listed}
+        if not names:
+            raise ValueError(
+                "No row has a label, so name the classes with --classes or --descriptions. If there are "
+                "labels, name their column with --label-column."
+            )
+        classes = in_order(names - self.parents.difference(self.ancestors))
+        if both := [name for name in classes if name in self.parents and name not in self.ancestors[name]]:
+            warn(
+                f"The taxonomy has rows both for {listing(both)} and for classes under them, so these are "
+                'classes. To mean "one of its classes", give a column for each level, and no such rows.'
+            )
+        voted = table.names & set(classes) if table.y.ndim == 2 else set()
+        if self.ancestors and (odd := sorted(voted - set(self.ancestors))):
+            raise ValueError(
+                f"These columns of votes are no class, as the taxonomy lacks them: {listing(odd)}."
+            )
+        if len(table.texts) and (rowless := sorted(set(classes) - table.names)):
+            source = "descriptions" if set(rowless) <= set(self.descriptions) else "names or descriptions"
+            warn(f"These classes have no rows, so their {source} alone define them: {listing(rowless)}.")
+        return {
+            "classes": classes,
+            "descriptions": self.descriptions or None,
+            "taxonomy": self.ancestors or None,
+        }
+
+
+@dataclass(frozen=True)
 class Project:
     """Rows are indexed by their number, or with several files by such as "7 of more.csv"."""
 
+    classes: Classes
     labelled: Labelled
     pool: pd.Series  # different texts, none of which has a label in any file
     skipped: pd.Series  # for each of those, whether it was left blank in a round
@@ -28,43 +94,44 @@ class Project:
 
 
 def read_project(
-    paths: Sequence[Path],
-    classes: Classes,
-    text: str,
-    label: str,
-    sheet: str | None,
-    weight: str | None = None,
-    votes: str | None = None,
+    inputs: Inputs,
+    options: LabelOptions,
+    about_classes: ClassOptions,
     *,
     unlabelled: bool,
+    first_round: bool = False,
 ) -> Project:
-    """``sheet`` is the first file's. Without ``unlabelled``, every row must have a label."""
-    sheets, spelt = dict.fromkeys(paths) | {paths[0]: sheet}, {*classes.names, *(classes.ancestors or ())}
+    """Without ``unlabelled``, every row must have a label. A first round may name a column to add."""
+    if unlabelled and options.label_column:
+        has_label_column(inputs.files, inputs.text, options.label_column, may_be_new=first_round)
+    options = replace(options, label_column=inputs.column("label", options.label_column))
+    classes = Classes.read(about_classes, inputs)
+    declared = {*classes.names, *classes.ancestors, *map(str, inputs.fitted["classes"])}
+    votes = options.vote_columns
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
         tables = {
-            path: read_labelled(path, text, label, own, weight, votes, unlabelled).without_marks(spelt)
-            for path, own in sheets.items()
+            file: read_labelled(file, inputs.text, options, declared, unlabelled) for file in inputs.files
         }
     # The longest file is the project's own. The others may have passed through a spreadsheet program.
     tables = dict(sorted(tables.items(), key=lambda item: -len(item[1].texts)))
     known, parts, in_rounds = set(classes.names), list[pd.DataFrame](), unlabelled or len(tables) > 1
-    for path, table in tables.items():
+    for file, table in tables.items():
         y = pd.DataFrame(table.y)
-        if votes is None and (in_rounds or classes.listed):
-            y["label"] = _as_classes(path, y["label"], known, classes, unlabelled)
-            known |= set(y["label"].dropna())
         if votes is None:
-            warn_of_look_alikes(path, "labels", y["label"].dropna())
+            if in_rounds or classes.listed:
+                y["label"] = _as_classes(file, y["label"], known, classes, unlabelled)
+                known |= set(y["label"].dropna())
+            warn_of_look_alikes(file, "labels", y["label"].dropna())
         if parts and y.isna().all(axis=None):
-            warnings.warn(f"{path} has no labels. Was it saved after they were filled in?", stacklevel=2)
-        own = pd.DataFrame({"file": path, "row": y.index, "text": table.texts, "weight": table.weights})
+            warn(f"{file} has no labels. Was it saved after they were filled in?")
+        own = pd.DataFrame({"file": file.path, "row": y.index, "text": table.texts, "weight": table.weights})
         # A round is known by the column that suggest added, or else as a later file that is mostly labelled.
         own["in_round"] = table.suggested | (bool(parts) and y.notna().any(axis=1).mean() > 0.5)
         own = pd.concat({"own": own, "y": y}, axis=1)
-        parts.append(own if len(tables) == 1 else own.rename(lambda row, path=path: f"{row} of {path}"))
+        parts.append(own if len(tables) == 1 else own.rename(lambda row, file=file: f"{row} of {file}"))
     joined = pd.concat(parts)
-    rows, y = joined["own"], joined["y"]
+    rows, y = joined["own"], joined["y"].rename_axis(columns="counts")
 
     texts, counted = rows["text"], y.notna().any(axis=1)
     if len(tables) > 1:
@@ -72,18 +139,18 @@ def read_project(
         first_file = rows["file"].groupby([texts, *(y[name] for name in y)]).transform("first")
         counted &= rows["file"] == first_file
         if votes is None:
+            refuse_joined("The project", y["label"][counted], declared)
             _warn_of_conflicts(texts[counted], y["label"][counted], rows["file"][counted])
     stripped = texts.str.strip()
     pool = texts[~stripped.isin(stripped[counted]) & ~stripped.duplicated()]
-    weights = None if weight is None else rows["weight"][counted]
+    weights = None if options.weight_column is None else rows["weight"][counted]
     labelled = Labelled(texts[counted], (y if votes else y["label"])[counted], weights)
-    return Project(
-        labelled, pool, stripped[pool.index].isin(stripped[rows["in_round"]]), rows[["file", "row"]]
-    )
+    skipped = stripped[pool.index].isin(stripped[rows["in_round"]])
+    return Project(classes, labelled, pool, skipped, rows[["file", "row"]])
 
 
 def _as_classes(
-    path: Path, labels: pd.Series, known: Collection[str], classes: Classes, unlabelled: bool
+    file: Source, labels: pd.Series, known: Collection[str], classes: Classes, unlabelled: bool
 ) -> pd.Series:
     """Labels in the spelling of the known names, where they look like just one of those."""
     spellings = pd.Series(sorted(known), index=list(map(look_of, sorted(known))))
@@ -93,21 +160,20 @@ def _as_classes(
     new = labels[labels.notna() & ~labels.isin(known)]
     if unlabelled and len(odd := new[new.map(str.casefold).isin(_PLACEHOLDERS)]):
         raise ValueError(
-            f"{path} has the labels {describe_labels(odd)}. If that means no label, empty those cells. "
+            f"{file} has the labels {describe_labels(odd)}. If that means no label, empty those cells. "
             "If it is a class, list the classes with --classes."
         )
     if len(new) and classes.listed:
-        raise ValueError(f"{path} has labels that are not in --classes: {describe_labels(new)}.")
+        raise ValueError(f"{file} has labels that are not in --classes: {describe_labels(new)}.")
     if len(new) and set(known) - classes.parents:
-        warnings.warn(f"{path} brings new classes: {describe_labels(new)}.", stacklevel=2)
+        warn(f"{file} brings new classes: {describe_labels(new)}.")
     return labels
 
 
 def _warn_of_conflicts(texts: pd.Series, labels: pd.Series, files: pd.Series) -> None:
     mixed = (pd.concat([labels, files], axis=1).groupby(texts).transform("nunique") > 1).all(axis=1)
     if mixed.any():
-        warnings.warn(
+        warn(
             "The files give the same texts different labels, and each counts as a vote. See "
-            f"{name_rows(texts[mixed].sort_values(kind='stable').index)}.",
-            stacklevel=2,
+            f"{name_rows(texts[mixed].sort_values(kind='stable').index)}."
         )

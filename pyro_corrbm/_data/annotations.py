@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._utils.label_forms import ONE_LABEL, rows_of_several, sums_to_100
 from .._utils.messages import listing, warn
 from .inputs import as_labels, as_weights, refuse_rows
-from .labels import label_indices, label_list
+from .labels import as_pandas, label_indices, label_list, refuse_joined
 
 _RATINGS = range(1, 11)  # counts of votes would have some zeros
 _BY_RATER = "If each column is a rater, melt the table into a row for each text and label."
+_AS_COUNTS = 'If these are counts of voters, say so with votes.rename_axis(columns="counts").'
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ class Annotations:
                 "no label, leave those rows out of X and y, and pass their texts as unlabelled=."
             )
 
+    def refuse_joined(self, declared: Collection[Any]) -> None:
+        if self.columns is None:
+            refuse_joined(self.counted.set_index("row")["label"], declared)
+
     def refuse_columns_outside(self, classes: Collection[Any], where: str) -> None:
         if self.columns is not None and (odd := [name for name in self.columns if name not in classes]):
             raise ValueError(f"These columns of votes are no class, as {where} lacks them: {listing(odd)}.")
@@ -58,14 +64,12 @@ class Annotations:
 
 def is_vote_table(y: Any) -> bool:
     """A table of one column holds labels."""
-    return isinstance(y, pd.DataFrame) and y.shape[1] > 1
+    return isinstance(as_pandas(y), pd.DataFrame) and y.shape[1] > 1
 
 
 def as_annotations(y: Any, rows: int, sample_weight: Any = None) -> Annotations:
     if is_vote_table(y):
         columns, table = as_votes(y, rows)
-        if np.allclose(table.sum(1), 100, atol=len(columns) / 2) and (table == table.round()).all():
-            warn("Each row is taken as about 100 voters. If these are percentages, divide them by 100.")
         if rows >= 10 and np.isin(table, _RATINGS).all() and np.ptp(table.sum(1)):
             warn(
                 f"The columns {listing(columns)} are taken as classes, and their cells as counts. {_BY_RATER}"
@@ -81,7 +85,7 @@ def as_annotations(y: Any, rows: int, sample_weight: Any = None) -> Annotations:
 
 def as_votes(table: pd.DataFrame, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns' labels, and the counts or shares ``[row, column]``."""
-    if len(table) != rows:
+    if len(table := as_pandas(table)) != rows:
         raise ValueError(f"The lengths differ: {rows} texts but {len(table)} rows of votes.")
     names = table.columns.tolist()
     if table.columns.has_duplicates:
@@ -102,13 +106,20 @@ def as_votes(table: pd.DataFrame, rows: int) -> tuple[np.ndarray, np.ndarray]:
         )
     for problem, bad in (("Missing, infinite or non-numeric", ~np.isfinite(votes)), ("Negative", votes < 0)):
         refuse_rows(f"{problem} votes", bad.any(1), f" See the columns {listing(columns[bad.any(0)])}.")
+    if table.columns.name != "counts":
+        several = f" {ONE_LABEL}, so a row of 0 and 1 must sum to 1. {_AS_COUNTS}"
+        refuse_rows("There are several labels", rows_of_several(votes), several)
+        if sums_to_100(votes):
+            raise ValueError(
+                f"Each row of votes sums to 100. For percentages, pass votes / 100. {_AS_COUNTS}"
+            )
     refuse_rows("No votes", ~votes.any(1))
     return columns, votes
 
 
 def whole_votes(table: Any, classes: Collection[Any], rows: int) -> np.ndarray:
     """Counts ``[row, class]`` in the order of ``classes``. A class without a column has none."""
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(as_pandas(table), pd.DataFrame):
         raise TypeError(
             f"Votes must be a DataFrame with a column for each class; got {type(table).__name__}."
         )

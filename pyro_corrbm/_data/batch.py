@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._utils.label_forms import items_of
 from .._utils.messages import listing, warn
 from .inputs import as_groups, as_weights
-from .labels import is_missing, label_indices, label_list
+from .labels import as_pandas, is_missing, label_indices, label_list
 
 UNAUDITED = -1
 # Such as 7, 2025-03-31 and 2025 Q1. Other dates, such as 03/04/2025 and 012025, do not sort by their numbers.
@@ -89,7 +90,7 @@ def _refuse_another_order(index: pd.Index, **columns: Any) -> None:
 
 def _coded(groups: Any, rows: int) -> tuple[pd.CategoricalIndex, np.ndarray]:
     """Groups keep their categories' order, or their natural one, or else that in which they first appear."""
-    dtype = getattr(groups, "dtype", None)
+    dtype = getattr(as_pandas(groups), "dtype", None)
     codes, found = pd.factorize(pd.Series(as_groups(groups, rows)))
     names = found.tolist()
     if isinstance(dtype, pd.CategoricalDtype):
@@ -139,7 +140,7 @@ def _audited(audit: Any, index: pd.Index) -> tuple[np.ndarray, list[Any]]:
             f"The lengths differ: {len(index)} texts but {len(labels)} audit labels. Give None for each text "
             "that was not audited, or pass a Series with the index of those that were."
         )
-    given = [at for at, label in enumerate(labels) if not is_missing(label)]
+    given = [at for at, label in enumerate(labels) if not all(map(is_missing, items_of(label)))]
     return positions[given], [labels[at] for at in given]
 
 

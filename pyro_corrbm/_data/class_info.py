@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .._utils.label_forms import in_order
 from .._utils.messages import listing, warn
 from .annotations import Annotations
 from .inputs import as_labels, as_vectors
@@ -68,8 +69,14 @@ def checked_class_info(
             "With no labels, the classes must be named, as in BeliefClassifier(classes=...). The baselines "
             "learn from labelled rows alone."
         )
-    listed = None if declared is None else np.unique(as_labels(declared, what="classes"))
+    listed = None if declared is None else as_labels(declared, what="classes")
+    # scikit-learn's scorers assume np.unique's order, so "10" follows "2" only where it was declared so.
+    if listed is not None and listed.tolist() != in_order(set(listed.tolist())):
+        listed = np.unique(listed)
     parents = parent_labels(labels.tolist(), taxonomy, listed)
+    given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")
+    in_taxonomy = () if taxonomy is None else taxonomy.keys()
+    annotations.refuse_joined({*(() if listed is None else listed), *parents, *given, *in_taxonomy})
     present = labels[[label not in parents for label in labels.tolist()]]
     classes = present if listed is None else listed
     annotations.refuse_columns_outside({*classes.tolist(), *parents}, "classes=")
@@ -95,7 +102,6 @@ def checked_class_info(
         )
 
     names = classes.tolist()
-    given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")
     if unused := [label for label in given if label not in names]:
         warn(
             f"These labels are described but have no rows, so they are left out: {listing(unused)}. "

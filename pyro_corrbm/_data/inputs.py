@@ -15,13 +15,13 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from .._utils.messages import listing
-from .labels import is_missing, label_list
+from .labels import as_pandas, is_missing, label_list, single_labels
 
 _HINTS = {"texts": " For vectors, use encoder=None.", "labels": " Votes go in a DataFrame, a column a class."}
 
 
 def _as_column(values: Any, what: str) -> list[Any]:
-    if hasattr(values, "__array__") and not isinstance(values, Iterable):
+    if hasattr(values := as_pandas(values), "__array__") and not isinstance(values, Iterable):
         values = np.asarray(values)
     if getattr(values, "ndim", 1) == 2:
         if values.shape[1] != 1:
@@ -55,7 +55,7 @@ def whole_characters(text: str) -> str:
 
 
 def as_vectors(vectors: Any, *, first_row: int = 0) -> Tensor:
-    if torch.is_tensor(vectors):
+    if torch.is_tensor(vectors := as_pandas(vectors)):
         vectors = vectors.detach().cpu().float().numpy()
     elif isinstance(vectors, pd.Series):  # a column with a vector in each cell
         vectors = vectors.tolist()
@@ -74,6 +74,7 @@ def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.
     column = _as_column(labels, what)
     if rows is not None and len(column) != rows:
         raise ValueError(f"The lengths differ: {rows} texts but {len(column)} labels.")
+    column = single_labels(column, range(len(column)))
     refuse_rows(f"Missing or empty {what}", [is_missing(label) for label in column])
     strings = isinstance(column[0], str)
     alike = [

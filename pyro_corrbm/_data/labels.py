@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from .._utils.label_forms import ONE_LABEL, items_of, joined_labels
 from .._utils.messages import listing
 
 Taxonomy: TypeAlias = Mapping[Any, Any] | pd.Series
@@ -18,9 +19,15 @@ def is_missing(value: object) -> bool:
     return not value.strip() if isinstance(value, str) else pd.isna(value) is True
 
 
+def as_pandas(values: Any) -> Any:
+    """A table or column of Polars or Arrow as one of pandas. Anything else stays as it is."""
+    foreign = type(values).__module__.startswith(("polars", "pyarrow")) and hasattr(values, "to_pandas")
+    return values.to_pandas() if foreign else values
+
+
 def label_list(name: str, labels: Any) -> list[Any]:
     """Plain Python values from a list, array, tensor or Series."""
-    if isinstance(labels, str | bytes):
+    if isinstance(labels := as_pandas(labels), str | bytes):
         raise TypeError(f"{name} must be a list, not a single string. Wrap it in one: [{labels!r:.40}].")
     if isinstance(labels, Mapping | Set) or not isinstance(labels, Iterable):
         raise TypeError(f"{name} must be a list, array or Series; got {type(labels).__name__}.")
@@ -28,6 +35,25 @@ def label_list(name: str, labels: Any) -> list[Any]:
         raise ValueError(f"{name} must have one dimension; got {dimensions}.")
     values = labels.tolist() if hasattr(labels, "tolist") else labels
     return [value.item() if isinstance(value, np.generic) else value for value in values]
+
+
+def single_labels(values: list[Any], rows: Any) -> list[Any]:
+    """A list of one label is that label, and an empty list is none."""
+    cells = [items_of(value) for value in values]
+    if several := [row for row, items in zip(rows, cells, strict=True) if len(items) > 1]:
+        raise ValueError(
+            f"There are several labels in rows {listing(several)}. {ONE_LABEL}, so keep the main one."
+        )
+    return label_list("labels", [next(iter(items), None) for items in cells])
+
+
+def refuse_joined(labels: pd.Series, declared: Collection[Any]) -> None:
+    if len(joined := labels[labels.isin(joined_labels(labels.unique(), declared))]):
+        raise ValueError(
+            f"The labels {listing(joined.unique())} in rows {listing(joined.index)} look like several in "
+            f"one. {ONE_LABEL}, so keep the main one. If these really are classes, list all with "
+            "classes=, or else name them without that separator."
+        )
 
 
 def by_label(name: str, values: Any, what: str) -> dict[Any, Any]:
@@ -50,11 +76,12 @@ def label_indices(labels: Iterable[Any], classes: Iterable[Any]) -> np.ndarray:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"classes repeats {listing(repeated)}.")
     position = {name: i for i, name in enumerate(names)}
-    indices = np.array(
-        [position.get(value, -1) if isinstance(value, Hashable) else -1 for value in values], dtype=np.int64
-    )
+    rows = labels.index if isinstance(labels, pd.Series) else range(len(values))
+    if not all(isinstance(value, Hashable) and value in position for value in values):
+        values = single_labels(values, rows)
+    indices = np.array([position.get(v, -1) if isinstance(v, Hashable) else -1 for v in values], np.int64)
     if unmatched := np.flatnonzero(indices < 0).tolist():
-        rows = labels.index if isinstance(labels, pd.Series) else range(len(values))
+        refuse_joined(pd.Series([str(value) for value in values], rows), names)
         if missing := [rows[i] for i in unmatched if is_missing(values[i])]:
             raise ValueError(f"Labels are missing in rows {listing(missing)}.")
         distinct = {repr(values[i]): values[i] for i in unmatched}.values()

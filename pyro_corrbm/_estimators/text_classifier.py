@@ -395,6 +395,7 @@ class TextClassifier(Estimator):
     def _known(self, annotations: Annotations) -> ClassInfo:
         class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, annotations.names)
         annotations.refuse_columns_outside(class_info.nodes, "the model")
+        annotations.refuse_joined(class_info.nodes)
         return class_info
 
     def _checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:

@@ -2,84 +2,110 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .. import metrics
-from .._core.similarity import match_by_label
-from .._data.labels import label_indices
-from .._estimators.text_classifier import TextClassifier
-from .._posterior.caveats import caveats_of
-from .vote_scores import VoteScores
-from .wording import INTERVALS, VOTE_INTERVALS
+from .. import Posterior, metrics
+from .._utils.checks import require_level
+from .._utils.label_forms import items_of
+
+_DRAWS = 3000
+_BLOCK = 2**24  # probabilities held at once
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    classifier: TextClassifier
+    classifier: Any
     texts: pd.Series  # indexed by the rows of their file
     truth: np.ndarray  # [text] class indices
     proba: np.ndarray  # [text, class]
-    covered: np.ndarray  # [text] whether the conformal set holds the label
+    sets: np.ndarray  # [text, class] the conformal sets
     scores: dict[str, float]
-    interval_meaning: str | None = None  # None where intervals are not known to cover
-    trusts_outlook: bool = False
-    set_sizes: np.ndarray | int = 1  # [text] of the conformal sets
-    training_shares: np.ndarray | None = None  # [class]; equal by default
-    facts: dict[str, str] = field(default_factory=dict)  # of the fit, where there is one to explain by
+    n_truncated: int = 0
 
     @classmethod
     def of(
-        cls,
-        classifier: TextClassifier,
-        texts: pd.Series,
-        labels: pd.Series,
-        level: float,
-        similarity: pd.DataFrame | None = None,
-        weights: np.ndarray | None = None,
-        votes: VoteScores | None = None,
+        cls, classifier: Any, table: pd.DataFrame, level: float, similarity: Any = None, votes: Any = None
     ) -> Evaluation:
-        """Scores as in ``metrics.summary``, and those of the conformal sets at ``level``.
+        """Scores as in ``metrics.summary``, those of the conformal sets, and those of whole ``votes``.
 
-        A row of the file with several labels stands once for each, under one index.
+        ``table`` has a ``text``, a ``label`` and perhaps a ``weight``. A row with votes stands once for each
+        class that got some, under its index in ``votes``.
         """
-        classes, taxonomy = classifier.classes_, getattr(classifier, "taxonomy", None)
-        truth = label_indices(labels, classes)
+        require_level("level", level)
+        classes, labels, weights = classifier.classes_, table["label"], table.get("weight")
+        # These refuse a label or a matrix that does not match the classes before the slow work.
+        uniform = np.broadcast_to(1 / len(classes), (len(labels), len(classes)))
+        metrics.accuracy(labels, uniform, classes=classes)
         if similarity is not None:
-            match_by_label(similarity, classes.tolist())  # refuses a missing class before the slow work
-        rows = texts[~texts.index.duplicated()]
-        stream = classifier.stream(rows) if votes is None else votes.watching(classifier.stream(rows))
-        parts = [(part.mean, part.conformal_sets(level), [part.n_truncated]) for part in stream]
+            metrics.ranking_accuracy(labels[:1], uniform[:1], similarity, classes=classes)
+
+        rows = table["text"][~table.index.duplicated()]
+        parts, of_votes, done = [], [], 0
+        for part in classifier.stream(rows):
+            parts.append((part.mean, part.conformal_sets(level), [part.n_truncated]))
+            if votes is not None:
+                of_votes += _vote_scores(part, votes.loc[rows.index[done : done + len(part)]], level, table)
+            done += len(part)
         proba, sets, truncated = map(np.concatenate, zip(*parts, strict=True))
-        proba, sets = (by_row[rows.index.get_indexer(texts.index)] for by_row in (proba, sets))
-        covered = sets[np.arange(len(truth)), truth]
-        summary = metrics.summary(
-            labels, proba, classes=classes, taxonomy=taxonomy, similarity=similarity, sample_weight=weights
-        )
-        scores = {
-            **summary.to_dict(),
-            "conformal_level": level,
-            "conformal_coverage": float(np.average(covered, weights=weights)),
-            "conformal_width": float(np.average(sets.sum(1), weights=weights)),
-            **({} if votes is None else votes.means()),
+        proba, sets = (by_row[rows.index.get_indexer(table.index)] for by_row in (proba, sets))
+        truth = pd.Index(classes).get_indexer([items_of(label)[0] for label in labels])
+        references = {"taxonomy": getattr(classifier, "taxonomy", None), "similarity": similarity}
+        scores = metrics.summary(
+            labels, proba, classes=classes, sample_weight=weights, **references
+        ).to_dict()
+        scores["conformal_level"] = level
+        scores |= {
+            name: float(np.average(x, weights=weights)) for name, x in _set_scores(truth, sets).items()
         }
-        caveats, from_votes = (
-            caveats_of(classifier._fitted),
-            classifier._fitted.spread.disagreement is not None,
-        )
-        meaning = None if caveats.intervals.message else VOTE_INTERVALS if from_votes else INTERVALS
-        return cls(
-            classifier,
-            texts,
-            truth,
-            proba,
-            covered,
-            scores,
-            interval_meaning=meaning,
-            trusts_outlook=not caveats.outlook.message,
-            set_sizes=sets.sum(1),
-            training_shares=classifier._fitted.training_shares,
-            facts=classifier.summary().to_dict() | {"Scored texts cut short": f"{truncated.sum():,}"},
-        )
+        if of_votes:
+            *means, totals = np.transpose(of_votes)
+            scores["vote_loss"], scores["vote_coverage"] = np.average(means, 1, totals).tolist()
+        return cls(classifier, table["text"], truth, proba, sets, scores, int(truncated.sum()))
+
+    @property
+    def covered(self) -> np.ndarray:
+        return _set_scores(self.truth, self.sets)["conformal_coverage"]
+
+    def beside_baseline(self) -> pd.DataFrame:
+        """``value``, ``error``, ``baseline`` and ``baseline_error`` by metric. The baseline reads no text."""
+        shares = self.classifier.class_shares_ / self.classifier.class_shares_.sum(dtype=float)
+        order = np.argsort(-shares, kind="stable")
+        commonest = (shares[order].cumsum() - shares[order] < self.scores["conformal_level"] - 1e-7)[
+            order.argsort()
+        ]
+        blind, sets = (np.broadcast_to(row, self.proba.shape) for row in (shares, commonest))
+        baseline = metrics.summary(self.truth, blind, classes=range(len(shares))).drop("ece_floor")
+        of_sets = pd.DataFrame(_set_scores(self.truth, sets)).mean()
+        columns = {
+            "error": _errors(self.truth, self.proba, self.sets),
+            "baseline": pd.concat([baseline, of_sets]),
+            "baseline_error": _errors(self.truth, blind, sets),
+        }
+        return pd.Series(self.scores).to_frame("value").assign(**columns)
+
+
+def _set_scores(truth: np.ndarray, sets: np.ndarray) -> dict[str, np.ndarray]:
+    return {"conformal_coverage": sets[np.arange(len(truth)), truth], "conformal_width": sets.sum(1)}
+
+
+def _errors(truth: np.ndarray, proba: np.ndarray, sets: np.ndarray) -> pd.Series:
+    # A coverage that no text contradicts is still uncertain by about one text.
+    of_sets = pd.DataFrame(_set_scores(truth, sets), dtype=float).sem(ddof=0).clip([1 / len(truth), 0])
+    return pd.concat([metrics.standard_errors(truth, proba, classes=range(proba.shape[1])), of_sets])
+
+
+def _vote_scores(posterior: Posterior, votes: pd.DataFrame, level: float, table: pd.DataFrame) -> list[Any]:
+    """The loss, the coverage and the total weight of each block of texts whose draws fit in memory."""
+    weights = table["weight"].groupby(level=0).sum()[votes.index] / votes.sum(axis=1)
+    step, found = max(1, _BLOCK // (_DRAWS * len(posterior.classes))), []
+    for start in range(0, len(posterior), step):
+        rows = slice(start, start + step)
+        own, draws = votes.iloc[rows], posterior[rows].sample(_DRAWS, start)
+        options = {"classes": posterior.classes, "sample_weight": weights.iloc[rows]}
+        held = metrics.vote_coverage(own, draws, level=level, **options)
+        found.append((metrics.vote_loss(own, draws, **options), held, weights.iloc[rows].sum()))
+    return found

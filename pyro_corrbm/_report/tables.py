@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from .._data.labels import label_indices
-from .._posterior.explanation import explanation
 from .evaluation import Evaluation
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
@@ -80,16 +78,13 @@ def confident_mistakes(evaluation: Evaluation) -> pd.DataFrame:
 
 def with_reasons(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:
     """Add the words that favour the prediction over the label, and the nearest training texts' labels."""
-    if mistakes.empty or not evaluation.facts or evaluation.classifier._fitted.encoder is None:
+    if mistakes.empty:
         return mistakes
-    classifier = evaluation.classifier
-    posterior = classifier.posterior([text.strip()[:EXPLAINED_CHARACTERS] for text in mistakes["text"]])
-    rivals = np.stack(
-        [label_indices(mistakes[name], posterior.classes) for name in ("predicted", "label")], 1
+    texts = [text.strip()[:EXPLAINED_CHARACTERS] for text in mistakes["text"]]
+    reasons = evaluation.classifier.explain(
+        texts, words=_WORDS, neighbours=_NEIGHBOURS, against=mistakes["label"]
     )
-    neighbours = 0 if classifier._fitted.known_rows is None else _NEIGHBOURS
-    reasons = explanation(classifier._fitted, posterior, _WORDS, neighbours, classifier.progress, rivals)
-    nearest = reasons["nearest_labels"] if neighbours else [[]] * len(reasons)
+    nearest = reasons.get("nearest_labels", [[]] * len(reasons))  # an early release kept no training rows
     counted = [Counter(label for label in own if label is not None).most_common() for own in nearest]
     return mistakes.assign(words=reasons["words"].to_numpy(), nearest=pd.Series(counted, mistakes.index))
 
@@ -100,20 +95,18 @@ def doubtful_texts(evaluation: Evaluation) -> pd.DataFrame:
 
 def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
     """Add the 90% interval of each text's predicted class, if such intervals are known to cover."""
-    if evaluation.interval_meaning:
-        posterior = evaluation.classifier.posterior(texts["text"])
-        predicted = np.arange(len(texts)), label_indices(texts["predicted"], posterior.classes)
-        lower, upper = (bound[predicted] for bound in posterior.interval(0.9))
-        return texts.assign(lower=lower, upper=upper)
-    return texts
+    if not (posterior := evaluation.classifier.posterior(texts["text"])).intervals_cover:
+        return texts
+    predicted = np.arange(len(texts)), pd.Index(posterior.classes).get_indexer(texts["predicted"])
+    lower, upper = (bound[predicted] for bound in posterior.interval(0.9))
+    return texts.assign(lower=lower, upper=upper)
 
 
 def outlook(evaluation: Evaluation) -> pd.Series | None:
     """From a sample of the texts, which are encoded again; None if it is not to be trusted."""
-    if not evaluation.trusts_outlook:
-        return None
     sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
-    return evaluation.classifier.posterior(sample).outlook()
+    posterior = evaluation.classifier.posterior
+    return posterior(sample).outlook() if posterior(sample[:1]).outlook_is_reliable else None
 
 
 def _mistakes(evaluation: Evaluation) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.inputs import as_weights
-from .._data.labels import label_indices, label_list
+from .._data.labels import as_pandas, label_indices, label_list
 from .._utils.messages import listing
 
 Labels = Collection[Any]
@@ -39,6 +39,7 @@ def probabilities(proba: ArrayLike) -> np.ndarray:
 def checked(labels: Labels, proba: ArrayLike, classes: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The column of each true label, and the probabilities in the order of ``classes``."""
     truth, names = label_indices(labels, classes), label_list("classes", classes)
+    proba = as_pandas(proba)
     values = probabilities(_columns_by_label(proba, names) if isinstance(proba, pd.DataFrame) else proba)
     if values.shape[1] != len(names):
         raise ValueError(f"proba has {values.shape[1]} columns, but there are {len(names)} classes.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from .. import diagnostics, metrics
 from ..metrics._arguments import Labels
 from ._figure import ALERT, MODEL, REFERENCE, new_figure
 
-CURVE_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> Figure:
@@ -56,7 +55,7 @@ def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int 
     return figure
 
 
-def coverage(data: Any, levels: Iterable[float] = CURVE_LEVELS) -> Figure:
+def coverage(data: Any, levels: Iterable[float] = _LEVELS) -> Figure:
     """Coverage by level against the sets' own mass and its band, beside the sets' width.
 
     Parameters
@@ -70,12 +69,7 @@ def coverage(data: Any, levels: Iterable[float] = CURVE_LEVELS) -> Figure:
     -------
     Figure
     """
-    return coverage_figure(diagnostics.coverage(data, levels))
-
-
-def coverage_figure(table: pd.DataFrame, title: str = "Coverage") -> Figure:
-    """The same figure, from a table of overall coverage."""
-    table = table.sort_values("level")
+    table = diagnostics.coverage(data, levels).sort_values("level")
     level, flagged = table["level"], table[table["flagged"]]
 
     figure = new_figure(8.6, 4)
@@ -85,7 +79,7 @@ def coverage_figure(table: pd.DataFrame, title: str = "Coverage") -> Figure:
     covered.fill_between(level, table["lower"], table["upper"], color=REFERENCE, alpha=0.3, label="its band")
     if len(flagged):
         covered.plot(flagged["level"], flagged["coverage"], "X", color=ALERT, label="outside it", zorder=4)
-    covered.set(xlabel="level", ylabel="share of labels in their set", title=title)
+    covered.set(xlabel="level", ylabel="share of labels in their set", title="Coverage")
     width.plot(level, table["width"], "o-", color=MODEL, markersize=4)
     width.set(xlabel="level", ylabel="classes in a set", title="Width", ylim=(0, 1.1 * table["width"].max()))
     figure.legend(loc="outside lower center", ncols=4, frameon=False)

@@ -14,7 +14,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from .._data.labels import label_indices
 from .._posterior.class_shares import ClassShares
-from .._tables import as_text
 from ._figure import MODEL, new_figure, readable
 
 _MOST_ROWS, _MOST_PANELS, _PANELS_A_ROW = 40, 12, 3
@@ -55,7 +54,11 @@ def shares(
         raise ValueError(
             "Lines run over groups, and these shares have none. Pass groups= to estimate_shares."
         )
-    groups = [""] if shares.groups is None else [readable(as_text(group)) for group in shares.groups]
+    groups = (
+        [""]
+        if shares.groups is None
+        else [readable(str(group).removesuffix(" 00:00:00")) for group in shares.groups]
+    )
     lines = kind == "lines" or (
         kind == "auto" and len(groups) > 2 and getattr(shares.groups, "ordered", False)
     )

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from cli_support import corrbm, refusal
 
-from pyro_corrbm import _tables
 from pyro_corrbm._cli import main
+from pyro_corrbm._tables import reading
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check", "shares", "export"]
@@ -58,7 +58,7 @@ def test_an_unexpected_failure_is_one_line_unless_a_traceback_is_asked_for(monke
     def fail(*arguments, **options):
         raise RuntimeError("out of\nmemory")
 
-    monkeypatch.setattr(_tables, "read_chunks", fail)
+    monkeypatch.setattr(reading, "read_chunks", fail)
     assert refusal("predict", "model", "in.csv").startswith("error: RuntimeError: out of memory")
     monkeypatch.setenv("CORRBM_TRACEBACK", "1")
     with pytest.raises(RuntimeError, match="memory"):
@@ -69,9 +69,10 @@ def test_a_closed_pipe_ends_the_command_without_a_traceback():
     # The real writer and the real exit, with rows that need no model.
     script = """
 import itertools, pandas
-from pyro_corrbm import _cli, _tables
+from pyro_corrbm import _cli
+from pyro_corrbm._tables import delimited, reading, writing
 rows = itertools.repeat(pandas.DataFrame({"text": ["one"] * 100}))
-_tables.read_chunks = lambda *arguments, **options: _tables.write_chunks(rows, None)
+reading.read_chunks = lambda *arguments: writing.write_chunks(rows, None, delimited.CsvStyle())
 _cli.main(["predict", "model", "in.csv"])
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

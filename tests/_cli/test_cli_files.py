@@ -11,9 +11,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from cli_support import corrbm, refusal, saved, subjects
+from tables_support import write_chunks
 
 from pyro_corrbm import load
-from pyro_corrbm._tables import _excel, write_chunks
+from pyro_corrbm._tables import excel
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +90,7 @@ def test_a_csv_keeps_its_separator_or_suits_excel_if_asked(model, rows):
 
 def test_what_the_output_cannot_hold_is_refused_before_the_model_loads(rows, monkeypatch):
     saved(rows.rename(columns={"Body": "text"}), "in.csv")
-    monkeypatch.setattr(_excel, "MAX_ROWS", len(rows))
+    monkeypatch.setattr(excel, "MAX_ROWS", len(rows))
     assert "out.xlsx: Excel holds at most 16 rows" in refusal(
         "predict", "absent", "in.csv", "--out", "out.xlsx"
     )

@@ -1,6 +1,7 @@
 """Weights, votes and parents from a file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ def test_vote_metrics_need_whole_counts_and_do_not_depend_on_the_blocks(rows, fi
         return {name: value for name, value in json.loads(printed).items() if name.startswith("vote")}
 
     whole = scores(votes)
-    monkeypatch.setattr("pyro_corrbm._report.vote_scores._BLOCK", 3000 * 4 * 3)
+    monkeypatch.setattr("pyro_corrbm._report.evaluation._BLOCK", 3000 * 4 * 3)
     assert scores(votes.assign(unused=0)) == pytest.approx(whole, rel=0.05)
     assert set(whole) == {"vote_loss", "vote_coverage"} and not scores(votes / 7)
 
@@ -108,3 +109,55 @@ def test_bad_numbers_name_their_row_before_encoding(rows, cells, options, messag
 def test_other_commas_in_a_column_settle_that_they_are_decimal(tmp_path):
     (tmp_path / "in.csv").write_text("text;label;w\none;a;1,200\ntwo;b;0,5\n")
     assert read_table(tmp_path / "in.csv", numbers=["W"])["w"].tolist() == [1.2, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"), [("1,1", "several labels in row 3"), ("60,40", "--votes-are percentages, or")]
+)
+def test_an_ambiguous_table_of_votes_asks_what_it_holds(rows, cells, message):
+    first = "1,0" if cells == "1,1" else "0,100"
+    Path("in.csv").write_text(f"text,a,b\none,{first}\ntwo,{cells}\n")
+    for command in ("fit", "in.csv", "--out", "model"), ("evaluate", "model", "in.csv"):
+        assert (
+            message in (line := refusal(*command, "--vote-columns", "a,b")) and "--votes-are counts" in line
+        )
+
+
+@pytest.mark.parametrize(("meaning", "unit"), [("counts", 1), ("percentages", 100)])
+def test_votes_are_what_the_option_says(rows, fit, tiny_encoder, meaning, unit):
+    votes = 60 * pd.get_dummies(rows["label"]) + 10
+    options = "--vote-columns", ",".join(votes), "--votes-are", meaning
+    fit(saved(votes.assign(text=rows["text"]), "votes.csv"), *options, "--no-words")
+    expected = BeliefClassifier(encoder=tiny_encoder, prior=priors.Dirichlet(), words=False)
+    expected.fit(rows["text"], votes.rename_axis(columns="counts") / unit)
+    np.testing.assert_allclose(*(clf.posterior(rows["text"]).interval() for clf in (load("model"), expected)))
+    scores = json.loads(corrbm("evaluate", "model", "votes.csv", "--json", *options).out)
+    assert ("vote_loss" in scores) == (meaning == "counts")
+
+
+def test_joined_labels_are_found_across_files_and_may_be_declared(rows, fit):
+    rows["label"] = rows["label"].map(dict(zip(SUBJECTS, ["a", "b", "a#b", "c"], strict=True)))
+    files = saved(rows[rows["label"] != "a#b"], "one.csv"), saved(rows[rows["label"] == "a#b"], "two.csv")
+    for command in (
+        ("fit", *files, "--out", "model"),
+        ("check", *files),
+        ("suggest", *files, "--out", "n.csv"),
+    ):
+        assert "several labels in one cell: 'a#b' (rows 2 of two.csv" in refusal(*command)
+    fit(*files, "--classes", "a,b,c,a#b", "--no-words")
+    assert json.loads(corrbm("evaluate", "model", saved(rows, "all.csv"), "--json").out)["texts"] == 20
+
+
+def test_numerals_are_ordered_by_value_and_every_file_takes_the_encoding(rows, fit):
+    rows = rows.assign(
+        label=rows["label"].map(dict(zip(SUBJECTS, [10, 2, 1, 33], strict=True))), note="карта"
+    )
+    rows.to_csv("in.csv", index=False, encoding="cp1251")
+    Path("about.csv").write_text("label,description\n1,карта\n", encoding="cp1251")
+    options = "--encoding", "cp1251"
+    assert "assumed" not in fit("in.csv", "--descriptions", "about.csv", "--no-words", *options).err
+    assert load("model").classes_.tolist() == ["1", "2", "10", "33"]
+    assert load("model").descriptions == {"1": "карта"}
+    assert corrbm("shares", "model", "in.csv", *options).table["label"].tolist() == [1, 2, 10, 33]
+    assert set(corrbm("predict", "model", "in.csv", *options).table["note"]) == {"карта"}
+    assert corrbm("predict", "model", "in.csv").err.count("Windows-1252 is assumed") == 1

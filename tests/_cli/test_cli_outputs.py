@@ -8,7 +8,7 @@ import pytest
 import quick
 from cli_support import corrbm, refusal, saved, subjects
 
-from pyro_corrbm._cli.outputs import Output
+from pyro_corrbm._utils.outputs import Output
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -70,7 +70,10 @@ def test_a_users_own_file_is_never_taken_for_a_result(texts):
 
 
 def test_a_file_that_is_saved_during_the_run_is_kept_and_so_is_the_result():
-    with pytest.raises(ValueError, match="is kept"), Output(Path("out.csv"), False).writing() as path:
+    with (
+        pytest.raises(ValueError, match="is kept"),
+        Output(Path("out.csv"), [".csv"], [], False).writing() as path,
+    ):
         path.write_text("the result")
         Path("out.csv").write_text("my labels")
     [other] = Path().glob("out-*.csv")
@@ -79,14 +82,14 @@ def test_a_file_that_is_saved_during_the_run_is_kept_and_so_is_the_result():
 
 def test_a_round_to_fill_in_is_not_replaced_and_an_empty_file_is():
     Path("round.csv").touch()
-    with Output(Path("round.csv"), False).writing(replaceable=False) as path:
+    with Output(Path("round.csv"), [".csv"], [], False).writing(replaceable=False) as path:
         path.write_text("text,label\nx,\n")
     with pytest.raises(ValueError, match="--overwrite"):
-        Output(Path("round.csv"), False)
+        Output(Path("round.csv"), [".csv"], [], False)
 
 
 def test_a_result_is_written_where_no_checksum_can_be_kept(monkeypatch, texts):
-    monkeypatch.setattr("pyro_corrbm._cli.outputs.user_state_path", lambda name: Path(texts))
-    with Output(Path("out.csv"), False).writing() as path:
+    monkeypatch.setattr("pyro_corrbm._utils.outputs.user_state_path", lambda name: Path(texts))
+    with Output(Path("out.csv"), [".csv"], [], False).writing() as path:
         path.write_text("the result")
     assert Path("out.csv").read_text() == "the result"

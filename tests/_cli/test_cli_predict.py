@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-from functools import partial
 
 import numpy as np
 import openpyxl
@@ -10,12 +9,15 @@ import pytest
 import quick
 from cli_support import corrbm, refusal, saved, subjects
 
-from pyro_corrbm import Encoder, _tables, load, read_table
-from pyro_corrbm._cli.result_columns import Results
+from pyro_corrbm import Encoder, load, read_table
+from pyro_corrbm._cli.results import Results
+from pyro_corrbm._tables import grid
 
 RESULTS = [
     "predicted_label",
     "probability",
+    "probability_lower",
+    "probability_upper",
     "runner_up_1",
     "runner_up_1_probability",
     "runner_up_2",
@@ -23,8 +25,6 @@ RESULTS = [
     "conformal_set",
     "conformal_set_size",
     "novelty",
-    "probability_lower",
-    "probability_upper",
 ]
 
 
@@ -52,7 +52,7 @@ def rows(corpus):
 @pytest.fixture(autouse=True)
 def small_chunks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_tables, "read_chunks", partial(_tables.read_chunks, rows=3))
+    monkeypatch.setattr(grid, "CHUNK_ROWS", 3)
 
 
 def test_the_users_rows_come_first_and_the_results_equal_the_python_api(model, rows):
@@ -96,10 +96,10 @@ def test_sets_and_flags_follow_their_options(model, rows, per_class):
     assert "runner_up_3" in table and "runner_up_4" not in table
 
 
-@pytest.mark.parametrize(("name", "position"), [("weights", 5), ("structured", 12)])
-def test_a_guide_whose_intervals_cover_adds_them(models, rows, name, position):
+@pytest.mark.parametrize("name", ["weights", "structured"])
+def test_a_guide_whose_intervals_cover_adds_them(models, rows, name):
     table = corrbm("predict", models / name, saved(rows, "in.csv"), "--level", 0.7).table
-    assert table.columns[position] == "probability_lower"
+    assert table.columns[5] == "probability_lower"
     expected = load(models / name).posterior(rows["Text"]).to_frame(top=1, level=0.7)
     np.testing.assert_allclose(
         table[["probability_lower", "probability_upper"]], expected[["lower", "upper"]], atol=1e-4
@@ -193,8 +193,8 @@ def test_a_broken_row_late_in_the_file_leaves_no_output(model, rows, tmp_path):
 def test_a_signal_in_mid_file_leaves_the_old_output(model, rows, tmp_path, monkeypatch, number):
     added_to, handler = Results.added_to, signal.getsignal(number)
 
-    def interrupted(self, chunks):
-        yield next(added_to(self, chunks))
+    def interrupted(self, *chunks):
+        yield next(added_to(self, *chunks))
         signal.raise_signal(number)
 
     monkeypatch.setattr(Results, "added_to", interrupted)

@@ -10,7 +10,8 @@ import wording
 from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
 
 from pyro_corrbm import BeliefClassifier, load, priors, read_table
-from pyro_corrbm._cli.classes import Classes
+from pyro_corrbm._cli.files import Inputs
+from pyro_corrbm._cli.options import ClassOptions, InputOptions, LabelOptions
 from pyro_corrbm._cli.project import read_project
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
@@ -28,8 +29,8 @@ def project(*contents, classes=None, **options):
     paths = [Path(f"{number}.csv") for number in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content.encode())
-    known = Classes.read(classes, None, None)
-    return read_project(paths, known, "text", "label", None, unlabelled=True, **options)
+    inputs = Inputs(paths, InputOptions())
+    return read_project(inputs, LabelOptions(**options), ClassOptions(classes), unlabelled=True)
 
 
 def test_two_rounds_through_a_workbook_leave_the_users_files_alone(rows, tiny_encoder):
@@ -158,7 +159,7 @@ def test_a_named_column_must_exist_and_no_labels_replace_no_good_model(rows, tin
 
 
 def test_blank_rows_need_no_votes_or_weight():
-    found = project("text,a,b,w\nx,2,1,3\ny,,,\nz,,4,1\n", votes="a,b", weight="w")
+    found = project("text,a,b,w\nx,2,1,3\ny,,,\nz,,4,1\n", vote_columns="a,b", weight_column="w")
     assert found.labelled.y.to_numpy().tolist() == [[2, 1], [0, 4]]
     assert found.labelled.weights.tolist() == [3, 1] and found.pool.tolist() == ["y"]
 

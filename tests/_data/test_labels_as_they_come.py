@@ -118,10 +118,9 @@ def test_votes_for_a_class_that_never_leads_can_be_split_by_group():
     assert len(classifier.out_of_fold_.rows) == 60
 
 
-def test_percentages_are_queried_and_extreme_weights_are_borne(blobs):
+def test_extreme_weights_are_borne(blobs):
     X, y = blobs(3)
-    with pytest.warns(UserWarning, match="percentages"):
-        classifier = quick.dirichlet().fit(X, 80 * pd.get_dummies(y) + 5, [1e-50, 1e40, *[1] * 10])
+    classifier = quick.dirichlet().fit(X, 70 * pd.get_dummies(y) + 5, [1e-50, 1e40, *[1] * 10])
     assert classifier.predict(X)[1] == y[1]
 
 

@@ -11,11 +11,11 @@ import pytest
 import quick
 from cli_support import SUBJECTS, subjects
 
-from pyro_corrbm import DropoutClassifier, SoftmaxClassifier
+from pyro_corrbm import DropoutClassifier, SoftmaxClassifier, metrics, report
 from pyro_corrbm._report import tables
 from pyro_corrbm._report.evaluation import Evaluation
 from pyro_corrbm._report.page import write_report
-from pyro_corrbm._report.scores import beside_baseline
+from pyro_corrbm._utils.outputs import PAGES, Output
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
 
@@ -36,11 +36,14 @@ SECTIONS = [
 def evaluation_of(classifier, corpus, rows=slice(None)):
     train, test = subjects(corpus.train), subjects(corpus.test)[rows]
     classifier.fit(train["text"], train["label"].map(NAMES))
-    return Evaluation.of(classifier, '<script>"x"</script> ' + test["text"], test["label"].map(NAMES), 0.8)
+    table = test.assign(text='<script>"x"</script> ' + test["text"], label=test["label"].map(NAMES))
+    return Evaluation.of(classifier, table, 0.8)
 
 
 def page_of(evaluation, folder):
-    write_report(evaluation, folder / "report.html", "<i>title</i>", caution="<i>caution</i>")
+    write_report(
+        evaluation, Output(folder / "report.html", PAGES, [], False), "<i>title</i>", caution="<i>caution</i>"
+    )
     assert [file.name for file in folder.iterdir()] == ["report.html"]
     return (folder / "report.html").read_text(encoding="utf-8")
 
@@ -75,7 +78,7 @@ def by_hand():
         texts=pd.Series(list("vwxyz"), index=[2, 3, 5, 6, 9]),
         truth=np.array([0, 0, 0, 1, 1]),
         proba=np.array(proba),
-        covered=np.array([True, False, True, True, False]),
+        sets=np.array([True, False, True, True, False])[:, None].repeat(4, 1),
         scores={},
     )
 
@@ -137,18 +140,26 @@ def test_a_model_without_class_correlations_says_so(kind, corpus, tiny_encoder, 
 def test_every_one_of_150_classes_is_listed_and_overconfidence_is_named(evaluation, tmp_path):
     truth = np.arange(150).repeat(2)
     predicted = np.where(np.arange(300) % 2, truth, 0)
+    any_guess = SimpleNamespace(intervals_cover=False, outlook_is_reliable=False)
     many = Evaluation(
-        classifier=SimpleNamespace(classes_=np.arange(150)),
+        classifier=SimpleNamespace(
+            classes_=np.arange(150),
+            class_shares_=np.ones(150),
+            spread_from_votes_=False,
+            summary=dict,
+            posterior=lambda texts: any_guess,
+            explain=lambda texts, **options: pd.DataFrame({"words": [[]] * len(texts)}),
+        ),
         texts=pd.Series(["word " * 10_000] * 300),
         truth=truth,
         proba=np.eye(150)[predicted] * 0.985 + 0.0001,
-        covered=truth == predicted,
+        sets=np.eye(150, dtype=bool)[predicted],
         scores=evaluation.scores,
     )
     page = page_of(many, tmp_path)
     assert sorted(int(row[0]) for row in rows_in(page, "classes")) == list(range(150))
     assert "the model is too sure" in page
-    assert all(len(row[1]) <= 300 for row in rows_in(page, "mistakes"))
+    assert all(len(row[1].strip()) <= 300 for row in rows_in(page, "mistakes"))
 
 
 def test_doubtful_texts_have_intervals_only_where_they_cover(
@@ -184,10 +195,9 @@ def test_the_baseline_and_the_errors_match_their_closed_forms(by_hand):
         "conformal_level": 0.7,
         **dict.fromkeys(["accuracy", "nll", "conformal_coverage", "conformal_width"], 0),
     }
-    many = replace(
-        by_hand, truth=truth, proba=proba, covered=truth >= 0, scores=scores, training_shares=shares
-    )
-    table = beside_baseline(many)
+    classifier, sets = SimpleNamespace(class_shares_=shares), np.ones((2000, 4), bool)
+    many = replace(by_hand, classifier=classifier, truth=truth, proba=proba, sets=sets, scores=scores)
+    table = many.beside_baseline()
     expected = [np.mean(truth == 1), -np.log(shares[truth]).mean(), np.isin(truth, [1, 2]).mean(), 2]
     np.testing.assert_allclose(table["baseline"][1:], expected, rtol=1e-5)
     losses = [proba.argmax(1) == truth, np.log(proba[np.arange(2000), truth])]
@@ -214,3 +224,20 @@ def test_a_misleading_word_favours_the_prediction_over_the_label(evaluation, pag
     )
     assert after < before and sum(count for _, count in mistake.nearest) == 5
     assert "Nearest training texts" in rows_in(page, "mistakes")[0][1]
+
+
+def test_report_scores_any_column_of_texts_and_replaces_only_its_own_page(evaluation, tmp_path):
+    classifier, path = evaluation.classifier, tmp_path / "report.html"
+    texts, labels = ["The gene is inherited.", "The fuel rod cracked."], classifier.classes_[:2]
+    scores = report(classifier, texts, [[label] for label in labels], path)
+    expected = metrics.summary(labels, classifier.predict_proba(texts), classes=classifier.classes_)
+    pd.testing.assert_series_equal(scores[expected.index], expected)
+    report(classifier, pd.Series(texts, index=[70, 80]), labels, str(path))
+    assert {row[0] for row in rows_in(path.read_text(encoding="utf-8"), "doubtful")} == {"70", "80"}
+    path.write_text("<p>My notes</p>")
+    with pytest.raises(ValueError, match="overwrite=True"):
+        report(classifier, texts, labels, path)
+    for wrong, message in (labels[:1], "lengths differ"), (["eel", "eel"], "Unknown labels 'eel'"):
+        with pytest.raises(ValueError, match=message):
+            report(classifier, texts, wrong, path, overwrite=True)
+    assert path.read_text() == "<p>My notes</p>"

@@ -1,7 +1,6 @@
 import pandas as pd
 import pytest
-
-from pyro_corrbm._tables import read_descriptions, read_similarity, read_taxonomy
+from tables_support import read_descriptions, read_similarity, read_taxonomy
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,8 +7,9 @@ import json
 import openpyxl
 import pandas as pd
 import pytest
+from tables_support import read_chunks, read_similarity, read_taxonomy
 
-from pyro_corrbm._tables import read_chunks, read_similarity, read_table, read_taxonomy
+from pyro_corrbm import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -236,7 +237,7 @@ def test_a_column_that_is_unlike_a_level_is_named(save, values, doubt):
 def test_standard_input_and_gzip_give_the_same_table(save, monkeypatch, suffix, packed):
     file = io.BytesIO()
     {
-        "csv": lambda: FRAME.to_csv(file, index=False, sep=";", encoding="cp1252"),
+        "csv": lambda: FRAME.to_csv(file, index=False, sep=";", encoding="utf-16"),
         "jsonl": lambda: FRAME.to_json(file, orient="records", lines=True),
         "json": lambda: FRAME.to_json(file, orient="records", indent=1),
         "parquet": lambda: FRAME.to_parquet(file),
@@ -270,7 +271,7 @@ def test_a_month_in_parquet_is_a_month(tmp_path):
 
 
 def test_a_folder_with_a_subfolder_for_each_class_is_a_table(save, tmp_path):
-    save("Größe\r\nzwei\r\n".encode("cp1252"), "mail/size/10.txt")
+    save("Größe\r\nzwei\r\n".encode(), "mail/size/10.txt")
     save("One".encode("utf-16"), "mail/size/9")
     save(b"\0", "mail/size/.DS_Store")
     save("Late", "mail/007/a.TXT")

@@ -2,12 +2,17 @@ import csv
 import io
 import json
 import tracemalloc
+from contextlib import nullcontext
 
 import openpyxl
 import pandas as pd
 import pytest
+from tables_support import read_chunks
 
-from pyro_corrbm._tables import name_rows, read_chunks, read_table
+from pyro_corrbm import read_table
+from pyro_corrbm._tables import grid, reading
+from pyro_corrbm._tables.columns import name_rows
+from pyro_corrbm._tables.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -66,7 +71,7 @@ FORMS = {
     "byte-order mark": delimited(TABLE, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "UTF-16": delimited(TABLE, "\t").encode("utf-16"),
     "UTF-16 big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no final line end": CLEAN.rstrip(),
@@ -108,11 +113,27 @@ def test_every_format_gives_the_same_table(tmp_path, name, write, first_row):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["é", "Größe", "£5", "€5 – “x”", "20°", "½ × §§§", "…", "it’s", "a\u00a0b"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "é",
+        "Größe",
+        "£5",
+        "€5 – “x”",
+        "20°",
+        "½ × §§§",
+        "…",
+        "it’s",
+        "a\u00a0b",
+        "Spaß… ü",
+        "un café\u00a0» É” à",
+    ],
+)
 @pytest.mark.parametrize("rows_before", [0, 700])
 def test_an_accent_is_read_in_a_short_file_and_late_in_a_long_one(save, encoding, text, rows_before):
     path = save("text,label\n" + f"{'x' * 100},a\n" * rows_before + f"{text},b\n", encoding=encoding)
-    assert read_table(path)["text"].iloc[-1] == text
+    with pytest.warns(UserWarning, match="1252 is assumed") if encoding == "cp1252" else nullcontext():
+        assert read_table(path)["text"].iloc[-1] == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -190,12 +211,11 @@ def test_choosing_among_sheets(workbook):
         ("f.csv", 'text,label\n"open,y\n"b",z\n', "row 2: a field opens a quote"),
         ("f.csv", "text,label\na,x\nb, c,y\n", "row 3: 3 fields, but the header has 2"),
         ("f.csv", "text,label\na,\n ,y\nb\n", "no text in row 3, and no label in rows 2, 4"),
-        ("f.csv", b"text,label\n\x81\x8d,a\n", "Save it as UTF-8"),
         ("f.jsonl", '{"text": "a", "label": null}\n{"text": "b"}', "no label in rows 1, 2"),
         ("f.jsonl", '{"text": "a", "label": "x"}\n{"text": ', "row 2: not one JSON object"),
         ("f.jsonl", '[{"text": "a", "label": "x"}]', "row 1: each line must hold one JSON object"),
         ("f.jsonl", '{"text": "a", "text": "b", "label": "x"}', "row 1: the key 'text' is repeated"),
-        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', "row 1: 'label' must hold one value"),
+        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', "several labels in one cell.*row 1"),
         ("f.xlsx", CLEAN, "not an xlsx workbook"),
         ("f.parquet", CLEAN, "not a Parquet file"),
         ("f.xls", CLEAN, "Save it as .csv"),
@@ -214,8 +234,8 @@ def test_wrong_arguments_are_refused(save, tmp_path):
         read_table(save(CLEAN), sheet="data")
     with pytest.raises(ValueError, match="cannot both"):
         read_table(save(CLEAN), label="Text")
-    with pytest.raises(ValueError, match="at least 1"):
-        read_chunks(save(CLEAN), rows=0)
+    with pytest.raises(ValueError, match="no encoding 'klingon'"):
+        read_table(save(CLEAN), encoding="klingon")
 
 
 def test_labels_differing_in_case_are_reported_and_kept(save):
@@ -235,7 +255,7 @@ def test_long_lists_of_rows_are_cut():
 
 
 def test_chunks_keep_the_users_rows_and_columns(save):
-    chunks = list(read_chunks(save("ID, Text ,n,n\n007, a ,NA,\n008, ,1,2\n009,c,,\n"), rows=2))
+    chunks = read_chunks(save("ID, Text ,n,n\n007, a ,NA,\n008, ,1,2\n009,c,,\n"), rows=2)
     assert [chunk.texts for chunk in chunks] == [[" a ", ""], ["c"]]
     assert list(chunks[1].frame.columns) == ["ID", " Text ", "n", "n"]
     assert chunks[0].frame.to_numpy().tolist() == [["007", " a ", "NA", ""], ["008", " ", "1", "2"]]
@@ -250,8 +270,8 @@ def test_an_empty_text_keeps_its_row_in_a_file_of_one_column(save, workbook, tmp
         workbook(data=[["text"], [texts[0]], [], [texts[2]], [None]]),
         tmp_path / "file.parquet",
     ]:
-        assert next(read_chunks(path)).texts == texts
-    assert next(read_chunks(save('text\na\n""\n'))).texts == ["a", ""]
+        assert read_chunks(path)[0].texts == texts
+    assert read_chunks(save('text\na\n""\n'))[0].texts == ["a", ""]
 
 
 def test_a_value_is_not_mistaken_for_the_header(save):
@@ -262,11 +282,11 @@ def test_a_value_is_not_mistaken_for_the_header(save):
 @pytest.mark.parametrize(
     ("name", "header", "line"), [("f.csv", "id,text\n", "1,{}\n"), ("f.jsonl", "", '{{"text": "{}"}}\n')]
 )
-def test_streaming_holds_a_small_part_of_the_file(save, name, header, line):
+def test_streaming_holds_a_small_part_of_the_file(save, name, header, line, monkeypatch):
     path = save(header + line.format("word " * 400 + "é") * 5000, name)
-    chunks = read_chunks(path, rows=100)  # which reads all the bytes once, for their encoding
+    monkeypatch.setattr(grid, "CHUNK_ROWS", 100)
     tracemalloc.start()
-    rows = sum(len(chunk.texts) for chunk in chunks)
+    rows = sum(len(texts) for _, texts in reading.read_chunks(Source(path), "text"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 5000

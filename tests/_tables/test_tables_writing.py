@@ -8,8 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tables_support import read_chunks, write_chunks
 
-from pyro_corrbm._tables import _excel, check_output, read_chunks, read_table, write_chunks
+from pyro_corrbm import read_table
+from pyro_corrbm._tables import excel, writing
+from pyro_corrbm._tables.delimited import CsvStyle
+from pyro_corrbm._utils.outputs import Output
 
 SUFFIXES = [".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"]
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "-1\n=2"]
@@ -39,7 +43,7 @@ def test_a_table_without_rows_keeps_its_header(tmp_path, suffix):
 
 def test_standard_output_gets_csv_with_one_header(capsys):
     frame = pd.DataFrame({"text": ["é\rb", None], "p": np.array([0.1, np.nan], dtype="float32")})
-    write_chunks([frame[:1], frame[1:]], None)
+    writing.write_chunks([frame[:1], frame[1:]], None, CsvStyle())
     assert capsys.readouterr().out == 'text,p\n"é\nb",0.1\n,\n'
 
 
@@ -71,7 +75,7 @@ def test_excel_text_is_stored_as_text_and_numbers_as_numbers(tmp_path):
 def test_what_excel_cannot_hold_is_refused(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"Row 3 of out.xlsx .* 32,767 characters"):
         write_chunks([pd.DataFrame({"text": ["x" * 32_767, "x" * 32_768]})], tmp_path / "out.xlsx")
-    monkeypatch.setattr(_excel, "MAX_ROWS", 2)
+    monkeypatch.setattr(excel, "MAX_ROWS", 2)
     with pytest.raises(ValueError, match="at most 2 rows"):
         write_chunks([pd.DataFrame({"text": ["a", "b"]})], tmp_path / "out.xlsx")
     assert list(tmp_path.iterdir()) == []
@@ -130,4 +134,4 @@ def test_a_bad_output_is_refused_early(tmp_path, name, message):
     (tmp_path / "in.csv").touch()
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(ValueError, match=message):
-        check_output(tmp_path / name, [None, tmp_path / "in.csv"])
+        Output(tmp_path / name, SUFFIXES, [tmp_path / "in.csv"], overwrite=True)

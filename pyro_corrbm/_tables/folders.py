@@ -7,24 +7,32 @@ from pathlib import Path
 
 from .._utils.atomic import is_systems_own
 from .._utils.messages import listing, warn
-from . import _parquet
-from ._grid import Table, table_of
-from ._source import Source
+from . import parquet
+from .grid import Table, table_of
+from .source import Source
 
 _TEXT_SUFFIX = re.compile(r"|\.(txt|text|md|eml|\d+)", re.IGNORECASE)
 _PART = re.compile(r"\.(parquet|parq|pq)(\.\w+)?$", re.IGNORECASE)
 _SPLIT = re.compile(r"(?:(?<![a-z=])|(?<=split=))(train|test|val|dev)(?:ing|id|idation)?(?![a-z])")
+_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
-def read(folder: Path, size: int) -> Table:
+def read(source: Source) -> Table:
+    folder = source.path.expanduser()
+    for log, kind in _LOGS.items():
+        if any(folder.rglob(log)) or any(any(above.glob(log)) for above in folder.resolve().parents):
+            raise ValueError(
+                f"{source} is stored as {kind}, whose files keep deleted and outdated rows. Read it with "
+                f"a library for {kind}, and save the result as Parquet."
+            )
     files = _files_in(folder)
     # Spark and Dask keep their own records under names such as _temporary.
     parts = [file for file in files if _PART.search(file.name) and not re.search("(^|/)_", file.as_posix())]
     if not parts:
-        return _texts(folder, files, size)
+        return _texts(folder, files, source.encoding)
     if len(splits := {name for part in parts for name in _SPLIT.findall(part.as_posix().lower())}) > 1:
         raise ValueError(f"{folder} holds several splits: {listing(sorted(splits))}. Name the files of one.")
-    return _parquet.read([Source(folder / part) for part in parts], size, folder)
+    return parquet.read([Source(folder / part) for part in parts], folder)
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -41,7 +49,7 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _texts(folder: Path, files: list[Path], size: int) -> Table:
+def _texts(folder: Path, files: list[Path], encoding: str | None) -> Table:
     """Without subfolders, the texts have no labels. The files' names stand in for row numbers."""
     of_classes = [file for file in files if len(file.parts) > 1]
     texts = of_classes or files
@@ -54,11 +62,12 @@ def _texts(folder: Path, files: list[Path], size: int) -> Table:
     if of_classes and (loose := [file.name for file in files if len(file.parts) == 1]):
         warn(f"{folder} has files outside its classes' subfolders, which are left out: {listing(loose)}.")
     columns = ["file", "text", "label"] if of_classes else ["file", "text"]
-    rows = ((file.as_posix(), [file.as_posix(), _text(folder / file), *file.parts[:-1]]) for file in texts)
-    return table_of(columns, rows, size)
+    contents = (_text(Source(folder / file, encoding=encoding, folder=folder)) for file in texts)
+    rows = ([file.as_posix(), text, *file.parts[:-1]] for file, text in zip(texts, contents, strict=True))
+    return table_of(columns, ((row[0], row) for row in rows))
 
 
-def _text(path: Path) -> str:
-    if "\0" in (text := "".join(Source(path).lines())):
-        raise ValueError(f"{path} is not a text file.")
-    return text.removesuffix("\n")
+def _text(file: Source) -> str:
+    if "\0" in (text := "".join(file.lines())):
+        raise ValueError(f"{file} is not a text file.")
+    return file.decoded(text).removesuffix("\n")

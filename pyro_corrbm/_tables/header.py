@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from statistics import mode
 from typing import Any
 
 from .._utils.messages import listing
-from ._cells import is_blank
-from ._names import folded
+from .cells import folded, is_blank
+from .source import Source
 
 Cells = Sequence[Any]
 # Takes the top rows of a file and gives the position of the header among them, if it is there.
@@ -61,19 +60,6 @@ def is_a_title(cells: Cells) -> bool:
     return any(_OF_A_TITLE.search(folded(cell)) for cell in cells)
 
 
-def first_found(finders: Sequence[HeaderFinder]) -> HeaderFinder:
-    return lambda top: next((at for find in finders if (at := find(top)) is not None), None)
-
-
-def matrix_header(top: Sequence[Cells]) -> int | None:
-    """Finds the first row whose cells come back at the start of the rows below."""
-    for position, cells in enumerate(top):
-        row_labels = {folded(below[0]) for below in top[position + 1 :] if below} - {""}
-        if len(row_labels & set(map(folded, cells[1:]))) > 1:
-            return position
-    return None
-
-
 def likely_header(top: Sequence[Cells]) -> int:
     """The first row of the usual width, whose cells an error can list as the columns found."""
     usual = usual_width(top)
@@ -84,17 +70,14 @@ def columns_named(columns: Iterable[str], name: str) -> list[str]:
     return [column for column in columns if folded(column) == folded(name)]
 
 
-def find_column(path: Path, columns: Sequence[str], name: str, advice: str = "") -> str:
+def find_column(file: Source, columns: Sequence[str], name: str, advice: str = "") -> str:
     """The file's own spelling of the one column called ``name``."""
     matches = columns_named(columns, name)
     if len(matches) == 1:
         return matches[0]
     found = listing((column[:80] for column in columns if column.strip()), most=50) or "none"
-    if matches:
-        raise ValueError(
-            f"{path} has {len(matches)} columns named {name!r}; rename one. Columns found: {found}."
-        )
-    raise ValueError(f"{path} has no column named {name!r}. Columns found: {found}.{advice}")
+    problem = f"{len(matches)} columns named {name!r}; rename one" if matches else f"no column named {name!r}"
+    raise ValueError(f"{file} has {problem}. Columns found: {found}.{'' if matches else advice}")
 
 
 def width(cells: Cells) -> int:

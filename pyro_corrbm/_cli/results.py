@@ -1,25 +1,20 @@
-"""The columns that ``corrbm predict`` adds to the user's rows."""
+"""The columns that ``corrbm predict`` adds to the user's rows, and the table of ``corrbm shares``."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .._tables import Chunk, name_rows
-from .._utils.messages import progress_bar
-from .truncation import collecting_truncated, warn_of_truncated
+from .. import BeliefClassifier, ClassShares
+from .._tables.columns import name_rows
+from .._utils.messages import progress_bar, warn
+from .console import collecting_truncated, warn_of_truncated
 
-if TYPE_CHECKING:
-    from .._estimators.text_classifier import TextClassifier
-    from .._posterior.posterior import Posterior
-
-_DECIMALS, _WORDS = 6, 5
+_DECIMALS = 6
 # Predicted in place of an empty text and then blanked, so that every chunk has the same columns.
 _STAND_IN = "empty"
 # Types that can hold a gap, by NumPy's kind.
@@ -28,7 +23,7 @@ _NULLABLE = {"b": "boolean", "i": "Int64"}
 
 @dataclass(frozen=True)
 class Results:
-    classifier: TextClassifier
+    classifier: BeliefClassifier
     runners_up: int
     level: float
     per_class: bool
@@ -36,38 +31,33 @@ class Results:
     abstain_below: float | None
     explain: bool
 
-    def added_to(self, chunks: Iterable[Chunk]) -> Iterator[pd.DataFrame]:
+    def added_to(
+        self, chunks: Iterable[tuple[pd.DataFrame, list[str]]], total: int
+    ) -> Iterator[pd.DataFrame]:
         """Each chunk's own columns, then the results. What concerns the whole file is said at the end."""
-        rows, truncated, empty_rows = 0, list[int](), []
-        with progress_bar(self.classifier.progress, "Predicting") as bar:
+        truncated, empty = list[object](), list[object]()
+        with progress_bar(self.classifier.progress, "Predicting", total) as bar:
             for frame, texts in chunks:
                 filled = np.array([bool(text) for text in texts], dtype=bool)
                 with collecting_truncated(frame.index, truncated):
-                    posterior = self.classifier.posterior(
-                        [text or _STAND_IN for text in texts] or [_STAND_IN]
-                    )
-                results = self._columns(posterior).iloc[np.flatnonzero(filled)]
-                results = results.set_axis(frame.index[filled]).reindex(frame.index)
-                yield pd.concat([frame, named_apart(results, frame.columns)], axis=1)
-                rows += len(frame)
-                empty_rows += frame.index[~filled].tolist()
+                    results = self._columns([text or _STAND_IN for text in texts] or [_STAND_IN])
+                results = results.iloc[np.flatnonzero(filled)].set_axis(frame.index[filled])
+                yield pd.concat([frame, named_apart(results.reindex(frame.index), frame.columns)], axis=1)
+                empty += frame.index[~filled].tolist()
                 bar.update(len(frame))
-        warn_of_truncated(truncated, rows)
-        if empty_rows:
-            warnings.warn(f"There is no text, and so no result, in {name_rows(empty_rows)}.", stacklevel=2)
+        warn_of_truncated(truncated, total)
+        if empty:
+            warn(f"There is no text, and so no result, in {name_rows(empty)}.")
 
-    def _columns(self, posterior: Posterior) -> pd.DataFrame:
+    def _columns(self, texts: list[str]) -> pd.DataFrame:
+        posterior = self.classifier.posterior(texts)
         classes = posterior.classes.astype(object)
         ranked = np.argsort(-posterior.mean, axis=1, kind="stable")
         proba = np.take_along_axis(posterior.mean, ranked, axis=1)
         columns = {"predicted_label": classes[ranked[:, 0]], "probability": proba[:, 0]}
-        bounds = {}
         if posterior.intervals_cover:
             top = posterior.to_frame(top=1, level=self.level)
-            bounds = {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
-        # Other guides' bounds come last, so that scripts which count the columns still find theirs.
-        if self.classifier._fitted.pair.spec.on_weights:
-            columns |= bounds
+            columns |= {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
         for rank in range(1, min(self.runners_up + 1, len(classes))):
             columns[f"runner_up_{rank}"] = classes[ranked[:, rank]]
             columns[f"runner_up_{rank}_probability"] = proba[:, rank]
@@ -80,18 +70,10 @@ class Results:
             columns["novel"] = posterior.novelty > self.novel_above
         if self.abstain_below is not None:
             columns["abstain"] = proba[:, 0] < self.abstain_below
-        columns |= bounds
         if self.explain:
-            from .._posterior.explanation import explanation
-
-            fitted, progress = self.classifier._fitted, self.classifier.progress
-            columns["telling_words"] = explanation(fitted, posterior, _WORDS, 0, progress)["words"].to_numpy()
-        return pd.DataFrame(
-            {
-                name: pd.Series(values, dtype=_NULLABLE.get(values.dtype.kind, values.dtype))
-                for name, values in columns.items()
-            }
-        ).round(_DECIMALS)
+            columns["telling_words"] = self.classifier.explain(texts, neighbours=0)["words"].to_numpy()
+        kinds = {name: _NULLABLE.get(values.dtype.kind, values.dtype) for name, values in columns.items()}
+        return pd.DataFrame(columns).astype(kinds).round(_DECIMALS)
 
 
 def named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFrame:
@@ -101,6 +83,18 @@ def named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFra
     prefix = next(prefix for prefix in prefixes if taken.isdisjoint(prefix + results.columns))
     if prefix:
         clash = next(name for name in results.columns if name in taken)
-        message = f"The file has its own column {clash!r}, so the names of the results start with {prefix!r}."
-        warnings.warn(message, stacklevel=2)
+        warn(f"The file has its own column {clash!r}, so the names of the results start with {prefix!r}.")
     return results.add_prefix(prefix)
+
+
+def shares_table(estimate: ClassShares, level: float, change: tuple[str, str] | None) -> pd.DataFrame:
+    if change is None:
+        table = estimate.to_frame(level)
+        parts = [estimate] if estimate.groups is None else [estimate[group] for group in estimate.groups]
+        assumes = [part.assumption for part in parts for _ in estimate.classes]
+    else:
+        table = estimate.difference(*change, level)
+        table.insert(0, "from", change[0])
+        table.insert(1, "to", change[1])
+        assumes = [" ".join(dict.fromkeys(estimate[group].assumption for group in change))] * len(table)
+    return table.round(_DECIMALS).assign(level=level, assumes=assumes, warnings=" ".join(estimate.cautions))

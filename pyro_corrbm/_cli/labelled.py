@@ -1,0 +1,164 @@
+"""A file's labels, votes, weights and groups, and the classes that they name."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._tables.cells import as_text, as_written, unguarded
+from .._tables.columns import (
+    amounts,
+    describe_labels,
+    labels,
+    name_rows,
+    names,
+    require_filled,
+    warn_of_look_alikes,
+)
+from .._tables.header import find_column, header_with
+from .._tables.reading import open_table, read_chunks, read_rows
+from .._tables.source import Source
+from .._utils.label_forms import ONE_LABEL, rows_of_several, sums_to_100
+from .._utils.messages import listing, warn
+from .options import LabelOptions
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A file's rows, indexed by their numbers in it."""
+
+    texts: pd.Series
+    y: pd.Series | pd.DataFrame  # labels, or votes with a column a class
+    weights: pd.Series | None
+    suggested: pd.Series | bool = False  # whether ``corrbm suggest`` wrote the row
+
+    @property
+    def names(self) -> set[str]:
+        """The labels that count."""
+        if isinstance(self.y, pd.DataFrame):
+            return set(self.y.columns)
+        return set(self.y if self.weights is None else self.y[self.weights > 0])
+
+    def one_label_a_line(self) -> pd.DataFrame:
+        """``text``, ``label`` and ``weight``. A row of votes gives a line for each class that got some."""
+        if isinstance(self.y, pd.DataFrame):
+            lines = self.y.melt(var_name="label", value_name="weight", ignore_index=False)
+            lines = lines.sort_index(kind="stable")
+        else:
+            lines = pd.DataFrame({"label": self.y, "weight": 1.0})
+        if self.weights is not None:
+            lines["weight"] *= self.weights[lines.index].to_numpy()
+        return lines.assign(text=self.texts[lines.index].to_numpy())[lines["weight"] > 0]
+
+
+def comma_separated(listed: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([listed], skipinitialspace=True), [])]
+
+
+def read_labelled(
+    file: Source, text: str, options: LabelOptions, classes: Collection[str], unlabelled: bool = False
+) -> Labelled:
+    """With ``unlabelled``, a row may have no label or votes, and its ``y`` is then missing."""
+    votes, weight = options.vote_columns, options.weight_column
+    voted = comma_separated(votes or "")
+    if len(voted) < 2 and (votes is not None or options.votes_are):
+        raise ValueError(f"--vote-columns needs at least two names, with commas between them; got {votes!r}.")
+    numbers = [*voted, *([] if weight is None else [weight])]
+    table = read_rows(
+        file, text, None if voted else options.label_column or "label", numbers, unlabelled, classes
+    )
+    if table.empty:
+        raise ValueError(f"{file} has a header but no rows.")
+    require_filled(file, text=table["text"])
+    columns = [find_column(file, table.columns.tolist(), name) for name in numbers]
+    weights = None if weight is None else table[columns.pop()]
+    if voted:
+        y = _votes(file, table[columns], options.votes_are, unlabelled)
+    else:  # predict writes -neg as '-neg, but a known name keeps its apostrophe
+        y = table["label"].map(lambda name: name if name in classes else unguarded(name), "ignore")
+    if weights is not None and len(given := weights[y.dropna().index]):
+        if given.isna().any():
+            raise ValueError(f"{file} has no weight in {name_rows(given.index[given.isna()])}.")
+        if not given.any():
+            raise ValueError(f"All weights in {file} are zero, so no row counts.")
+    sources = table.filter(regex=r"(?i)^(corrbm\d*_)?source_row$").astype(object).map(as_text)
+    return Labelled(table["text"], y, weights, (sources != "").any(axis=1))
+
+
+def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: bool) -> pd.DataFrame:
+    counts = cells.fillna(0)  # people leave a count of 0 empty
+    counts = counts[counts.any(axis=1)]
+    if len(unvoted := cells.index.difference(counts.index)) and not unlabelled:
+        raise ValueError(f"{file} has no votes in {name_rows(unvoted)}. Fill in or delete each such row.")
+    if len(counts) > 3 and np.allclose(counts.iloc[-1], counts.iloc[:-1].sum()):
+        raise ValueError(f"{file}, row {counts.index[-1]} holds the totals of the other rows. Delete it.")
+    if meaning is None and (several := rows_of_several(counts.to_numpy())).any():
+        raise ValueError(
+            f"{file} has several labels in {name_rows(counts.index[several])}. {ONE_LABEL}, so a row of "
+            "0 and 1 must sum to 1. If these are counts of voters, pass --votes-are counts."
+        )
+    if meaning is None and sums_to_100(counts.to_numpy()):
+        raise ValueError(
+            f"Each row of {file} sums to 100. Pass --votes-are percentages, or --votes-are counts."
+        )
+    return counts.reindex(cells.index).rename_axis(columns="counts") / (
+        100 if meaning == "percentages" else 1
+    )
+
+
+def class_finder(classes: list[Any]) -> Callable[[str], Any]:
+    """From a label in a file, which is always text, to the class that it names; itself if there is none."""
+    if isinstance(classes[0], str):
+        by_field = {as_written(name): name for name in classes} | {name: name for name in classes}
+        return lambda label: by_field.get(label, label)  # predict writes -neg as '-neg
+    # Either side may hold whole numbers as floats.
+    by_spelling = {str(name).removesuffix(".0"): name for name in classes}
+    return lambda label: by_spelling.get(label.removesuffix(".0"), label)
+
+
+def read_survey(
+    file: Source, text: str, columns: dict[str, str], needed_groups: Iterable[str]
+) -> pd.DataFrame:
+    """For the rows with a text, by their numbers: the ``weight``, and any ``group`` and ``audit``."""
+    chunks, table = read_chunks(file, text), open_table(file, header_with(text))
+    own = {
+        role: find_column(file, table.columns, name, f" Name another with --{role}-column.")
+        for role, name in {"text": text, **columns}.items()
+    }
+    if len(set(own.values())) < len(own):
+        raise ValueError(f"A column cannot serve twice; got {[text, *columns.values()]}.")
+    cells = pd.concat(
+        frame[list(own.values())].set_axis(list(own), axis=1).assign(text=np.array([*map(bool, texts)], bool))
+        for frame, texts in chunks
+    )
+    if not (has_text := cells.pop("text")).any():
+        raise ValueError(f"{file} has a header but no texts.")
+    if len(textless := cells.index[~has_text & (cells.astype(object).map(as_text) != "").any(axis=1)]):
+        warn(f"The shares leave out {name_rows(textless)}, with no text.")
+    cells, weights = cells[has_text].copy(), 1.0
+    if "weight" in cells:
+        require_filled(file, weight=names(file, cells["weight"]))
+        weights = amounts(file, cells["weight"].rename(columns["weight"]), table.delimiter == ";")
+    if "group" in cells:
+        cells["group"] = names(file, cells["group"])
+        require_filled(file, group=cells["group"])
+        warn_of_look_alikes(file, "groups", groups := cells["group"].drop_duplicates())
+        if absent := [name for name in needed_groups if name not in set(groups)]:
+            raise ValueError(f"{file} has no group {absent[0]!r}. Its groups are {listing(groups)}.")
+    return cells.assign(weight=weights)
+
+
+def audit_labels(file: Source, cells: pd.Series, classes: np.ndarray) -> pd.Series:
+    written = labels(file, cells, set(map(str, classes))).astype(object)
+    audit = written.map(class_finder(classes.tolist()))
+    if len(unknown := written[(written != "") & ~audit.isin(classes)]):
+        raise ValueError(
+            f"{file} has audit labels that are no class: {describe_labels(unknown)}. "
+            f"The model's classes are {listing(classes)}. Leave the cell empty in other rows."
+        )
+    return audit

@@ -1,0 +1,163 @@
+"""``corrbm suggest`` and ``corrbm check``, the two steps of a round of labelling."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+from . import options as shared
+from .console import naming_truncated, note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .files import Inputs
+
+_SMALLEST_BATCH, _LIKELIEST = 20, 3
+_MOST_ENCODED = 20_000  # a fit and label_next read no more of a pool
+
+
+def suggest(
+    files: shared.ProjectFiles,
+    out: Annotated[Path, Option(metavar="FILE", help="A new file for the rows. An xlsx has a drop-down.")],
+    count: Annotated[
+        int | None, Option(min=1, help="How many rows; by default one for each class, and at least 20.")
+    ] = None,
+    *,
+    about_classes: shared.ClassOptions,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Use this saved model, and fit none.")
+    ] = None,
+    reading: shared.InputOptions,
+    label_column: shared.LabelColumn = None,
+    seed: shared.Seed = 0,
+    prompt: shared.Prompt = None,
+    run: shared.RunOptions,
+    writing: shared.OutputOptions,
+) -> None:
+    """Write the rows most worth labelling next, and print the accuracy to expect."""
+    import numpy as np
+    import pandas as pd
+
+    from .._tables.excel import Question
+    from .files import Inputs, TableOutput
+    from .project import read_project
+
+    if model and (odd := shared.given(**vars(about_classes), prompt=prompt)):
+        raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
+    inputs = Inputs(files, reading, model)
+    output, label = TableOutput(out, writing, inputs), inputs.column("label", label_column)
+    labels = shared.LabelOptions(label_column)
+    project = read_project(inputs, labels, about_classes, unlabelled=True, first_round=len(files) == 1)
+    if project.skipped.all():
+        blank = "" if project.pool.empty else " or was left blank in a round"
+        raise ValueError(f"Every text has a label{blank}, so there is nothing to suggest.")
+    read = np.sort(np.random.default_rng(seed).permutation(len(project.pool))[:_MOST_ENCODED])
+    table, pool, candidates = (
+        project.labelled,
+        project.pool.iloc[read],
+        np.flatnonzero(~project.skipped.iloc[read]),
+    )
+    class_options = {} if model else project.classes.with_rows(table)
+
+    from .fit_summary import outlook_in_words
+    from .results import named_apart
+
+    with TemporaryDirectory() as scratch:  # so that the pool is encoded only once
+        run = replace(run, cache=run.cache or Path(scratch))
+        if model:
+            classifier = run.load(model)
+        else:
+            classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **class_options)
+            with naming_truncated(table.texts.index):
+                classifier.fit(table.texts, table.y, unlabelled=pool)
+        with naming_truncated(pool.index):
+            posterior = classifier.posterior(pool)
+    count = count or max(_SMALLEST_BATCH, len(posterior.classes))
+    chosen = candidates[posterior[candidates].label_next(count)["row"]]
+    if not len(chosen):
+        raise ValueError(f"{model} was fitted on all these texts, so there is nothing to suggest.")
+    places = project.places.loc[pool.index[chosen]]
+    rows, answers = _own_rows(places, inputs, label)
+    ranked = posterior.classes[(-posterior[chosen].mean).argsort(axis=1, kind="stable")[:, :_LIKELIEST]]
+    added = pd.DataFrame(ranked, index=rows.index).rename(columns=lambda rank: f"likeliest_{rank + 1}")
+    added["source_row"] = places["row"]
+    if places["file"].nunique() > 1:
+        added["source_file"] = places["file"].map(str)
+    rows = pd.concat([rows, named_apart(added, rows.columns)], axis=1)
+    output.write([rows], Question(answers, [str(name) for name in posterior.classes]))
+    echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
+    if skipped := project.skipped.sum():
+        echo(f"Of those, {skipped:,} were left blank in a round, and are not suggested again.")
+    if model and (seen := classifier.n_rows_) != len(table.texts):
+        echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")
+    echo(outlook_in_words(classifier, posterior))
+    echo(f"Wrote {len(rows):,} rows to {out}. Fill in its column {answers!r}, and add it to the files.")
+
+
+def check(
+    files: shared.ProjectFiles,
+    out: shared.TableOut = None,
+    count: Annotated[
+        int | None, Option(min=1, help="How many rows; by default a tenth, or all that are likely wrong.")
+    ] = None,
+    *,
+    about_classes: shared.ClassOptions,
+    reading: shared.InputOptions,
+    label_column: shared.LabelColumn = None,
+    seed: shared.Seed = 0,
+    prompt: shared.Prompt = None,
+    run: shared.RunOptions,
+    writing: shared.OutputOptions,
+) -> None:
+    """List the rows whose labels are most likely to be wrong."""
+    from .._utils.messages import listing
+    from .files import Inputs, TableOutput
+    from .project import read_project
+
+    inputs, label = Inputs(files, reading), label_column or "label"
+    output = TableOutput(out, writing, inputs)
+    project = read_project(inputs, shared.LabelOptions(label_column), about_classes, unlabelled=True)
+    if (table := project.labelled).texts.empty:
+        raise ValueError(f"No row has a label in a column named {label!r}, so there is nothing to check.")
+    classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **project.classes.with_rows(table))
+    with naming_truncated(table.texts.index):
+        suspects = classifier.fit(table.texts, table.y, unlabelled=project.pool).suspect_labels()
+    likely = int((suspects["probability_wrong"] > 0.5).sum())
+    shown = suspects.head(count or max(likely, -(-len(suspects) // 10)))
+    texts = table.texts.iloc[shown["row"]]
+    places = project.places.loc[texts.index]
+    shown = shown.assign(row=places["row"].to_numpy(), text=texts.to_numpy()).round(6)
+    if len(files) > 1:
+        shown.insert(0, "file", places["file"].map(str).to_numpy())
+    output.write([shown])
+    note(f"Of {len(suspects):,} labels, {likely:,} may well be wrong. Listed {len(shown):,}.")
+    sizes = table.texts.str.strip().groupby(table.y).nunique()
+    if alone := sorted(set(sizes.index[sizes == 1]) - project.classes.names):
+        note(f"These labels may be misspelt, as each has only one text: {listing(alone)}.")
+
+
+def _own_rows(places: pd.DataFrame, inputs: Inputs, label: str) -> tuple[pd.DataFrame, str]:
+    """Those rows as their files have them, and the name of their column for labels."""
+    import pandas as pd
+
+    from .._tables.header import columns_named
+    from .._tables.reading import read_chunks
+
+    parts, names = [], dict[str, str]()
+    for path, wanted in places.groupby("file", sort=False)["row"]:
+        chunks = read_chunks(inputs.files[inputs.paths.index(path)], inputs.text)
+        own = pd.concat(frame[frame.index.isin(wanted)] for frame, _ in chunks).loc[wanted]
+        # The files may spell these two differently.
+        spellings = ((found, name) for name in (inputs.text, label) for found in columns_named(own, name))
+        same = {found: names.setdefault(name, found) for found, name in spellings}
+        parts.append(own.rename(columns=same).set_axis(wanted.index))
+    if len(parts) > 1:
+        parts = [part.loc[:, ~part.columns.duplicated()] for part in parts]
+    rows, answers = pd.concat(parts).loc[places.index], names.get(label, label)
+    rows[answers] = None
+    return rows, answers

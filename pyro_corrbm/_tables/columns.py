@@ -1,0 +1,140 @@
+"""A column's cells as texts, names, labels or numbers, with what is doubtful reported by row."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+import pandas as pd
+
+from .._utils.label_forms import ONE_LABEL, items_of, joined_labels, written_items
+from .._utils.messages import warn
+from .cells import Formatted, as_text, folded
+from .source import Source
+
+# What a failed formula leaves, and keeps when the sheet is saved in another format.
+_ERROR_CODE = re.compile(
+    r"#(N/?[AVDB]|(NAME|NOM|NAAM|NOME|¿NOMBRE)\?"
+    r"|¡?(REF|BEZUG|VERW|RIF|VALUE|VALEUR|VALORE?|WERT|WAARDE|DIV/0|NUM|ZAHL|NULL|SPILL|CALC|ERROR)!)|Err:5\d\d"
+)
+_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d{1,30})(?:\.0*|,00?)?")
+_SHOWN = 10
+
+
+def name_rows(numbers: Collection[object], limit: int = _SHOWN) -> str:
+    """Row numbers for a message, such as "row 3" or "rows 3, 8 and 12 more"."""
+    return f"{'row' if len(numbers) == 1 else 'rows'} {_first_few(list(map(str, numbers)), limit)}"
+
+
+def describe_labels(labels: pd.Series, between: str = ", ") -> str:
+    """Such as "'cat' (rows 3, 8), 'dog' (row 5)"."""
+    groups = [f"{label!r} ({name_rows(same.index)})" for label, same in labels.groupby(labels, sort=False)]
+    return _first_few(groups, between=between)
+
+
+def _first_few(items: list[str], limit: int = _SHOWN, between: str = ", ") -> str:
+    return between.join(items[:limit]) + f" and {len(items) - limit} more" * (len(items) > limit)
+
+
+def is_error(cell: object) -> bool:
+    if isinstance(cell, Formatted):
+        return cell.value is None
+    return isinstance(cell, str) and bool(_ERROR_CODE.fullmatch(cell.strip()))
+
+
+def strings(file: Source, column: pd.Series) -> pd.Series:
+    if nested := [row for row, cell in column.items() if isinstance(cell, list | dict)]:
+        raise ValueError(f"{file}, {name_rows(nested)}: {column.name!r} must hold one value, not several.")
+    texts = ["" if isinstance(cell, Formatted) and is_error(cell) else as_text(cell) for cell in column]
+    return pd.Series(texts, index=column.index, dtype=str)
+
+
+def names(file: Source, column: pd.Series) -> pd.Series:
+    """Classes or groups, without the spaces around them. An error or an invisible character is no name."""
+    cells = strings(file, column).str.strip()
+    return cells.mask(cells.isin([name for name in cells.unique() if is_error(name) or not folded(name)]), "")
+
+
+def labels(file: Source, column: pd.Series, classes: Collection[str]) -> pd.Series:
+    """One label a row. A list of one is that label, and an empty list is none."""
+    written = {cell for cell in column if isinstance(cell, str)} - set(classes)
+    lists = {cell: written_items(cell.strip()) for cell in written}
+    cells = [lists.get(cell, [cell]) if isinstance(cell, str) else items_of(cell) for cell in column]
+    single = [as_text(items) if len(items) > 1 else next(iter(items), None) for items in cells]
+    found = names(file, pd.Series(single, column.index, object, column.name))
+    refuse_joined(file, found, classes, {as_text(items) for items in cells if len(items) > 1})
+    return found
+
+
+def refuse_joined(
+    where: object, labels: pd.Series, classes: Collection[str], lists: Collection[str] = ()
+) -> None:
+    if (joined := labels.isin({*lists, *joined_labels(labels.unique(), classes)})).any():
+        raise ValueError(
+            f"{where} has several labels in one cell: {describe_labels(labels[joined])}. {ONE_LABEL}, so "
+            "keep the main one. If these really are classes, list all with --classes, or classes= in Python."
+        )
+
+
+def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
+    """Numbers of at least 0, with NaN for an empty cell. The column's other cells tell what 1.250 means."""
+    name, cells = str(column.name).strip(), strings(file, column).str.strip()
+    point, comma = (cells.map(lambda cell, mark=mark: as_number(cell, mark)).astype(float) for mark in ".,")
+    typed = pd.Series([type(cell) is str for cell in column], column.index, bool)
+    comma = comma.where(typed, point)
+    by_point, by_comma = (typed & point.notna() & comma.isna()).any(), (comma.notna() & point.isna()).any()
+    values = comma.fillna(point) if by_comma else point.fillna(comma)
+    doubtful = cells[(point - comma).abs() > 0] if by_point == by_comma else cells[:0]
+    # A point is a decimal mark, unless the file looks Continental or only some numbers are padded with zeros.
+    padded = doubtful.str.endswith("0").any() and cells.str.fullmatch(r"[1-9]\d+").any()
+    if not (by_comma or semicolons or padded):
+        doubtful = doubtful[doubtful.str.contains(",")]
+    problems = {
+        # As an empty cell, a failed count would pass for 0.
+        "is a failed formula": column[[*map(is_error, column)]].map(as_text),
+        "is not a number": cells[values.isna() & (cells != "")],
+        "is negative": cells[values < 0],
+        "may have a mark for thousands or decimals. Drop the mark, or else add a 0 at the end": doubtful,
+    }
+    for problem, bad in problems.items():
+        if len(bad):
+            raise ValueError(f"{file}, {name_rows(bad.index)}, column {name!r}: {bad.iloc[0]!r} {problem}.")
+    return values.rename(name)
+
+
+def as_number(cell: str, decimal_mark: str) -> float:
+    """NaN for what is no finite number with that mark."""
+    groups = "[" + {".": ",", ",": "."}[decimal_mark] + r"\s'’]"
+    digits = rf"(?:[1-9]\d{{0,2}}(?:{groups}\d{{3}})+|\d*)(?:[{decimal_mark}]\d*)?"
+    form = rf"([+-]?{digits}(?:e[+-]?\d{{1,3}})?)\s?(%?)"
+    if not (match := re.fullmatch(form, cell.lower().replace("−", "-"))) or not re.match(r"[^e]*\d", cell):
+        return math.nan
+    number = float(Decimal(re.sub(groups, "", match[1]).replace(",", ".")) / (100 if match[2] else 1))
+    return number if math.isfinite(number) else math.nan
+
+
+def require_filled(file: Source, advice: str = "", /, **columns: pd.Series) -> None:
+    blanks = {name: column.index[column.str.strip() == ""] for name, column in columns.items()}
+    if gaps := [f"no {name} in {name_rows(rows)}" for name, rows in blanks.items() if len(rows)]:
+        raise ValueError(f"{file} has {', and '.join(gaps)}. Fill in or delete each such row.{advice}")
+
+
+def look_of(name: str) -> str:
+    """Folded, and the same for 7, 7.0 and 007, which programs turn into one another. 1.10 may be a code."""
+    number = _WHOLE_NUMBER.fullmatch(folded(name))
+    return "".join(number.groups()) if number else folded(name)
+
+
+def warn_of_look_alikes(file: Source, what: str, names: pd.Series) -> None:
+    looks = names.map({name: look_of(name) for name in names.unique()})
+    kinds = "letter case or Unicode form, spacing or the way that a number is written"
+    warn_of_mixed(f"{file} has {what} that differ only in {kinds}", names, looks)
+
+
+def warn_of_mixed(problem: str, labels: pd.Series, keys: pd.Series) -> None:
+    """Name the rows of each key that has more than one label."""
+    mixed = labels.groupby(keys).transform("nunique") > 1
+    if groups := [describe_labels(own, " and ") for _, own in labels[mixed].groupby(keys[mixed], sort=False)]:
+        warn(f"{problem}, kept as they are: {_first_few(groups, between='; ')}.")

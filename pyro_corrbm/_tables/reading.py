@@ -1,0 +1,212 @@
+"""Reading a table of any format, whole or in chunks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import Any
+
+import pandas as pd
+
+from .._utils.label_forms import ONE_LABEL, rows_of_several
+from .._utils.messages import listing, warn
+from .._utils.paths import STANDARD_INPUT, table_path
+from . import columns, delimited, excel, folders, json_tables, parquet
+from .cells import fits_a_float, folded, is_blank, unformatted
+from .grid import Table, without_later_headers
+from .header import USUAL_NAMES, Cells, HeaderFinder, columns_named, find_column, header_with
+from .source import Source
+
+_FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+_READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], delimited.read),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_tables.read),
+    **dict.fromkeys([".xlsx", ".xlsm"], excel.read),
+    ".parquet": lambda file, _: parquet.read([file], file.path.parent),
+}
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    text: str = "text",
+    label: str | None = "label",
+    sheet: str | None = None,
+    numbers: Sequence[str] = (),
+    unlabelled: bool = False,
+    classes: Collection[Any] | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read texts and labels from a CSV, TSV, JSON, Parquet or xlsx file, or from a folder.
+
+    Parameters
+    ----------
+    path : path
+        A file, whose suffix gives the format and may be followed by ``.gz``; ``"-"`` for standard input; or a
+        folder, of Parquet parts or with a subfolder of text files for each class.
+    text : str, default="text"
+        The name of the column of texts, in any letter case.
+    label : str or None, default="label"
+        The name of the column of labels, or None for a file without labels.
+    sheet : str, optional
+        The name of a workbook's sheet; by default the first that has the columns.
+    numbers : sequence of str, optional
+        The names of columns of weights or votes. They must hold numbers of at least 0, and an empty cell
+        gives NaN.
+    unlabelled : bool, default=False
+        Whether rows may lack a label, which is then missing in the result. The file may then lack that
+        column too, unless ``label`` looks like a slip, and rows with neither a text nor a label are left out.
+    classes : collection, optional
+        Labels that are classes, even if they look like several labels in one cell.
+    encoding : str, optional
+        That of a file that is neither UTF-8 nor marked as UTF-16, such as ``"cp1251"``. Without it, such a
+        file is read as Windows-1252, with a warning.
+
+    Returns
+    -------
+    DataFrame
+        The file's columns, with those two named ``text`` and ``label`` and holding strings as they were
+        typed. The index holds the row numbers that a spreadsheet shows, or the names of a folder's texts.
+
+    Raises
+    ------
+    ValueError
+        If the file is broken or ambiguous, or a row lacks its text or its label, or has several labels.
+
+    Warns
+    -----
+    UserWarning
+        If two labels look alike, or a text is repeated with different labels.
+
+    Examples
+    --------
+    >>> test.rename(columns={"text": "Body"}).to_csv("tickets.csv", sep=";", index=False)
+    >>> read_table("tickets.csv", text="body").columns.tolist()
+    ['text', 'label']
+    """
+    file = Source(table_path(path), sheet, encoding)
+    if unlabelled and label and label != "label" and not has_label_column([file], text, label, True):
+        warn(f"{file} has no column named {label!r}, so no row has a label.")
+    declared = set() if classes is None else set(map(str, classes))
+    return read_rows(file, text, label, numbers, unlabelled, declared)
+
+
+def read_rows(
+    file: Source,
+    text: str,
+    label: str | None,
+    numbers: Sequence[str],
+    unlabelled: bool,
+    classes: Collection[str],
+) -> pd.DataFrame:
+    wanted = {"text": text} if label is None else {"text": text, "label": label}
+
+    def find_header(top: Sequence[Cells]) -> int | None:
+        position = header_with(*wanted.values(), *numbers)(top)
+        return header_with(text, *numbers)(top) if position is None and unlabelled else position
+
+    table = open_table(file, find_header)
+    lacking = unlabelled and label is not None and not columns_named(table.columns, label)
+    present = {"text": text} if lacking else wanted
+    roles = {_column_for(role, file, table, name): role for role, name in present.items()}
+    if len(roles) < len(present):
+        raise ValueError(f"The texts and the labels cannot both come from the column {text!r}.")
+    numeric = {find_column(file, table.columns, name) for name in numbers}
+    if len(numeric - set(roles)) < len(numbers):
+        raise ValueError(f"A column cannot serve twice; got {[*wanted.values(), *numbers]}.")
+
+    def converted(name: str, cells: pd.Series) -> pd.Series:
+        if (role := roles.get(name)) is not None:
+            own = columns.strings(file, cells) if role == "text" else columns.labels(file, cells, classes)
+            return own.rename(role)
+        own = columns.amounts(file, cells, table.delimiter == ";") if name in numeric else _carried(cells)
+        return own.rename(name.strip() + "_original" * (name.strip() in wanted))
+
+    cells = filled_rows(table)
+    frame = pd.concat([converted(str(name), column) for name, column in cells.items()], axis=1)
+    if label is None:
+        return frame
+    frame["label"] = frame.get("label", "")
+    labelled = frame[frame["label"] != ""] if unlabelled else frame
+    has_errors = any(columns.is_error(cell) for name in roles for cell in cells[name])
+    advice = " An error such as #N/A counts as empty." * has_errors
+    if (labelled["label"] == "").any():
+        advice += " To fit with unlabelled rows, pass --unlabelled, or unlabelled=True to read_table."
+    texts, labels = labelled["text"], labelled["label"]
+    columns.require_filled(file, advice, text=texts, label=labels)
+    columns.warn_of_look_alikes(file, "labels", labels)
+    columns.warn_of_mixed(f"{file} repeats texts with conflicting labels", labels, texts.str.strip())
+    return frame.assign(label=labels)[frame["text"].str.strip() != ""]
+
+
+def _carried(column: pd.Series) -> pd.Series:
+    """With plain numbers, unless a float would lose some digits."""
+    if column.dtype != object:
+        return column
+    cells = list(map(unformatted, column))
+    exact = all(fits_a_float(cell) for cell in cells if isinstance(cell, int | Decimal))
+    cells = [float(cell) if exact and isinstance(cell, Decimal) else cell for cell in cells]
+    return pd.Series(cells, column.index, None if exact and cells else object)
+
+
+def read_chunks(file: Source, text: str) -> Iterator[tuple[pd.DataFrame, list[str]]]:
+    """The file's own columns by row number, and the texts, with "" for a blank one. There is at least one."""
+    table = open_table(file, header_with(text))
+    column = _column_for("text", file, table, text)
+    return (
+        (frame, [cell if cell.strip() else "" for cell in columns.strings(file, frame[column])])
+        for frame in table.frames
+    )
+
+
+def has_column(files: Sequence[Source], name: str) -> bool:
+    return any(columns_named(open_table(file, header_with(name)).columns, name) for file in files)
+
+
+def has_label_column(files: Sequence[Source], text: str, label: str, may_be_new: bool) -> bool:
+    """Refuse a name that no file has. Even one that may be new is a slip if it is close to a column's."""
+    if has_column(files, label):
+        return True
+    found = open_table(files[0], header_with(text)).columns
+    others = set(map(folded, found)) - {folded(text)}
+    if not may_be_new or "label" in others or get_close_matches(folded(label), others, cutoff=0.75):
+        find_column(files[0], found, label, " If no text has a label yet, name no column of labels.")
+    return False
+
+
+def _column_for(role: str, file: Source, table: Table, name: str) -> str:
+    advice = f" Name the column of {role}s with --{role}-column, or {role}= in read_table."
+    if role == "label" and not columns_named(table.columns, name):
+        first = next(table.frames).astype(object)
+        flags = first.map(lambda cell: _FLAGS.get(folded(cell), -1)).astype(int)
+        flags = flags.loc[:, ((flags >= 0).all() & flags.any()).to_numpy()]
+        if (several := rows_of_several(flags.to_numpy())).any():
+            advice += f" If they are in {listing(flags.columns)}, there are several in"
+            advice += f" {columns.name_rows(flags.index[several])}. {ONE_LABEL}."
+        else:
+            advice += " If the file has no labels, pass --unlabelled, and if it has votes, --vote-columns."
+    is_a_header = not USUAL_NAMES.isdisjoint(map(folded, table.columns))
+    return find_column(file, table.columns, name, advice + ("" if is_a_header else table.advice))
+
+
+def open_table(file: Source, find_header: HeaderFinder) -> Table:
+    path = file.path.expanduser()
+    if not (path == STANDARD_INPUT or path.is_file() or path.is_dir()):
+        raise FileNotFoundError(f"There is no file at {path}.")
+    read = (lambda file, _: folders.read(file)) if path.is_dir() else _READERS.get(file.suffix)
+    if read is None:
+        raise ValueError(f"Cannot tell how to read {path}. Save it as .csv, .tsv, .json, .parquet or .xlsx.")
+    if file.sheet is not None and read is not excel.read:
+        raise ValueError(f"{path} has no sheets: only xlsx workbooks do.")
+    table = read(file, find_header)
+    return table._replace(frames=without_later_headers(file, table))
+
+
+def filled_rows(table: Table) -> pd.DataFrame:
+    """The whole table, less its empty rows and its columns with neither a name nor a value."""
+    frame = pd.concat(table.frames)
+    filled = ~frame.astype(object).map(is_blank).astype(bool)
+    kept = [at for at, (name, cells) in enumerate(filled.items()) if not is_blank(name) or cells.any()]
+    return frame[filled.any(axis=1)].iloc[:, kept]

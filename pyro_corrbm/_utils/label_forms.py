@@ -1,0 +1,72 @@
+"""The forms in which people write labels down, which files and Python's arguments have in common."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+ONE_LABEL = "A text can have only one label"
+_BETWEEN_ITEMS, _ALSO_IN_NAMES = ",;|#\t\n", "/+&"
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_WRITTEN_LIST = re.compile(r"""\[.{0,5000}\]|\{\s*["']choices["'].{0,5000}\}""", re.DOTALL)
+_NUMERAL = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def items_of(cell: Any) -> list[Any]:
+    """The labels in a list, or in Label Studio's ``{"choices": [...]}``. Anything else is one label."""
+    if isinstance(cell, dict) and set(cell) == {"choices"}:
+        return items_of(cell["choices"])
+    if not isinstance(cell, _LISTS):
+        return [cell]
+    return cell.ravel().tolist() if isinstance(cell, np.ndarray) else list(cell)
+
+
+def written_items(text: str) -> list[Any]:
+    """The same for a list that was saved as text, in JSON or as Python prints it."""
+    if _WRITTEN_LIST.fullmatch(text):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return items_of(ast.literal_eval(re.sub(r"'\s+'", "', '", text)))  # NumPy prints no commas
+    return [text]
+
+
+def joined_labels(labels: Iterable[Any], declared: Collection[Any] = ()) -> set[str]:
+    """The labels that are several in one, such as "fees;card", but not "R&D" or "billing/other".
+
+    A part shows that it is a label by standing alone, or both first and later in combinations. In a path
+    or a pair of attributes, each part keeps its place.
+    """
+    names = {name for name in (*labels, *declared) if isinstance(name, str)}
+    alone = {name.strip().casefold() for name in names}
+    joined = {name for name in names if len(written_items(name)) > 1}
+    for mark in _BETWEEN_ITEMS + _ALSO_IN_NAMES:
+        split = {name: [*filter(None, map(str.strip, name.casefold().split(mark)))] for name in names}
+        split = {name: parts for name, parts in split.items() if len(set(parts)) > 1}
+        first, later = ({part for parts in split.values() for part in parts[at]} for at in np.s_[:1, 1:])
+        uses = Counter(part for parts in set(map(tuple, split.values())) for part in set(parts))
+        free = alone | (first & later)
+        is_a_list = mark in _BETWEEN_ITEMS and not free.isdisjoint(uses)
+        known = free | {part for part, count in uses.items() if count > 1 and is_a_list}
+        joined |= {name for name, parts in split.items() if known.issuperset(parts)}
+    return joined - set(declared)
+
+
+def rows_of_several(table: np.ndarray) -> np.ndarray:
+    """In a table of only 0 and 1, whether each row has several. In any other table, none has."""
+    return (table.sum(1) > 1) & np.isin(table, (0, 1)).all()
+
+
+def sums_to_100(table: np.ndarray) -> bool:
+    """Whether all rows do, to within the rounding of whole percentages."""
+    return len(table) > 0 and bool((abs(table.sum(1) - 100) <= np.minimum((table > 0).sum(1) / 2, 3)).all())
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Sorted, and by value if all are numerals."""
+    names = sorted(labels)
+    return sorted(names, key=float) if all(_NUMERAL.fullmatch(str(name)) for name in names) else names
