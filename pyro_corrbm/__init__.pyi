@@ -18,9 +18,9 @@ from ._estimators.loading import load as load
 from ._features.encoder import Encoder as Encoder
 from ._posterior.class_shares import ClassShares as ClassShares
 from ._posterior.posterior import Posterior as Posterior
+from ._report.page import report as report
 from ._saving.manifest import model_info as model_info
 from ._tables.reading import read_table as read_table
 from ._training.finetuning.settings import FineTune as FineTune
 
 __version__: str
-from ._report.page import report as report

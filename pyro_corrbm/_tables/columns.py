@@ -109,7 +109,7 @@ def as_number(cell: str, decimal_mark: str) -> float:
     groups = "[" + {".": ",", ",": "."}[decimal_mark] + r"\s'’]"
     digits = rf"(?:[1-9]\d{{0,2}}(?:{groups}\d{{3}})+|\d*)(?:[{decimal_mark}]\d*)?"
     form = rf"([+-]?{digits}(?:e[+-]?\d{{1,3}})?)\s?(%?)"
-    if not (match := re.fullmatch(form, cell.lower().replace("−", "-"))) or not re.match(r"[^e]*\d", cell):
+    if not (match := re.fullmatch(form, folded(cell).replace("−", "-"))) or not re.match(r"[^e]*\d", cell):
         return math.nan
     number = float(Decimal(re.sub(groups, "", match[1]).replace(",", ".")) / (100 if match[2] else 1))
     return number if math.isfinite(number) else math.nan

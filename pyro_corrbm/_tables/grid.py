@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -36,6 +35,8 @@ def table_under_header(file: Source, rows: Iterator[Row], header_position: int) 
     title = {number: cells for number, cells in islice(rows, header_position) if width(cells)}
     number, header = next(rows, (0, []))
     columns, above = [as_text(cell) for cell in header], list(title.values())
+    if above and as_text(above[-1][0]).startswith("```"):  # it was copied with its Markdown fence
+        rows = (row for row in rows if row[1][:1] != ["```"])
     if len(columns) == 1:
         body = _blank_rows_as_empty_texts(rows)
     else:
@@ -128,7 +129,7 @@ def without_later_headers(file: Source, table: Table) -> Iterator[pd.DataFrame]:
 def _goes_on(header: list[str], cells: Cells) -> bool:
     """Survey tools spell out names such as ResponseId in a second row, or give the kinds of answer there."""
     return any(
-        cell == "open-ended response" or (cell != name and re.sub(r"[ _]", "", cell) == name.replace("_", ""))
+        cell == "open-ended response" or (cell != name and cell.replace(" ", "") == name)
         for name, cell in zip(header, map(folded, cells), strict=True)
     )
 

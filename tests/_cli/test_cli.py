@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from cli_support import corrbm, refusal
 
-from pyro_corrbm._cli import main
-from pyro_corrbm._tables import reading
+from pyro_corrbm._cli import files, main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 COMMANDS = ["demo", "fit", "predict", "evaluate", "suggest", "check", "shares", "export"]
@@ -58,7 +57,7 @@ def test_an_unexpected_failure_is_one_line_unless_a_traceback_is_asked_for(monke
     def fail(*arguments, **options):
         raise RuntimeError("out of\nmemory")
 
-    monkeypatch.setattr(reading, "read_chunks", fail)
+    monkeypatch.setattr(files, "read_chunks", fail)
     assert refusal("predict", "model", "in.csv").startswith("error: RuntimeError: out of memory")
     monkeypatch.setenv("CORRBM_TRACEBACK", "1")
     with pytest.raises(RuntimeError, match="memory"):

@@ -26,6 +26,7 @@ def test_one_file_holds_both_taxonomy_and_descriptions(save):
     "content",
     [
         "kingdom,family,label\nanimal,feline,cat\nplant,,oak\n",
+        "```csv\nkingdom,family,label\nanimal,feline,cat\nplant,,oak\n```\n",
         "label,parent,grandparent\ncat,feline,animal\noak,plant,\n",
         "label,parent\ncat,feline\nfeline,animal\nanimal,animal\noak,plant\nplant,\n",
     ],
@@ -33,6 +34,7 @@ def test_one_file_holds_both_taxonomy_and_descriptions(save):
 def test_ancestors_run_from_the_root(save, content):
     taxonomy = read_taxonomy(save(content))
     assert (taxonomy["cat"], taxonomy["oak"]) == (("animal", "feline"), ("plant",))
+    assert "```" not in taxonomy
 
 
 def test_doubtful_taxonomy_columns_are_reported(save):
