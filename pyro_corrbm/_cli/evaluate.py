@@ -78,10 +78,9 @@ def evaluate(
     if labels.vote_columns and known.all() and not (labelled.y % 1).any(axis=None):
         votes = labelled.y.loc[:, labelled.y.columns.isin(table["label"])].rename(columns=find_class)
     table = table.assign(text=table["text"].map(unguarded), label=table["label"].map(find_class))
+    table = table if weighted else table.drop(columns="weight")
     with naming_truncated(rows := table.index.unique()):
-        evaluation = Evaluation.of(
-            classifier, table if weighted else table[["text", "label"]], level, matrix, votes
-        )
+        evaluation = Evaluation.of(classifier, table, level, matrix, votes)
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
         echo(json.dumps({"texts": len(rows), **scores, "skipped_rows": skipped.index.unique().tolist()}))

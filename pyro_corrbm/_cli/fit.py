@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, echo
 
@@ -16,9 +16,6 @@ from .._utils.paths import table_path
 from . import options as shared
 from .console import naming_truncated, note
 from .options import given
-
-if TYPE_CHECKING:
-    from .labelled import Labelled
 
 # Each is the name of its class.
 PriorName = Literal["correlated", "independent", "dirichlet"]
@@ -80,7 +77,7 @@ def fit(
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
     from .files import Inputs
-    from .labelled import read_labelled
+    from .labelled import check_calibration, read_labelled
     from .project import read_project
 
     inputs, label = Inputs([file, *(more or [])], reading), labels.label_column or "label"
@@ -90,7 +87,7 @@ def fit(
     if calibration is not None:
         nodes = {node for name in class_options["classes"] for node in (name, *known.ancestors.get(name, ()))}
         held_out = read_labelled(inputs.other(calibration, calibration_sheet), inputs.text, labels, nodes)
-        _check_calibration(calibration, held_out, table, nodes)
+        check_calibration(calibration, held_out, table, nodes)
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
     earlier = _earlier_model(out, inputs.paths, encoder=run.encoder, cache=run.cache, checkpoint=checkpoint)
@@ -101,7 +98,7 @@ def fit(
         )
 
     from .. import FineTune, guides, priors
-    from .fit_summary import out_of_fold_scores, use_of_pool
+    from .results import out_of_fold_scores, use_of_pool
 
     own_prior, prior_options = getattr(priors, prior.title())(), given(sigma0=sigma0, similarity=matrix)
     if foreign := [option for option in prior_options if option not in own_prior.get_params()]:
@@ -151,20 +148,6 @@ def export(
     note(f"Wrote {out}. Its predictor.py needs only onnxruntime, tokenizers and NumPy.")
 
 
-def _check_calibration(path: Path, held_out: Labelled, training: Labelled, known: set[str]) -> None:
-    from .._tables.columns import describe_labels, name_rows
-    from .._utils.messages import warn
-
-    labels = held_out.one_label_a_line()["label"]
-    if len(unknown := labels[~labels.isin(known)]):
-        raise ValueError(f"{path} has labels that are not in the training file: {describe_labels(unknown)}.")
-    if len(repeats := held_out.texts.index[held_out.texts.str.strip().isin(training.texts.str.strip())]):
-        warn(
-            f"{path} repeats training texts in {name_rows(repeats)}. Unless new texts repeat them as often, "
-            "the conformal sets will be too small."
-        )
-
-
 def _earlier_model(out: Path, inputs: list[Path], **other_folders: Any) -> dict[str, Any] | None:
     """Refuse now a folder that ``save`` would refuse after the fit."""
     folder = out.expanduser().resolve()
@@ -174,11 +157,8 @@ def _earlier_model(out: Path, inputs: list[Path], **other_folders: Any) -> dict[
     try:
         earlier = model_info(out)
     except (OSError, ValueError) as error:
-        of_a_stopped_save = {
-            *folder.glob("tensors-*.safetensors"),
-            *folder.glob("encoder-" + "[0-9a-f]" * 16),
-        }
-        if folder.is_file() or not all(map(is_systems_own, set(folder.glob("*")) - of_a_stopped_save)):
+        of_a_stopped_save = folder.glob("*-" + "[0-9a-f]" * 16 + "*")  # data files without their manifest
+        if folder.is_file() or not all(map(is_systems_own, {*folder.glob("*")} - {*of_a_stopped_save})):
             raise FileExistsError(f"{out} exists and is not a saved model, so it is left alone.") from error
         earlier = None
     require_writable(out, inputs)

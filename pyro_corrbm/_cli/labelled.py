@@ -10,16 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._tables import columns
 from .._tables.cells import as_text, as_written, unguarded
-from .._tables.columns import (
-    amounts,
-    describe_labels,
-    labels,
-    name_rows,
-    names,
-    require_filled,
-    warn_of_look_alikes,
-)
+from .._tables.columns import describe_labels, name_rows
 from .._tables.header import find_column, header_with
 from .._tables.reading import open_table, read_chunks, read_rows
 from .._tables.source import Source
@@ -74,11 +67,11 @@ def read_labelled(
     )
     if table.empty:
         raise ValueError(f"{file} has a header but no rows.")
-    require_filled(file, text=table["text"])
-    columns = [find_column(file, table.columns.tolist(), name) for name in numbers]
-    weights = None if weight is None else table[columns.pop()]
+    columns.require_filled(file, text=table["text"])
+    found = [find_column(file, table.columns.tolist(), name) for name in numbers]
+    weights = None if weight is None else table[found.pop()]
     if voted:
-        y = _votes(file, table[columns], options.votes_are, unlabelled)
+        y = _votes(file, table[found], options.votes_are, unlabelled)
     else:  # predict writes -neg as '-neg, but a known name keeps its apostrophe
         y = table["label"].map(lambda name: name if name in classes else unguarded(name), "ignore")
     if weights is not None and len(given := weights[y.dropna().index]):
@@ -111,6 +104,17 @@ def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: b
     )
 
 
+def check_calibration(path: object, held_out: Labelled, training: Labelled, known: set[str]) -> None:
+    found = held_out.one_label_a_line()["label"]
+    if len(unknown := found[~found.isin(known)]):
+        raise ValueError(f"{path} has labels that are not in the training file: {describe_labels(unknown)}.")
+    if len(repeats := held_out.texts.index[held_out.texts.str.strip().isin(training.texts.str.strip())]):
+        warn(
+            f"{path} repeats training texts in {name_rows(repeats)}. Unless new texts repeat them as often, "
+            "the conformal sets will be too small."
+        )
+
+
 def class_finder(classes: list[Any]) -> Callable[[str], Any]:
     """From a label in a file, which is always text, to the class that it names; itself if there is none."""
     if isinstance(classes[0], str):
@@ -121,17 +125,15 @@ def class_finder(classes: list[Any]) -> Callable[[str], Any]:
     return lambda label: by_spelling.get(label.removesuffix(".0"), label)
 
 
-def read_survey(
-    file: Source, text: str, columns: dict[str, str], needed_groups: Iterable[str]
-) -> pd.DataFrame:
+def read_survey(file: Source, text: str, names: dict[str, str], needed_groups: Iterable[str]) -> pd.DataFrame:
     """For the rows with a text, by their numbers: the ``weight``, and any ``group`` and ``audit``."""
     chunks, table = read_chunks(file, text), open_table(file, header_with(text))
     own = {
         role: find_column(file, table.columns, name, f" Name another with --{role}-column.")
-        for role, name in {"text": text, **columns}.items()
+        for role, name in {"text": text, **names}.items()
     }
     if len(set(own.values())) < len(own):
-        raise ValueError(f"A column cannot serve twice; got {[text, *columns.values()]}.")
+        raise ValueError(f"A column cannot serve twice; got {[text, *names.values()]}.")
     cells = pd.concat(
         frame[list(own.values())].set_axis(list(own), axis=1).assign(text=np.array([*map(bool, texts)], bool))
         for frame, texts in chunks
@@ -142,19 +144,19 @@ def read_survey(
         warn(f"The shares leave out {name_rows(textless)}, with no text.")
     cells, weights = cells[has_text].copy(), 1.0
     if "weight" in cells:
-        require_filled(file, weight=names(file, cells["weight"]))
-        weights = amounts(file, cells["weight"].rename(columns["weight"]), table.delimiter == ";")
+        columns.require_filled(file, weight=columns.names(file, cells["weight"]))
+        weights = columns.amounts(file, cells["weight"].rename(names["weight"]), table.delimiter == ";")
     if "group" in cells:
-        cells["group"] = names(file, cells["group"])
-        require_filled(file, group=cells["group"])
-        warn_of_look_alikes(file, "groups", groups := cells["group"].drop_duplicates())
+        cells["group"] = columns.names(file, cells["group"])
+        columns.require_filled(file, group=cells["group"])
+        columns.warn_of_look_alikes(file, "groups", groups := cells["group"].drop_duplicates())
         if absent := [name for name in needed_groups if name not in set(groups)]:
             raise ValueError(f"{file} has no group {absent[0]!r}. Its groups are {listing(groups)}.")
     return cells.assign(weight=weights)
 
 
 def audit_labels(file: Source, cells: pd.Series, classes: np.ndarray) -> pd.Series:
-    written = labels(file, cells, set(map(str, classes))).astype(object)
+    written = columns.labels(file, cells, set(map(str, classes))).astype(object)
     audit = written.map(class_finder(classes.tolist()))
     if len(unknown := written[(written != "") & ~audit.isin(classes)]):
         raise ValueError(

@@ -57,15 +57,11 @@ def suggest(
         blank = "" if project.pool.empty else " or was left blank in a round"
         raise ValueError(f"Every text has a label{blank}, so there is nothing to suggest.")
     read = np.sort(np.random.default_rng(seed).permutation(len(project.pool))[:_MOST_ENCODED])
-    table, pool, candidates = (
-        project.labelled,
-        project.pool.iloc[read],
-        np.flatnonzero(~project.skipped.iloc[read]),
-    )
+    table, pool = project.labelled, project.pool.iloc[read]
+    candidates = np.flatnonzero(~project.skipped.iloc[read])
     class_options = {} if model else project.classes.with_rows(table)
 
-    from .fit_summary import outlook_in_words
-    from .results import named_apart
+    from .results import named_apart, outlook_in_words
 
     with TemporaryDirectory() as scratch:  # so that the pool is encoded only once
         run = replace(run, cache=run.cache or Path(scratch))

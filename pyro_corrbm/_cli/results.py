@@ -1,4 +1,4 @@
-"""The columns that ``corrbm predict`` adds to the user's rows, and the table of ``corrbm shares``."""
+"""What the commands give back: the columns of ``predict``, the table of ``shares``, and a fit's figures."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from itertools import chain, count
 import numpy as np
 import pandas as pd
 
-from .. import BeliefClassifier, ClassShares
+from .. import BeliefClassifier, ClassShares, Posterior, metrics
+from .._report.wording import score_table
 from .._tables.columns import name_rows
-from .._utils.messages import progress_bar, warn
-from .console import collecting_truncated, warn_of_truncated
+from .._utils.messages import listing, progress_bar, warn
+from .console import collecting_truncated, naming_truncated, warn_of_truncated
+from .labelled import Labelled
 
 _DECIMALS = 6
+_FEWEST_FOR_OUTLOOK, _ENOUGH_FOR_OUTLOOK = 10, 2000
 # Predicted in place of an empty text and then blanked, so that every chunk has the same columns.
 _STAND_IN = "empty"
 # Types that can hold a gap, by NumPy's kind.
@@ -98,3 +101,62 @@ def shares_table(estimate: ClassShares, level: float, change: tuple[str, str] | 
         table.insert(1, "to", change[1])
         assumes = [" ".join(dict.fromkeys(estimate[group].assumption for group in change))] * len(table)
     return table.round(_DECIMALS).assign(level=level, assumes=assumes, warnings=" ".join(estimate.cautions))
+
+
+def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
+    if len(classifier.out_of_fold_.rows) < _FEWEST_FOR_OUTLOOK:
+        return "There are too few labels yet to say what accuracy to expect."
+    now, plenty = posterior.outlook()
+    return (
+        f"Expected accuracy on the unlabelled texts: {now:.0%} now, and {plenty:.0%} with plenty of labels."
+    )
+
+
+def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
+    some = pool.sample(min(len(pool), _ENOUGH_FOR_OUTLOOK), random_state=0)
+    with naming_truncated(some.index):
+        outlook = outlook_in_words(classifier, classifier.posterior(some))
+    use = "were used" if classifier.pool_weight_ else "showed no gain, and were not used"
+    return f"The {len(pool):,} unlabelled texts {use}.\n{outlook}"
+
+
+def out_of_fold_scores(
+    classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None, chosen: bool
+) -> str:
+    """``chosen`` is whether the labelled rows may have been picked from a pool."""
+    _, labels, proba = classifier.out_of_fold_
+    if not len(labels):
+        return "No text could be held out, so there are no out-of-fold metrics."
+    classes, weights = classifier.classes_, classifier.out_of_fold_weights_
+    scores = metrics.summary(
+        labels,
+        proba,
+        classes=classes,
+        taxonomy=classifier.taxonomy,
+        similarity=similarity,
+        sample_weight=weights,
+    )
+    lines = [
+        f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
+        "They also chose the model's settings, so new texts may score a little worse.",
+        *["If corrbm suggest chose the rows, these mislead; go by the expected accuracy."] * chosen,
+        *_omissions(table, set(classes), set(labels)),
+    ]
+    return "\n".join([*lines, "", score_table(scores.to_dict())])
+
+
+def _omissions(table: Labelled, classes: set[str], scored: set[str]) -> list[str]:
+    lines = table.one_label_a_line()
+    texts = lines["text"].str.strip()
+    copies = lines.index.nunique() - texts.nunique()
+    parents = lines.index[~lines["label"].isin(classes)].nunique()
+    notes = {
+        f"They leave out these classes, of which no text was scored: {listing(sorted(classes - scored))}. "
+        "A class needs at least two different texts for that.": classes - scored,
+        f"They leave out the parent labels of {parents:,} rows.": parents,
+        f"They leave out {copies:,} rows that repeat another row's text.": copies,
+        "A text with several labels is scored against one of them, drawn at random.": (
+            lines["label"].groupby(texts.to_numpy()).nunique().max() > 1
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -14,8 +14,7 @@ from torch import Tensor, nn
 
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
-from .._data.inputs import as_texts, as_vectors, feature_names, is_empty, take
-from .._data.pool import as_pool, pool_beside
+from .._data.inputs import as_pool, as_texts, as_vectors, feature_names, is_empty, pool_beside, take
 from .._data.targets import first_occurrences, gathered
 from .._export.folder import write_export
 from .._features.encoder import Encoder

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._core.neighbours import Coverage
-from .._data.pool import new_texts, sampled
+from .._data.inputs import new_texts, sampled
 from .._features.feature_map import FeatureMap, unit
 from .._training.result import KnownRows
 
