@@ -25,8 +25,7 @@ from ._utils.messages import INTERRUPTED, listing, progress_bar
 from .metrics._scores import TextScores, least_errors, resampled_weights
 
 _TEST_SHARE = 0.3
-_OF_LABELS = ["accuracy", "macro_f1", "outside_parent"]
-_KEYS = ["classifier", "metric"]
+_OF_LABELS = ["accuracy", "macro_f1", "outside_parent", "fit_seconds"]
 
 
 def compare(
@@ -105,7 +104,7 @@ def compare(
     if not isinstance(seeds, Iterable):
         require_count("seeds", seeds)
         seeds = range(seeds)
-    data, test = as_sample(X, y), None if X_test is None else as_sample(X_test, y_test)
+    data, test = _as_sample(X, y), None if X_test is None else _as_sample(X_test, y_test)
     if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
         raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
     seeds = list(dict.fromkeys(seeds))
@@ -113,24 +112,27 @@ def compare(
         raise ValueError("There is nothing to compare: give at least one classifier and one seed.")
     text_scores = partial(TextScores, taxonomy=taxonomy, similarity=similarity)
     for name, classifier in classifiers.items():  # a mistake in the last must not cost the others' fits
-        classes = checked_classes(name, classifier, data)
+        classes = _checked_classes(name, classifier, data)
         label_indices((test or data).labels, classes)
         text_scores(classes, np.eye(len(classes)), classes)
 
-    results = Results(len((test or data).rows))
+    fits, scored = [], np.zeros(len((test or data).rows), bool)
     with (
         tempfile.TemporaryDirectory() as cache,
         progress_bar(progress, "Comparing", len(seeds) * len(classifiers)) as bar,
     ):
-        shared = shared_encoder(encoder, classifiers.values(), cache)
+        shared = _shared_encoder(encoder, classifiers.values(), cache)
         for seed in seeds:
-            training, scoring = split(data, test, per_class, seed)
+            training, scoring = _split(data, test, per_class, seed)
+            scored[scoring.rows] = True
             for name, template in classifiers.items():
-                prediction = fit_and_predict(template, seed, training, scoring, shared, cache)
+                prediction = _fit_and_predict(template, seed, training, scoring, shared, cache)
                 scores = text_scores(scoring.labels, prediction.proba, prediction.classes)
-                results.add(name, seed, scores, scoring.rows, prediction)
+                table = _resampled(scores, prediction, scoring.rows, len(scored))
+                fits.append(table.assign(classifier=[name] * len(table), seed=seed))
                 bar.update()
-    return results.per_seed(baseline) if per_seed else results.over_seeds(baseline)
+    values = pd.concat(fits).set_index(["classifier", "seed", "metric"])
+    return _table(values, baseline, per_seed, int(scored.sum())).reset_index()
 
 
 class Sample(NamedTuple):
@@ -142,7 +144,7 @@ class Sample(NamedTuple):
         return Sample(self.inputs[rows], self.labels[rows], self.rows[rows])
 
 
-def as_sample(X: Any, y: Any) -> Sample:
+def _as_sample(X: Any, y: Any) -> Sample:
     if isinstance(X, pd.Series | pd.DataFrame):
         X = X.to_numpy()
     elif torch.is_tensor(X):
@@ -153,7 +155,7 @@ def as_sample(X: Any, y: Any) -> Sample:
     return Sample(inputs, as_labels(y, len(inputs)), np.arange(len(inputs)))
 
 
-def split(data: Sample, test: Sample | None, per_class: int | None, seed: int) -> tuple[Sample, Sample]:
+def _split(data: Sample, test: Sample | None, per_class: int | None, seed: int) -> tuple[Sample, Sample]:
     """The rows to train on and to score. Every class keeps a row to train on."""
     order = np.random.default_rng(seed).permutation(len(data.labels))
     by_class = pd.Series(order).groupby(data.labels[order])
@@ -173,7 +175,7 @@ class Prediction(NamedTuple):
     has_probabilities: bool
 
 
-def checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
+def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
     """The classes that it will predict, after the checks that its fit would make."""
     if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
         raise TypeError(f"The classifier {name!r} has no fit or no predict.")
@@ -183,7 +185,7 @@ def checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
     return np.unique(data.labels)
 
 
-def shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str) -> Encoder:
+def _shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str) -> Encoder:
     """The encoder for classifiers that need vectors: the given one, the first of ours, or the default."""
     ours = (classifier.encoder for classifier in classifiers if isinstance(classifier, TextClassifier))
     option = given or next(filter(None, ours), DEFAULT_ENCODER)
@@ -191,7 +193,7 @@ def shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str)
     return clone(encoder).set_params(cache=encoder.cache or cache)
 
 
-def fit_and_predict(
+def _fit_and_predict(
     template: Any, seed: int, training: Sample, scoring: Sample, encoder: Encoder, cache: str
 ) -> Prediction:
     classifier, inputs = _seeded_copy(template, seed), scoring.inputs
@@ -239,53 +241,34 @@ def _encode_ahead(classifier: Any, texts: np.ndarray, cache: str) -> None:
         classifier._part("encoder")._load().encode(texts.tolist(), classifier.progress)
 
 
-class Results:
-    """Each fit's scores, and the same under resamples of the test rows that all fits share."""
-
-    def __init__(self, test_rows: int) -> None:
-        self._test_rows, self._scored = test_rows, np.zeros(test_rows, bool)
-        self._values: dict[tuple[Any, int], pd.DataFrame] = {}
-
-    def add(self, name: Any, seed: int, scores: TextScores, rows: np.ndarray, prediction: Prediction) -> None:
-        observed = pd.concat([scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds})])
-        if not prediction.has_probabilities:
-            observed = observed.filter([*_OF_LABELS, "fit_seconds"])
-        resampled = [scores.weighted(weights[rows]) for weights in resampled_weights(self._test_rows)]
-        table = pd.DataFrame(resampled).reindex(columns=observed.index).fillna(observed).T
-        self._values[name, seed] = table.assign(value=observed)
-        self._scored[rows] = True
-
-    def per_seed(self, baseline: Any) -> pd.DataFrame:
-        values = self._table()
-        table = values[["value"]]
-        if baseline is not None:
-            table = table.assign(difference=_differences(values, baseline)["value"])
-        return table.reset_index()
-
-    def over_seeds(self, baseline: Any) -> pd.DataFrame:
-        values = self._table()
-        table = self._mean_and_error(values)
-        if baseline is not None:
-            paired = self._mean_and_error(_differences(values, baseline))
-            paired.loc[paired.index.isin([baseline], level="classifier"), "se"] = 0.0
-            table = table.assign(difference=paired["mean"], difference_se=paired["se"])
-        return table.reset_index()
-
-    def _table(self) -> pd.DataFrame:
-        fits = pd.concat(self._values.values())
-        keys = [(*fit, metric) for fit, table in self._values.items() for metric in table.index]
-        return fits.set_axis(pd.MultiIndex.from_tuples(keys, names=["classifier", "seed", "metric"]))
-
-    def _mean_and_error(self, values: pd.DataFrame) -> pd.DataFrame:
-        groups = values.groupby(_KEYS, sort=False)
-        table = groups["value"].agg(mean="mean", se="sem", seeds="count")
-        of_rows = groups.mean().drop(columns="value").std(axis=1)
-        of_rows = of_rows.clip(lower=least_errors(table.index.get_level_values("metric"), self._scored.sum()))
-        # With one seed, a figure that the test rows do not affect has no known error.
-        of_seeds = table["se"].mask(table["se"].isna() & (of_rows > 1e-12), 0.0)
-        return table.assign(se=np.hypot(of_seeds, of_rows))
+def _resampled(scores: TextScores, prediction: Prediction, rows: np.ndarray, n_rows: int) -> pd.DataFrame:
+    """A row for each metric, with its ``value`` and a column for each resample, which all fits share."""
+    observed = pd.concat([scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds})])
+    if not prediction.has_probabilities:
+        observed = observed.filter(_OF_LABELS)
+    resampled = pd.DataFrame(scores.weighted(weights[rows]) for weights in resampled_weights(n_rows))
+    table = resampled.reindex(columns=observed.index).fillna(observed).T
+    return table.assign(value=observed).rename_axis("metric").reset_index()
 
 
-def _differences(values: pd.DataFrame, baseline: Any) -> pd.DataFrame:
+def _mean_and_error(values: pd.DataFrame, n_scored: int) -> pd.DataFrame:
+    groups = values.groupby(["classifier", "metric"], sort=False)
+    table = groups["value"].agg(mean="mean", se="sem", seeds="count")
+    of_rows = groups.mean().drop(columns="value").std(axis=1)
+    of_rows = of_rows.clip(lower=least_errors(table.index.get_level_values("metric"), n_scored))
+    # With one seed, a figure that the test rows do not affect has no known error.
+    of_seeds = table["se"].mask(table["se"].isna() & (of_rows > 1e-12), 0.0)
+    return table.assign(se=np.hypot(of_seeds, of_rows))
+
+
+def _table(values: pd.DataFrame, baseline: str | None, per_seed: bool, n_scored: int) -> pd.DataFrame:
+    table = values[["value"]] if per_seed else _mean_and_error(values, n_scored)
+    if baseline is None:
+        return table
     rival = values.xs(baseline, level="classifier").reindex(values.index.droplevel("classifier"))
-    return values - rival.to_numpy()
+    differences = values - rival.to_numpy()
+    if per_seed:
+        return table.assign(difference=differences["value"])
+    paired = _mean_and_error(differences, n_scored)
+    errors = paired["se"].mask(paired.index.isin([baseline], level="classifier"), 0.0)
+    return table.assign(difference=paired["mean"], difference_se=errors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data.labels import Taxonomy, ancestor_paths
+from .._data.labels import Taxonomy
 from .._data.taxonomy import Path
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing
+from .roll_up import lineages
 
 UNCHANGED = "each class's texts are like its labelled ones"
 RANDOM_AUDIT = "the audited texts are a random sample"
@@ -87,10 +89,8 @@ class ClassShares:
         share, lower, upper = _summary(self._draws, level)
         edge = _AS_GOOD_AS_NONE / self.n_texts[:, None]
         lower, upper = np.where(lower < edge, 0, lower), np.where(upper > 1 - edge, 1, upper)
-        labels = np.tile(self.classes, len(share))
-        frame = self._frame(
-            level, label=labels, share=share.ravel(), lower=lower.ravel(), upper=upper.ravel()
-        )
+        cells = {"share": share.ravel(), "lower": lower.ravel(), "upper": upper.ravel()}
+        frame = self._frame(level, label=np.tile(self.classes, len(share)), **cells)
         if self.groups is not None:
             frame.insert(0, "group", self.groups.categories.repeat(len(self.classes)))
         return frame
@@ -132,18 +132,11 @@ class ClassShares:
         require_count("depth", depth)
         if (taxonomy := self._taxonomy if taxonomy is None else taxonomy) is None:
             raise ValueError("roll_up needs a taxonomy, and these shares have none. Pass taxonomy=.")
-        names = self.classes.tolist()
-        paths = [
-            (*path, name)[:depth] for path, name in zip(ancestor_paths(taxonomy, names), names, strict=True)
-        ]
         nodes: dict[Path, list[int]] = {}
-        for position, path in enumerate(paths):
-            nodes.setdefault(path, []).append(position)
-        repeated = pd.Series([path[-1] for path in nodes], dtype=object).duplicated(keep=False)
-        labels = [
-            " / ".join(map(str, path)) if whole else path[-1]
-            for path, whole in zip(nodes, repeated, strict=True)
-        ]
+        for position, lineage in enumerate(lineages(self.classes, taxonomy)):
+            nodes.setdefault(lineage[:depth], []).append(position)
+        uses = Counter(path[-1] for path in nodes)
+        labels = [" / ".join(map(str, path)) if uses[path[-1]] > 1 else path[-1] for path in nodes]
         draws = np.stack([self._draws[..., under].sum(-1) for under in nodes.values()], -1)
         return replace(self, classes=np.array(labels, dtype=object), _draws=draws, _taxonomy=None)
 

@@ -68,7 +68,7 @@ def ordered_shares(
     truth: np.ndarray, values: np.ndarray, similarity: pd.DataFrame | Taxonomy, classes: Labels
 ) -> np.ndarray:
     """Each text's share of pairs in order; NaN if it has no pair."""
-    matrix = _similarity_matrix(similarity, label_list("classes", classes))
+    matrix = similarity_matrix(similarity, label_list("classes", classes))
     np.fill_diagonal(matrix, -np.inf)
     others = matrix.argsort(axis=1)[:, 1:]  # [class, other class], least similar first
     likeness = np.take_along_axis(matrix, others, axis=1)
@@ -124,7 +124,7 @@ def outside_parent(truth: np.ndarray, values: np.ndarray, taxonomy: Taxonomy, cl
     return np.array(outside)
 
 
-def _similarity_matrix(similarity: pd.DataFrame | Taxonomy, names: list[Any]) -> np.ndarray:
+def similarity_matrix(similarity: pd.DataFrame | Taxonomy, names: list[Any]) -> np.ndarray:
     if isinstance(similarity, Mapping | pd.Series):
         # Rounded, so that float32 noise does not tell equally related classes apart.
         return shared_ancestors(ancestor_paths(similarity, names)).double().numpy().round(5)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -22,10 +21,12 @@ from .._data.labels import Taxonomy, ancestor_paths, label_list
 from .._utils.checks import require_count
 from .._utils.messages import listing
 from ..metrics._arguments import Labels, checked
-from ..metrics._ranking import _similarity_matrix
+from ..metrics._ranking import similarity_matrix
 from ._figure import new_figure, readable
 
 _MOST_TICKS = 30
+# The classes' order, the names at some of its places, and the borders between branches.
+_ClassAxis = tuple[list[int], dict[float, str], list[float]]
 
 
 def correlations(clf: Any) -> Figure:
@@ -53,8 +54,8 @@ def correlations(clf: Any) -> Figure:
         panels = {"Prior P0": prior, "Learned P": learned}
     # The floor keeps rounding noise around an identity matrix from looking like structure.
     limit = max(0.1, *(np.abs(np.triu(matrix, 1)).max() for matrix in panels.values()))
-    axis = class_axis(classes, prior, clf.taxonomy)
-    return class_matrices(panels, axis, "RdBu_r", (-limit, limit), "correlation")
+    axis = _class_axis(classes, prior, clf.taxonomy)
+    return _class_matrices(panels, axis, "RdBu_r", (-limit, limit), "correlation")
 
 
 def ranking(
@@ -90,7 +91,7 @@ def ranking(
     require_count("top", top)
     names = label_list("classes", classes)
     truth, values = checked(labels, proba, names)
-    likeness = _similarity_matrix(similarity, names)
+    likeness = similarity_matrix(similarity, names)
     if label is not None:
         if label not in (observed := [names[k] for k in np.unique(truth)]):
             raise ValueError(f"No text has the label {label!r}. The labels are {listing(observed)}.")
@@ -103,8 +104,8 @@ def ranking(
             "Ranked by similarity": _ranks_of_others(likeness, np.arange(len(names))).to_numpy(),
             "Ranked by probability": by_probability.to_numpy(),
         }
-        axis = class_axis(names, likeness, None if isinstance(similarity, pd.DataFrame) else similarity)
-        figure = class_matrices(panels, axis, "viridis_r", (1, max(2, len(names) - 1)), "rank (1 is first)")
+        axis = _class_axis(names, likeness, None if isinstance(similarity, pd.DataFrame) else similarity)
+        figure = _class_matrices(panels, axis, "viridis_r", (1, max(2, len(names) - 1)), "rank (1 is first)")
         figure.axes[0].set_ylabel("true class")
         subject = "All classes"
     else:
@@ -143,60 +144,49 @@ def _two_lists(others: pd.DataFrame, top: int) -> Figure:
     return figure
 
 
-@dataclass(frozen=True)
-class ClassAxis:
-    order: list[int]
-    ticks: list[float]
-    names: list[str]
-    borders: list[float]
+def _class_matrices(
+    panels: Mapping[str, np.ndarray],
+    axis: _ClassAxis,
+    colours: str,
+    limits: tuple[float, float],
+    meaning: str,
+) -> Figure:
+    """Titled matrices side by side on one colour scale, with their diagonals left grey."""
+    order, ticks, borders = axis
+    side = min(5.0, 2.6 + 0.1 * len(order))
+    margin = 0.5 + 0.07 * max(map(len, ticks.values()))
+    figure = new_figure(side * len(panels) + margin + 1, side + margin + 0.3)
+    figure.set_layout_engine("compressed")
+    axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    colour_map, norm = colormaps[colours].with_extremes(bad="0.75"), Normalize(*limits)
+    for ax, (title, matrix) in zip(axes, panels.items(), strict=True):
+        ordered = np.ma.array(matrix[np.ix_(order, order)], float, mask=np.eye(len(order)))
+        image = ax.imshow(ordered, cmap=colour_map, norm=norm)
+        ax.set_title(title)
+        ax.set_xticks(list(ticks), ticks.values(), rotation=90, fontsize=8)
+        ax.set_yticks(list(ticks), ticks.values(), fontsize=8)
+        ax.grid(False)
+        for border in borders:
+            ax.axhline(border, color="0.3", linewidth=0.4)
+            ax.axvline(border, color="0.3", linewidth=0.4)
+    figure.colorbar(image, ax=list(axes), label=meaning)
+    return figure
 
 
-def class_axis(classes: list[Any], similarity: np.ndarray, taxonomy: Taxonomy | None) -> ClassAxis:
+def _class_axis(classes: list[Any], similarity: np.ndarray, taxonomy: Taxonomy | None) -> _ClassAxis:
     """Ordered by taxonomy, or else by clustering. Too many classes to name are named by their branch."""
     if taxonomy is None:
         order, branches = leaves_list(linkage(similarity, "average")).tolist(), []
     else:
         paths = [tuple(map(str, path)) for path in ancestor_paths(taxonomy, classes)]
         order = sorted(range(len(classes)), key=paths.__getitem__)
-        branches = _branches([paths[k] for k in order])
-    sizes = np.array([size for _, size in branches])
-    ends = sizes.cumsum() - 0.5
-    if len(classes) > _MOST_TICKS and branches:
-        candidates = list(zip((ends - sizes / 2).tolist(), (name for name, _ in branches), strict=True))
-    else:
-        candidates = [(position, classes[k]) for position, k in enumerate(order)]
-    ticks: list[float] = []
-    names = []
-    for position, name in candidates:
-        if not ticks or position - ticks[-1] >= len(classes) / _MOST_TICKS:
-            ticks.append(position)
-            names.append(readable(name, 24))
-    return ClassAxis(order, ticks, names, ends[:-1].tolist())
-
-
-def class_matrices(
-    panels: Mapping[str, np.ndarray], axis: ClassAxis, colours: str, limits: tuple[float, float], meaning: str
-) -> Figure:
-    """Titled matrices side by side on one colour scale, with their diagonals left grey."""
-    side = min(5.0, 2.6 + 0.1 * len(axis.order))
-    margin = 0.5 + 0.07 * max(map(len, axis.names))
-    figure = new_figure(side * len(panels) + margin + 1, side + margin + 0.3)
-    figure.set_layout_engine("compressed")
-    axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    colour_map, norm = colormaps[colours].with_extremes(bad="0.75"), Normalize(*limits)
-    for ax, (title, matrix) in zip(axes, panels.items(), strict=True):
-        ordered = matrix[np.ix_(axis.order, axis.order)].astype(float)
-        np.fill_diagonal(ordered, math.nan)
-        image = ax.imshow(ordered, cmap=colour_map, norm=norm)
-        ax.set_title(title)
-        ax.set_xticks(axis.ticks, axis.names, rotation=90, fontsize=8)
-        ax.set_yticks(axis.ticks, axis.names, fontsize=8)
-        ax.grid(False)
-        for border in axis.borders:
-            ax.axhline(border, color="0.3", linewidth=0.4)
-            ax.axvline(border, color="0.3", linewidth=0.4)
-    figure.colorbar(image, ax=list(axes), label=meaning)
-    return figure
+        branches = _branches(sorted(paths))
+    named = branches if branches and len(classes) > _MOST_TICKS else [(classes[k], 1) for k in order]
+    ticks: dict[float, str] = {}
+    for (name, size), end in zip(named, accumulate(size for _, size in named), strict=True):
+        if (middle := end - (size + 1) / 2) - max(ticks, default=-math.inf) >= len(classes) / _MOST_TICKS:
+            ticks[middle] = readable(name, 24)
+    return order, ticks, [end - 0.5 for end in accumulate(size for _, size in branches[:-1])]
 
 
 def _branches(paths: list[tuple[str, ...]]) -> list[tuple[str, int]]:
