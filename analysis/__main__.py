@@ -18,6 +18,7 @@ STUDIES = (
     "pools",
     "wrong_labels",
     "shares",
+    "share_pieces",
     "finetuning",
     "ideas",
     "encoders",

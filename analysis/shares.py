@@ -27,7 +27,7 @@ REPEATS, AUDITED = 12, 100  # batches of each kind a fit, and texts an audit
 Figures = defaultdict[str, list[float]]
 
 
-def _data(name: str) -> datasets.Dataset:
+def share_data(name: str) -> datasets.Dataset:
     if name != DOMAINS:
         return dataset(name)
     data = dataset("clinc150")
@@ -35,12 +35,16 @@ def _data(name: str) -> datasets.Dataset:
     return datasets.Dataset(name, train, test)
 
 
-def _fit(data: datasets.Dataset, training: pd.DataFrame, seed: int) -> tuple[BeliefClassifier, pd.DataFrame]:
-    """The default classifier, and all the rows that it has not seen."""
+def fitted(data: datasets.Dataset, training: pd.DataFrame, seed: int) -> BeliefClassifier:
     known: dict[str, Any] = {"taxonomy": data.taxonomy, "descriptions": data.descriptions}
     classifier = BeliefClassifier(encoder=ENCODER, random_state=seed, progress=False, **known)
+    return classifier.fit(training["text"], training["label"])
+
+
+def _fit(data: datasets.Dataset, training: pd.DataFrame, seed: int) -> tuple[BeliefClassifier, pd.DataFrame]:
+    """The default classifier, and all the rows that it has not seen."""
     unseen = pd.concat([data.train.drop(training.index), data.test], ignore_index=True)
-    return classifier.fit(training["text"], training["label"]), unseen
+    return fitted(data, training, seed), unseen
 
 
 def _estimate(classifier: BeliefClassifier, texts: np.ndarray, **options: Any) -> ClassShares:
@@ -55,7 +59,7 @@ def _note(figures: Figures, kind: str, lower: Any, upper: Any, truth: np.ndarray
     return held
 
 
-def _means(figures: Figures) -> Record:
+def means(figures: Figures) -> Record:
     return {name: np.mean(values) for name, values in figures.items()}
 
 
@@ -63,8 +67,8 @@ def _means(figures: Figures) -> Record:
 def shares(name: str, per_class: int, seed: int) -> Record:
     from quapy.method.aggregative import EMQ, PACC
 
-    training = _data(name).few_shot(per_class, seed)
-    classifier, unseen = _fit(_data(name), training, seed)
+    training = share_data(name).few_shot(per_class, seed)
+    classifier, unseen = _fit(share_data(name), training, seed)
     texts, labels = unseen["text"].to_numpy(), np.searchsorted(classifier.classes_, unseen["label"])
     logistic = TunedLogistic(ENCODER, seed).fit(training["text"], training["label"])
     y = np.searchsorted(classifier.classes_, training["label"])
@@ -108,10 +112,10 @@ def shares(name: str, per_class: int, seed: int) -> Record:
         table = _estimate(classifier, texts[rows]).to_frame().iloc[[dominant]]
         _note(figures, "dominant", table["lower"], table["upper"], np.array([DOMINANT]))
         figures["share dominant"] += list(table["share"])
-    return _means(figures)
+    return means(figures)
 
 
-def _length_rank(rows: pd.DataFrame, pct: bool) -> pd.Series:
+def length_rank(rows: pd.DataFrame, pct: bool) -> pd.Series:
     return rows["text"].str.len().groupby(rows["label"]).rank(method="first", pct=pct)
 
 
@@ -120,10 +124,10 @@ def audited_shares(name: str, per_class: int, seed: int) -> Record:
     """The fit sees each class's short texts, and the batches hold its long ones."""
     from ppi_py import ppi_mean_ci
 
-    data = _data(name)
-    short = (_length_rank(data.train, pct=True) <= 0.4) | (_length_rank(data.train, pct=False) <= per_class)
+    data = share_data(name)
+    short = (length_rank(data.train, pct=True) <= 0.4) | (length_rank(data.train, pct=False) <= per_class)
     classifier, unseen = _fit(data, replace(data, train=data.train[short]).few_shot(per_class, seed), seed)
-    unseen = unseen[_length_rank(unseen, pct=True) > 0.5]
+    unseen = unseen[length_rank(unseen, pct=True) > 0.5]
     texts, labels = unseen["text"].to_numpy(), np.searchsorted(classifier.classes_, unseen["label"])
     population = Population(labels, np.random.default_rng(seed))
     figures: Figures = defaultdict(list)
@@ -150,7 +154,7 @@ def audited_shares(name: str, per_class: int, seed: int) -> Record:
         ]
         lower, upper = np.reshape(bounds, (-1, 2)).T.clip(0, 1)
         _note(figures, "ppi", lower, upper, truth)
-    return _means(figures)
+    return means(figures)
 
 
 def _table(measure: Any, columns: dict[str, tuple[str, ...]], decimals: int = 1) -> list[Record]:
