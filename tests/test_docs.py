@@ -1,9 +1,11 @@
 import doctest
 import inspect
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from cli_support import corrbm
 
 import pyro_corrbm
 
@@ -16,8 +18,8 @@ def read(page):
     return page.read_text(encoding="utf-8")
 
 
-def examples(page):
-    return re.findall(r"(?sm)^```python\n(.*?)^```", read(page))
+def examples(page, language="python"):
+    return re.findall(rf"(?sm)^```{language}\n(.*?)^```", read(page))
 
 
 def run(page, sources):
@@ -32,7 +34,7 @@ def test_the_examples_run_in_an_empty_folder(page, tmp_path, monkeypatch):
     run(page, examples(page))
 
 
-@pytest.mark.parametrize("page", RELEASED, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [page for page in RELEASED if examples(page)], ids=lambda page: page.stem)
 def test_the_released_examples_still_run(page, tmp_path, monkeypatch):
     released, current = examples(page), {example for today in PAGES for example in examples(today)}
     while released and released[-1] in current:  # earlier ones stay, as they set up those that follow
@@ -41,6 +43,20 @@ def test_the_released_examples_still_run(page, tmp_path, monkeypatch):
         pytest.skip("Today's docs have the same examples.")
     monkeypatch.chdir(tmp_path)
     run(page, released)
+
+
+def test_the_released_commands_still_run(tmp_path, monkeypatch, tiny_encoder):
+    released = examples(ROOT / "tests" / "data" / "released-examples" / "cli.md", "sh")
+    if set(released) <= set(examples(ROOT / "docs" / "cli.md", "sh")):
+        pytest.skip("Today's docs have the same commands.")
+    monkeypatch.chdir(tmp_path)
+    for file, content, line in re.findall(
+        r"(?s)cat > (\S+) <<'END'\n(.*?)END\n|([^\n]+)\n", "".join(released)
+    ):
+        if file:
+            Path(file).write_text(content)
+        else:
+            corrbm(*shlex.split(line)[1:], "--encoder", tiny_encoder)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)

@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 from torch.nn.modules.module import register_module_forward_hook
 
 from pyro_corrbm import Encoder, compare
+from pyro_corrbm._features.network import PROBES
 
 
 @pytest.fixture
@@ -144,7 +145,9 @@ def test_texts_are_encoded_once(tiny_encoder, corpus):
     }
     with register_module_forward_hook(count):
         table = compare(classifiers, rows["text"], rows["label"], seeds=2)
-    assert sum(encoded) == len(rows) + rows["label"].nunique()  # and each class's name
+    assert sum(encoded) == len(rows) + rows["label"].nunique() + 1 + len(
+        PROBES
+    )  # names, and checks on loading
     assert table["classifier"].nunique() == 3
     assert classifiers["correlated"].encoder is encoder and encoder.cache is None
 
