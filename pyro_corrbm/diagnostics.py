@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,16 @@ def coverage(
     -------
     DataFrame
     """
-    truth, proba, classes = _observed(data)
-    return _coverage_table(truth, proba, levels, band, classes if per_class else None)
+    require_level("band", band)
+    mean = variable(data, "constant_data", "mean_probs")
+    truth, proba = variable(data, "observed_data", "label").values, probabilities(mean.values)
+    if not (wanted := list(levels) if isinstance(levels, Iterable) else [levels]):
+        raise ValueError("levels is empty; give at least one.")
+    tail = (1 - band) / (2 * len(wanted) * (len(np.unique(truth)) if per_class else 1))  # Bonferroni
+    columns = partial(_by_true_class, classes=mean["class"].values) if per_class else _over_all_texts
+    parts = ({"level": level} | columns(truth, proba, credible_sets(proba, level), tail) for level in wanted)
+    table = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+    return table.assign(flagged=~table["coverage"].between(table["lower"], table["upper"]))
 
 
 def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
@@ -102,39 +111,6 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
             "flagged": (observed < lower) | (observed > upper),
         }
     )
-
-
-def _observed(data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Label indices, the exact posterior predictive, and the classes."""
-    mean = variable(data, "constant_data", "mean_probs")
-    return variable(data, "observed_data", "label").values, probabilities(mean.values), mean["class"].values
-
-
-def _coverage_table(
-    truth: np.ndarray,
-    proba: np.ndarray,
-    levels: float | Iterable[float] = _LEVELS,
-    band: float = 0.95,
-    classes: np.ndarray | None = None,
-) -> pd.DataFrame:
-    """:func:`coverage` from label indices and probabilities alone; per class if ``classes`` is given."""
-    require_level("band", band)
-    wanted = list(levels) if isinstance(levels, Iterable) else [levels]
-    if not wanted:
-        raise ValueError("levels is empty; give at least one.")
-    rows = len(wanted) * (1 if classes is None else len(np.unique(truth)))
-    tail = (1 - band) / (2 * rows)  # Bonferroni
-    parts = []
-    for level in wanted:
-        sets = credible_sets(proba, level)
-        columns = (
-            _over_all_texts(truth, proba, sets, tail)
-            if classes is None
-            else _by_true_class(truth, proba, sets, tail, classes)
-        )
-        parts.append(pd.DataFrame({"level": level, **columns}))
-    table = pd.concat(parts, ignore_index=True)
-    return table.assign(flagged=~table["coverage"].between(table["lower"], table["upper"]))
 
 
 def _over_all_texts(truth: np.ndarray, proba: np.ndarray, sets: np.ndarray, tail: float) -> dict[str, Any]:

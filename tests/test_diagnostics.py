@@ -46,7 +46,8 @@ def test_the_band_has_the_variance_of_the_sets_masses(calibrated, data):
 
 @pytest.mark.parametrize("texts", [1, 2, 100])
 def test_the_band_is_exact_where_misses_are_rare(texts):
-    table = diagnostics._coverage_table(np.zeros(texts, int), np.tile([0.998, 0.002], (texts, 1)), 0.9)
+    posterior = normal_posterior(np.log([[0.998, 0.002]] * texts), [0, 1], scale=1e-6)
+    table = diagnostics.coverage(posterior.to_arviz([0] * texts, draws=1), 0.9)
     assert (table.loc[0, "lower"] * texts, table.loc[0, "upper"] * texts) == binom.interval(
         0.95, texts, 0.998
     )

@@ -54,14 +54,9 @@ def shares(
         raise ValueError(
             "Lines run over groups, and these shares have none. Pass groups= to estimate_shares."
         )
-    groups = (
-        [""]
-        if shares.groups is None
-        else [readable(str(group).removesuffix(" 00:00:00")) for group in shares.groups]
-    )
-    lines = kind == "lines" or (
-        kind == "auto" and len(groups) > 2 and getattr(shares.groups, "ordered", False)
-    )
+    given = [""] if shares.groups is None else shares.groups
+    groups = [readable(str(group).removesuffix(" 00:00:00")) for group in given]
+    lines = kind == "lines" or (kind == "auto" and len(groups) > 2 and getattr(given, "ordered", False))
     if not lines and len(groups) > _MOST_GROUPS:
         raise ValueError(f"A forest shows at most {_MOST_GROUPS} groups. Draw one with shares[group].")
     table = shares.to_frame(level)[["share", "lower", "upper"]].to_numpy()
