@@ -160,7 +160,7 @@ def _class_matrices(
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     colour_map, norm = colormaps[colours].with_extremes(bad="0.75"), Normalize(*limits)
     for ax, (title, matrix) in zip(axes, panels.items(), strict=True):
-        ordered = np.ma.array(matrix[np.ix_(order, order)], float, mask=np.eye(len(order)))
+        ordered = np.where(np.eye(len(order)), math.nan, matrix[np.ix_(order, order)])
         image = ax.imshow(ordered, cmap=colour_map, norm=norm)
         ax.set_title(title)
         ax.set_xticks(list(ticks), ticks.values(), rotation=90, fontsize=8)
