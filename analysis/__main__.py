@@ -8,6 +8,7 @@ from .markdown import fill_docs
 
 STUDIES = (
     "accuracy",
+    "ablation",
     "words",
     "comparison",
     "decisions",

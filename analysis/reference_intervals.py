@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pyro_corrbm import Encoder
+from pyro_corrbm import Encoder, Posterior
 
 from . import methods
 from .coverage_figure import draw_coverage
@@ -47,6 +47,17 @@ def score_floor(predicted: np.ndarray, truth: np.ndarray) -> float:
     return interval_score(lower, upper, truth)
 
 
+def interval_scores(posterior: Posterior, reference: np.ndarray) -> Record:
+    """Of the predicted classes' 90% intervals, against the reference's probabilities."""
+    predicted = np.arange(len(posterior)), posterior.mean.argmax(1)
+    truth, (lower, upper) = reference[predicted], (bound[predicted] for bound in posterior.interval(0.9))
+    return {
+        "held": np.mean((lower - _TOLERANCE <= truth) & (truth <= upper + _TOLERANCE)),
+        "interval_width": np.mean(upper - lower),
+        "score": interval_score(lower, upper, truth) / score_floor(posterior.mean[predicted], truth),
+    }
+
+
 def _fitted(method: str, name: str, rows: str, seed: int) -> Any:
     if method == FIXED_WIDTH:
         default = methods.fitted(methods.DEFAULT, name, rows, seed)
@@ -67,13 +78,9 @@ def reference_intervals(method: str, name: str, per_class: int, seed: int) -> Re
     test = test.head(_DROPOUT_TEST_ROWS if method == methods.DROPOUT else _TEST_ROWS)
     posterior = _fitted(method, name, f"{per_class} per class", seed).posterior(test["text"])
     reference = _reference(name, TRUNCATING if method in _PLAIN else ENCODER).predict_proba(test["text"])
-    predicted = np.arange(len(test)), posterior.mean.argmax(1)
-    truth, (lower, upper) = reference[predicted], (bound[predicted] for bound in posterior.interval(0.9))
     outlook = posterior.outlook()
     return methods.score(name, test["label"], posterior.mean, posterior.classes) | {
-        "held": np.mean((lower - _TOLERANCE <= truth) & (truth <= upper + _TOLERANCE)),
-        "interval_width": np.mean(upper - lower),
-        "score": interval_score(lower, upper, truth) / score_floor(posterior.mean[predicted], truth),
+        **interval_scores(posterior, reference),
         "now": outlook["now"],
         "plenty": outlook["plenty"],
         "reference_accuracy": np.mean(posterior.classes[reference.argmax(1)] == test["label"]),

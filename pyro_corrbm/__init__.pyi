@@ -3,6 +3,7 @@
 from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import guides as guides
+from . import likelihoods as likelihoods
 from . import metrics as metrics
 from . import plots as plots
 from . import priors as priors

@@ -9,6 +9,8 @@ import torch
 from scipy.sparse import csr_array, diags_array, vstack
 from torch import Tensor
 
+from .. import _tuned
+
 _BLOCK = 2**22  # cosines held at once
 _NEIGHBOURS = 10
 _RECHECKED = 32  # stale gains that the greedy choice brings up to date at once
@@ -16,7 +18,7 @@ _RECHECKED = 32  # stale gains that the greedy choice brings up to date at once
 
 def likeness(cosines: Tensor) -> Tensor:
     """In place. The cube leaves little to texts that are only loosely alike."""
-    return cosines.clamp_(min=0).pow_(3)
+    return cosines.clamp_(min=0).pow_(_tuned.LIKENESS_POWER)
 
 
 def nearest(directions: Tensor, among: Tensor | None = None) -> csr_array:

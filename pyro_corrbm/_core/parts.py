@@ -1,4 +1,4 @@
-"""What priors and guides have in common, and what they are built from."""
+"""What priors, guides and likelihoods have in common, and what they are built from."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-#: A row's Hessian has the trace 1 − Σp², which falls from near 1 to about this as the row is fitted.
-FITTED_CURVATURE = 0.2
+from .. import _tuned
 
 
 @dataclass(frozen=True)
 class Context:
-    """What is known when a prior or guide is built. All of it comes from the rows being fitted.
+    """What is known when a part is built. All of it comes from the rows being fitted.
 
     Attributes
     ----------
@@ -28,12 +27,14 @@ class Context:
     centroids : Tensor of shape (n_classes, n_features)
         The unit directions of the classes' centred mean features.
     descriptions : Tensor of shape (n_classes, n_features) or None
-        The unit directions of the classes' centred descriptions. With words and a class without rows,
-        they are a little longer.
+        The unit directions of the classes' centred descriptions. Where a class has no rows, they are
+        longer with words, and shorter for names that do not fit their classes' texts.
     taxonomy : Tensor of shape (n_classes, n_classes) or None
         The share of ancestors that two classes have in common.
     pool_weights : Tensor of shape (n_features, n_classes) or None
         The head's weights that unlabelled texts suggest, if the fit uses them.
+    parents : Tensor of shape (n_parents, n_classes) or None
+        The classes that each parent stands for, if the taxonomy's inner nodes were used as labels.
     """
 
     classes: tuple[Hashable, ...]
@@ -43,6 +44,7 @@ class Context:
     descriptions: Tensor | None = None
     taxonomy: Tensor | None = None
     pool_weights: Tensor | None = None
+    parents: Tensor | None = None
 
     @property
     def n_classes(self) -> int:
@@ -57,7 +59,7 @@ class Context:
     @property
     def likelihood_precision(self) -> Tensor:
         """Roughly, the precision that the rows give one weight of each feature, ``[feature]``."""
-        return FITTED_CURVATURE * self.energy / self.n_classes
+        return _tuned.FITTED_CURVATURE * self.energy / self.n_classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +110,7 @@ PENALTY_SCALES = Ladder.geometric(6.0, ratio=1.8, down=7, up=6)
 
 
 class Part(BaseEstimator):
-    """A stateless description of a prior or guide, with scikit-learn's parameter protocol."""
+    """A stateless description of a prior, guide or likelihood, with scikit-learn's parameter protocol."""
 
     def build(self, context: Any) -> nn.Module:
         """Make the module that returns this part's distribution. Called anew for each fold.

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from .annotations import Annotations
@@ -21,6 +22,44 @@ _TRIMMED_SHARE, _TRIMMED_TEXTS = 0.05, 4
 # A class that was offered and got no vote is unlikely. With no mass at all, it would count as unknown.
 TRACE = 1e-6
 _MASSES = 1e-12, 1e3  # of a text; the optimisers lose the other texts beside a heavier one
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the likelihood observes of some texts, and what the rest of a fit needs to know of it."""
+
+    values: Tensor  # [text] class indices, or [text, node] masses
+    n_classes: int
+    parents: Tensor | None = None  # bool [parent, class]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, texts: np.ndarray) -> Labels:
+        return Labels(self.values[texts], self.n_classes, self.parents)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """How each text is divided among the classes, ``[text, class]``; sparse for class indices."""
+        if self.values.dim() == 1:
+            cells, shape = torch.stack([torch.arange(len(self)), self.values]), (len(self), self.n_classes)
+            return torch.sparse_coo_tensor(cells, self.weights, shape, check_invariants=False)
+        own, of_parents = (self.values / self.weights[:, None]).tensor_split([self.n_classes], 1)
+        return own if self.parents is None else own + of_parents @ (self.parents / self.parents.sum(1, True))
+
+    @property
+    def weights(self) -> Tensor:
+        """How much each text counts."""
+        return (
+            self.values.new_ones(len(self), dtype=torch.float)
+            if self.values.dim() == 1
+            else self.values.sum(1)
+        )
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each text's leading node, by which samples of the texts are stratified."""
+        return (self.values if self.values.dim() == 1 else self.values.argmax(1)).numpy()
 
 
 @dataclass(frozen=True)
@@ -60,19 +99,22 @@ class Targets:
         """Whether these are many labels of a few texts, which say nothing about other texts."""
         return len(self) < min(FEWEST_TEXTS, len(self.tally))
 
-    def labels(self) -> np.ndarray:
+    def labels(self) -> Labels:
         """Class indices if plain, and otherwise the mass ``[text, node]``.
 
         The median text has a mass of 1, so that the units of the weights change nothing. Where too few
         texts leave the penalty unvalidated, the labels keep their full force against it.
         """
+        n_classes = self.parents.shape[1]
         if self.is_plain:
-            return self.tally["node"].to_numpy(copy=True)
+            return Labels(torch.tensor(self.tally["node"].to_numpy(np.int64)), n_classes)
         totals = self.tally.groupby("text")["mass"].sum()
         scaled = (totals / (1 if self.too_few_texts else totals.median())).clip(*_MASSES)
         mass = self._table(self.tally["mass"] * (scaled / totals)[self.tally["text"]].to_numpy())
         mass[:, self.unvoted] = TRACE / len(self)
-        return mass
+        return Labels(
+            torch.from_numpy(mass), n_classes, torch.tensor(self.parents) if len(self.parents) else None
+        )
 
     def votes(self) -> np.ndarray:
         """The counts ``[text, class]``. A text with shares in place of whole counts has none."""

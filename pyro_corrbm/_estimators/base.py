@@ -17,18 +17,19 @@ from .._data.class_info import ClassInfo, checked_class_info
 from .._data.inputs import as_pool, as_texts, as_vectors, feature_names, is_empty, pool_beside, take
 from .._data.targets import first_occurrences, gathered
 from .._export.folder import write_export
+from .._features.blocks import BLOCKS, Embedding
 from .._features.encoder import Encoder
-from .._model.likelihoods import likelihood_for
 from .._model.spec import ModelSpec
 from .._saving.folder import write_model
+from .._training.calibration import CalibratedGuide
 from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds
-from .._training.frozen import fit_frozen
 from .._training.plan import FitPlan
 from .._training.result import FittedModel
 from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
+from ..likelihoods import Categorical, Votes
 from .summary import fit_facts
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
@@ -59,9 +60,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     encoder: EncoderOption
     calibrate: bool
     finetune: bool | FineTune
-    # These two have defaults for subclasses whose constructor lacks them.
-    cv: Any = None
-    words: WordsOption = "auto"
+    cv: Any
+    words: WordsOption
     random_state: RandomState
     progress: bool
 
@@ -129,7 +129,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """
         plan = self._plan(X, y, sample_weight, groups, unlabelled)
         if (finetune := self._part("finetune")) is None:
-            fitted = fit_frozen(plan)
+            fitted = plan.fit()
         else:
             from .._training.finetuning.run import fit_fine_tuned  # Accelerate is slow to import
 
@@ -159,11 +159,14 @@ class Estimator(ClassifierMixin, BaseEstimator):
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         spec.check()
-        spec = spec.with_words(self.words, has_texts=encoder is not None)
+        blocks = {name: getattr(self, name, "auto") for name in BLOCKS if name != Embedding.name}
+        spec = spec.with_blocks(blocks, has_texts=encoder is not None)
         pool = as_pool(unlabelled, X, of_texts=encoder is not None)
+        if pool is not None:
+            spec.likelihood.require("unlabelled")
         if pool is not None and is_empty(X) and is_empty(y):
             inputs, annotations = pool[:0], Annotations.none()
-            spec = replace(spec, word_weight=0.0, word_ladder=None)  # only labels can teach what a word means
+            spec = replace(spec, block_weights={}, block_ladders={})  # only labels can teach a further block
         else:
             inputs = as_vectors(X) if encoder is None else as_texts(X)
             annotations = as_annotations(y, len(inputs), sample_weight)
@@ -175,8 +178,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             gathered(annotations, first_occurrences(inputs), class_info),
             as_seed(self.random_state),
         )
-        piles = None if finetune is None else finetune._piles(len(inputs))
-        folds = make_folds(self.cv, targets, groups, seed, piles)
+        if is_auto(getattr(self, "likelihood", "auto")):
+            spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
+        folds = make_folds(self.cv, targets, groups, seed, finetune and finetune._parts(len(inputs)))
         if finetune is not None and not folds:
             raise ValueError(
                 "Fine-tuning needs rows to hold out, but no class has two rows with different texts, or "
@@ -186,12 +190,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
             given=inputs,
             targets=targets,
             class_info=class_info,
-            spec=replace(spec, likelihood=likelihood_for(targets)),
+            spec=spec,
             folds=folds,
             encoder=encoder,
             dropout_draws=0,
             calibrate=self.calibrate,
-            spread_from_data=bool(self.calibrate) and is_auto(spec.psi),
             seed=seed,
             progress=self.progress,
             pool=None if pool is None else pool_beside(pool, take(inputs, targets.first_rows), seed),
@@ -262,7 +265,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The length of the vectors. As in scikit-learn, a classifier of texts has no such attribute."""
         if self._fitted.encoder is not None:
             raise AttributeError("A classifier of texts has no n_features_in_.")
-        return len(self._fitted.pair.feature_map.centre)
+        return self._fitted.pair.feature_map.dimension
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -273,13 +276,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     @property
     def model_(self) -> nn.Module:
-        """The Pyro model, called as ``model_(features, labels=None, total=None)``. Not calibrated."""
+        """The Pyro model, called as ``model_(features, labels=None, total=None)``."""
         return self._fitted.pair.model
 
     @property
     def guide_(self) -> nn.Module:
-        """The Pyro guide, with the model's signature. Not calibrated."""
-        return self._fitted.pair.guide
+        """The Pyro guide, with the model's signature. Without labels it samples what ``posterior`` gives."""
+        return CalibratedGuide(self._fitted.pair, self._fitted.calibration)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -294,7 +297,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @property
     def word_weight_(self) -> float:
         """The words' weight beside the embedding's 1. At 0 the model uses no words."""
-        return self._fitted.pair.spec.word_weight
+        return self._fitted.pair.spec.block_weights.get("words", 0.0)
 
     @property
     def pool_weight_(self) -> float:
@@ -314,7 +317,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @property
     def spread_from_votes_(self) -> bool:
         """Whether the intervals are for the share of voters, as learned from how the votes divide."""
-        return self._fitted.spread.disagreement is not None
+        return self._fitted.calibration.disagreement is not None
 
     @property
     def n_truncated_(self) -> int:

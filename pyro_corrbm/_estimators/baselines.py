@@ -13,7 +13,7 @@ from .._training.finetuning.settings import FineTune
 from .._training.plan import FitPlan
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, seeded
-from ..guides._point import Point
+from ..guides._weights import Point
 from ..priors import Independent
 from .base import EncoderOption, WordsOption
 from .text_classifier import TextClassifier

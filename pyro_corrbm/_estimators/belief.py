@@ -17,6 +17,7 @@ from .._training.finetuning.settings import FineTune
 from .._utils.checks import is_auto
 from .._utils.randomness import RandomState
 from ..guides import Guide
+from ..likelihoods import Categorical, Likelihood
 from ..priors import Correlated, Prior
 from .base import EncoderOption, WordsOption
 from .summary import describe
@@ -43,6 +44,8 @@ class BeliefClassifier(TextClassifier):
         By default ``priors.Correlated()``.
     guide : guides.Guide, optional
         By default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
+    likelihood : likelihoods.Likelihood or "auto", default="auto"
+        ``"auto"`` is ``likelihoods.Votes()`` if some text has different labels, and else ``Categorical()``.
     psi : float or "auto", default="auto"
         The weight of the entropy term; ``"auto"`` is the guide's own rule, and then takes the posterior's
         width from the data. With a number, the width stays as the loss leaves it.
@@ -86,6 +89,7 @@ class BeliefClassifier(TextClassifier):
         classes: Collection[Hashable] | None = None,
         prior: Prior | None = None,
         guide: Guide | None = None,
+        likelihood: Likelihood | Literal["auto"] = "auto",
         psi: float | Literal["auto"] = "auto",
         calibrate: bool = True,
         finetune: bool | FineTune = False,
@@ -100,6 +104,7 @@ class BeliefClassifier(TextClassifier):
         self.classes = classes
         self.prior = prior
         self.guide = guide
+        self.likelihood = likelihood
         self.psi = psi
         self.calibrate = calibrate
         self.finetune = finetune
@@ -119,9 +124,7 @@ class BeliefClassifier(TextClassifier):
             Passed to the constructor. A ``prior`` among them gives P0, and ``calibrate=True`` adds a
             temperature afterwards.
         """
-        classifier = cls(**{"calibrate": False, **options}, psi=psi)
-        classifier.words = options.get("words", False)  # a subclass's constructor may not take it
-        return classifier.set_params(
+        return cls(**{"calibrate": False, "words": False, **options}, psi=psi).set_params(
             prior__sigma0=sigma0, prior__weight_scale=None, prior__description_weight=0.0
         )
 
@@ -133,12 +136,16 @@ class BeliefClassifier(TextClassifier):
         return super()._part(name)
 
     def _spec(self) -> ModelSpec:
-        for name, base in (("prior", Prior), ("guide", Guide)):
-            if not isinstance(part := self._part(name), base):
+        parts = {name: self._part(name) for name in ("prior", "guide")}
+        parts["likelihood"] = (
+            Categorical() if is_auto(self.likelihood) else self.likelihood
+        )  # until y is read
+        for name, base in (("prior", Prior), ("guide", Guide), ("likelihood", Likelihood)):
+            if not isinstance(part := parts[name], base):
                 raise TypeError(
                     f"{name} must be an instance of a subclass of {name}s.{base.__name__}; got {part!r}."
                 )
-        return ModelSpec(self._part("prior"), self._part("guide"), self.psi)
+        return ModelSpec(**parts, psi=self.psi)
 
     def _class_info(self, annotations: Annotations, dimension: int | None, has_pool: bool) -> ClassInfo:
         class_info = checked_class_info(
@@ -160,6 +167,11 @@ class BeliefClassifier(TextClassifier):
     def chosen_guide_(self) -> Guide:
         """The guide, with the values that validation chose. ``guide_`` is the Pyro program built from it."""
         return self._fitted.pair.spec.guide
+
+    @property
+    def likelihood_(self) -> Likelihood:
+        """The likelihood, with the values that validation chose. Its module is ``model_.label``."""
+        return self._fitted.pair.spec.likelihood
 
     @property
     def psi_(self) -> float:
@@ -189,7 +201,7 @@ class BeliefClassifier(TextClassifier):
             "guide": self._part("guide"),
             "psi": self.psi,
         }
-        shown |= {} if is_auto(self.words) else {"words": self.words}
+        shown |= {name: own for name in ("likelihood", "words") if not is_auto(own := getattr(self, name))}
         shown |= {"finetune": self.finetune} if self.finetune else {}
         lines = [f"    {name}={describe(value)}," for name, value in shown.items()]
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])

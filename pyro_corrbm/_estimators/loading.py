@@ -11,15 +11,16 @@ from sklearn.base import clone
 
 from .._features.encoder import DEFAULT_ENCODER, Encoder, Precision, RuntimeName
 from .._features.runtimes import is_installed
+from .._migration import migrate
 from .._model.spec import ModelSpec
 from .._saving.folder import EncoderRecord, read_model
-from .._saving.options import UsersOwn, from_json
-from .._saving.restoring import recorded_encoder, reporting_damage, without_encoder
+from .._saving.restoring import UsersOwn, from_json, recorded_encoder, reporting_damage, without_encoder
 from .._training.finetuning.settings import FineTune
 from .._training.result import FittedModel
 from .._utils.messages import warn
 from ..guides import Guide
-from ..guides._point import Point
+from ..guides._weights import Point
+from ..likelihoods import Likelihood
 from ..priors import Prior
 from .baselines import DropoutClassifier, SoftmaxClassifier
 from .belief import BeliefClassifier
@@ -33,6 +34,7 @@ def load(
     *,
     prior: Prior | None = None,
     guide: Guide | None = None,
+    likelihood: Likelihood | None = None,
     classifier: Any = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
@@ -46,7 +48,7 @@ def load(
     ----------
     path : path
         The model's folder.
-    prior, guide : optional
+    prior, guide, likelihood : optional
         An instance of your own class, if the model was fitted with one.
     classifier : optional
         An instance of your own subclass, if the model was saved from one. Without it, the model loads as
@@ -69,11 +71,12 @@ def load(
     folder = Path(path).expanduser()
     manifest, tensors = read_model(folder)
     with reporting_damage(folder):
+        migrate(manifest, tensors)
         options, spec = (
             {name: from_json(value) for name, value in manifest[part].items()}
             for part in ("options", "recipe")
         )
-        for name, given in (("prior", prior), ("guide", guide)):
+        for name, given in (("prior", prior), ("guide", guide), ("likelihood", likelihood)):
             spec[name] = _own_part(name, spec[name], given)
             if isinstance(options.get(name), UsersOwn):
                 options[name] = _own_part(name, options[name], given)
@@ -84,13 +87,10 @@ def load(
         record = None if manifest["encoder"] is None else EncoderRecord(**manifest["encoder"])
         loaded = _classifier(manifest["classifier"], options, fitted, record, classifier)
 
-    if "words" not in options and fitted.pair.spec.prior.weight_scale is None:
-        loaded.words = False  # the published loss from before that option, which a refit should keep
     if record is not None:
         if precision == "int8" or not is_installed(getattr(loaded.encoder, "runtime", "auto")):
             runtime = runtime or "auto"  # the fit's runtime may have no int8, or be absent here
-        elif manifest["format_version"] < 5:
-            runtime = runtime or "torch"  # the only one then, and the others round bfloat16 differently
+        runtime = runtime or record.runtime
         given_now = dict(name=encoder, device=device, precision=precision, cache=cache, runtime=runtime)
         changes: dict[str, Any] = {option: value for option, value in given_now.items() if value is not None}
         if record.name and record.folder:
@@ -115,7 +115,8 @@ def _classifier(
     if given is not None:
         if type(given).__name__ != name:
             raise ValueError(f"The model was saved from a {name}, which classifier= cannot replace.")
-        return clone(given).set_params(**options)
+        vars(loaded := clone(given)).update(options)
+        return loaded
     if name in _CLASSIFIERS or not name.isidentifier():
         return _CLASSIFIERS[name](**options)
     base: type[TextClassifier] = BeliefClassifier

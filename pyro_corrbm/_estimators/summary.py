@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._core.parts import Part
 from .._training.result import FittedModel
-from ..guides._point import Point
+from ..guides._weights import Point
 
 
 def fit_facts(fitted: FittedModel) -> dict[str, str]:
@@ -23,12 +23,14 @@ def fit_facts(fitted: FittedModel) -> dict[str, str]:
         "Training rows": f"{fitted.n_rows:,}{texts}",
         "Classes": f"{len(fitted.classes):,}, with {spread} training texts each",
         "Training texts cut short": f"{fitted.n_truncated:,}",
-        "Words": f"read, with a weight of {spec.word_weight:g}" if spec.word_weight else "not read",
     }
+    for name, weight in spec.block_weights.items():
+        facts[name.capitalize()] = f"read, with a weight of {weight:g}" if weight else "not read"
     if spec.pool_weight:
         facts["Unlabelled texts"] = f"used, with a weight of {spec.pool_weight:g}"
     if not isinstance(spec.guide, Point):
         facts |= {
+            "Likelihood": describe(spec.likelihood),
             "Prior": describe(spec.prior),
             "Guide": f"{describe(spec.guide)}, with ψ = {fitted.pair.psi:.3g}",
         }

@@ -210,6 +210,7 @@ class TextClassifier(Estimator):
         >>> shares = clf.estimate_shares(test["text"], groups=[2024, 2025] * 45)
         >>> change = shares.difference(2024, 2025)
         """
+        self._fitted.pair.spec.likelihood.require("estimate_shares")
         sizes = [len(given) for given in (groups, sample_weight) if isinstance(given, Sized)]
         if isinstance(X, Iterator) and sizes:
             index, posteriors = sizes[0], self.stream(_exactly(sizes[0], X))
@@ -390,6 +391,7 @@ class TextClassifier(Estimator):
         float
             It is infinite, with a warning, if no threshold reaches the rate.
         """
+        self._fitted.pair.spec.likelihood.require("abstention_threshold")
         return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
 
     def _known(self, annotations: Annotations) -> ClassInfo:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from .._features import portable
+from .._features.blocks import BLOCKS
 from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError
 from .._features.network import PROBES, TOLERANCES, agree
@@ -25,7 +26,14 @@ from . import parts
 from .predictor import PENDING, Predictor, current
 
 _MANIFEST, _FORMAT = "export.json", "pyro-corrbm export"
-_FILES = ("predictor.py", "head.onnx", "encoder.onnx", "tokenizer.json", "words.npz", _MANIFEST)
+_FILES = (
+    "predictor.py",
+    "head.onnx",
+    "encoder.onnx",
+    "tokenizer.json",
+    *(f"{name}.npz" for name in BLOCKS),
+    _MANIFEST,
+)
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -71,14 +79,15 @@ def _replace_export(staged: Path, folder: Path) -> None:
 
 def _stage(fitted: FittedModel, folder: Path) -> None:
     feature_map = fitted.pair.feature_map
-    (folder / "head.onnx").write_bytes(parts.head_graph(fitted))
+    readers = {name: own for name, block in feature_map.blocks.items() if (own := block.export(folder))}
+    (folder / "head.onnx").write_bytes(parts.head_graph(fitted, readers))
     manifest = {
         "format": _FORMAT,
         "written_by": __version__,
         "classes": fitted.classes.tolist(),
         "dimension": feature_map.dimension,
         "reading": fitted.encoder and parts.write_encoder(fitted.encoder, folder),
-        "words": feature_map.words and parts.write_words(feature_map.words, folder),
+        "blocks": readers,
         "thresholds": parts.threshold_tables(fitted),
     }
     (folder / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
@@ -97,15 +106,14 @@ def _require_same_answers(fitted: FittedModel, folder: Path) -> None:
         if fitted.encoder is None:
             # Near the training rows, since a unit of each feature is 1 / gain of each dimension.
             size, gain = feature_map.dimension, feature_map.axes[0].norm()
-            vectors = (
-                feature_map.centre + torch.randn(4, size, generator=generator(0)).float() / size**0.5 / gain
-            )
+            noise = torch.randn(4, size, generator=generator(0)).float()
+            vectors = feature_map.centre[:size] + noise / size**0.5 / gain
             inputs, features = list(vectors.numpy()), feature_map(vectors)
         else:
             inputs = [*PROBES, " Spaces Around\n", "word " * fitted.encoder.network.max_length]
             _require_same_encoder(fitted.encoder, predictor, inputs)
             vectors = torch.from_numpy(np.stack(list(map(predictor._encoder, inputs))))
-            features = feature_map.of_texts(vectors, inputs)
+            features = feature_map(vectors, inputs)
         found = predictor._scores(inputs)
     except ConversionError:
         raise

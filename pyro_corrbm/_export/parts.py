@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 import copy
-import re
-import sys
+from collections.abc import Collection
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import regex
 import torch
 from torch import Tensor
 
 from .._core.logits import SampledLogits, SampledWeights
-from .._features import terms
 from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError, graph_of, traced
 from .._features.network import TOKENIZER_TURN
-from .._features.words import WordBasis
 from .._posterior import thresholds
 from .._training.result import FittedModel
 
 Settings = dict[str, Any]
 
 
-def head_graph(fitted: FittedModel) -> bytes:
-    """From one text's vector and words to its probabilities and novelty, traced from the code that predicts.
+def head_graph(fitted: FittedModel, read_outside: Collection[str]) -> bytes:
+    """From one text's vector to its probabilities and novelty, traced from the code that predicts.
 
-    The spread never moves the mean, so it is left out.
+    The coordinates in the blocks ``read_outside`` are further inputs. The spread never moves the mean, so
+    it is left out.
     """
     pair = copy.deepcopy(fitted.pair)
-    words, inputs = pair.feature_map.words, {"vector": torch.ones(1, pair.feature_map.dimension)}
-    if words is not None:
-        inputs["cosines"] = torch.ones(1, len(words))
+    blocks = pair.feature_map.blocks
+    inputs = {"vector": torch.ones(1, pair.feature_map.dimension)}
+    inputs |= {name: torch.ones(1, len(blocks[name])) for name in read_outside}
 
     example = pair.logit_posterior(torch.ones(1, pair.context.n_features))
     if isinstance(example, SampledLogits | SampledWeights):
@@ -48,10 +45,13 @@ def head_graph(fitted: FittedModel) -> bytes:
     }
     example.mean()
 
-    def scores(vector: Tensor, cosines: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        features = pair.feature_map(vector, None if words is None else cosines @ words.whitening)  # type: ignore[operator]
+    def scores(vector: Tensor, *coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        inside = {
+            name: block.coordinates(vector) for name, block in blocks.items() if name not in read_outside
+        }
+        features = pair.feature_map.project(inside | dict(zip(read_outside, coordinates, strict=True)))
         logits = replace(pair.logit_posterior(features), **shared)
-        return fitted.calibration.applied(logits).mean(), pair.novelty_of(features)
+        return fitted.calibration.tempered(logits).mean(), pair.novelty_of(features)
 
     return traced(scores, pair, inputs, ["probabilities", "novelty"], {})
 
@@ -82,36 +82,15 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
     }
 
 
-def write_words(words: WordBasis, folder: Path) -> Settings:
-    arrays = {name: tensor.numpy() for name, tensor in vars(words).items() if name != "whitening"}
-    np.savez(folder / "words.npz", **arrays)
-    return {
-        "anchors": len(words),
-        "pattern": _for_re(terms.WORD_PATTERN, terms.WORD_CLASSES),
-        "piece": terms.PIECE_LENGTH,
-        "minor": terms.MINOR_WEIGHT,
-    }
-
-
-def _for_re(pattern: str, classes: dict[str, str]) -> str:
-    """The standard library's patterns have no Unicode properties, so each class is spelled out as ranges."""
-    every = "".join(map(chr, range(sys.maxunicode + 1)))
-
-    def ranges(members: str) -> str:
-        runs = regex.findall(f"{members}+", every, regex.VERSION1)
-        return f"[{''.join(f'{re.escape(run[0])}-{re.escape(run[-1])}' for run in runs)}]"
-
-    return pattern.format_map({name: ranges(members) for name, members in classes.items()})
-
-
 def threshold_tables(fitted: FittedModel) -> Settings:
     def table(steps: thresholds.Steps) -> Settings:
         return {name: values.tolist() for name, values in steps._asdict().items()}
 
-    held_out = fitted.held_out
+    held_out, never = fitted.held_out, thresholds.Steps(np.empty(0), np.empty(0))
+    abstains = fitted.pair.spec.likelihood.supports("abstention_threshold")
     return {
         "conformal": list(map(table, thresholds.conformal_steps(held_out, per_class=False))),
         "per_class": list(map(table, thresholds.conformal_steps(held_out, per_class=True))),
         "novelty": table(thresholds.novelty_steps(held_out)),
-        "abstention": table(thresholds.abstention_steps(held_out)),
+        "abstention": table(thresholds.abstention_steps(held_out) if abstains else never),
     }

@@ -56,9 +56,9 @@ class Predictor:
         classes = self._settings["classes"]
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._head = onnx_session(current(folder, "head.onnx"), _THREADS)
-        reading, words = self._settings["reading"], self._settings["words"]
-        self._encoder = reading and _Encoder(folder, reading)
-        self._words = words and _Words(folder, words)
+        self._encoder = self._settings["reading"] and _Encoder(folder, self._settings["reading"])
+        readers = {"words": _Words}  # of the blocks that read texts
+        self._blocks = {name: readers[name](folder, own) for name, own in self._settings["blocks"].items()}
 
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """``[text, class]``, in the order of ``classes_``."""
@@ -107,9 +107,8 @@ class Predictor:
         proba, novelty = np.empty((len(rows), len(self.classes_))), np.empty(len(rows))
         for row, value in enumerate(rows):
             inputs = {"vector": [self._encoder(value) if self._encoder else value]}
-            (proba[row],), (novelty[row],) = self._head(
-                inputs | {"cosines": self._words and [self._words(value)]}
-            )
+            inputs |= {name: [read(value)] for name, read in self._blocks.items()}
+            (proba[row],), (novelty[row],) = self._head(inputs)
         if not np.isfinite(proba).all():
             raise ValueError("Some vectors are too far from the training rows for float32.")
         return proba, novelty
@@ -208,7 +207,7 @@ class _Encoder:
 
 
 class _Words:
-    """From a text to the cosines, in TF-IDF's space, between it and the anchors."""
+    """From a text to its coordinates, by its cosines to the anchors in TF-IDF's space."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.settings, self.word = settings, re.compile(settings["pattern"])
@@ -230,11 +229,11 @@ class _Words:
         at[known[at.clip(max=len(known) - 1)] != hashes] = len(known)  # the last weight is for unknown terms
         weights = np.array(list(frequencies.values())) * self.arrays["idf"][at]
         weights /= np.linalg.norm(weights).clip(min=1e-12)
-        cosines = np.zeros(self.settings["anchors"], np.float32)
+        cosines = np.zeros(len(self.arrays["whitening"]), np.float32)
         for term, value in zip(at[at < len(known)], weights[at < len(known)], strict=True):
             entries = slice(starts[term], starts[term + 1])
             cosines[self.arrays["columns"][entries]] += value * self.arrays["values"][entries]
-        return cosines
+        return cosines @ self.arrays["whitening"]
 
 
 @lru_cache(maxsize=2**16)

@@ -113,13 +113,13 @@ class Encoder(BaseEstimator):
         warn_of_truncation(truncated, len(checked), loaded.token_limit)
         return vectors.numpy()
 
-    def _load(self, format_1: bool = False, format_5: bool = False, probes: Any = None) -> LoadedEncoder:
+    def _load(self, bare: bool = False, lenient: bool = False, probes: Any = None) -> LoadedEncoder:
         """The arguments are a saved model's: how it reads texts, and the vectors that it expects."""
         if self.long_texts not in ("chunk", "truncate"):
             raise ValueError(f"long_texts must be 'chunk' or 'truncate'; got {self.long_texts!r}.")
         if self.max_length is not None:
             require_count("max_length", self.max_length)
-        source = Source(os.fspath(self.name), self.revision, self.prompt, self.max_length, format_1, format_5)
+        source = Source(os.fspath(self.name), self.revision, self.prompt, self.max_length, bare, lenient)
         runtime = self._runtime(partial(load_network, source, self._device()))
         if probes is not None and not agree(runtime.network.probes, probes, STORED_TOLERANCE):
             raise ValueError(

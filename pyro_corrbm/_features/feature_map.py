@@ -1,84 +1,93 @@
-"""From an encoder's vectors, and perhaps words, to the features φ that the heads read."""
-
-from __future__ import annotations
+"""From the blocks' coordinates to the features φ that the heads read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from .terms import term_frequencies
-from .words import TrainingWords, WordBasis
+from .blocks import Block, Embedding, Inputs
 
-# The constant feature that gives each class an intercept.
-_INTERCEPT = 0.25
-# Texts of unknown characters all get one vector. Its rounding must not be magnified to the words' size.
+#: The constant feature that gives each class an intercept.
+INTERCEPT = 0.25
+# Texts of unknown characters all get one vector. Its rounding must not be magnified to another block's size.
 _LEAST_SPREAD = 0.05
 _SLOW_TO_FACTORISE = 1500  # rows
 
 
 class FeatureMap(nn.Module):
-    """Centre, rotate to principal axes, scale to mean square length 1, and append a constant.
+    """Join the blocks, centre, rotate to principal axes, scale to mean square length 1, append a constant.
 
     The map is affine, so a model linear in the vectors stays linear. Unit length lets σ0 mean the same
     for any encoder, and on principal axes a diagonal matrix can describe the weights' uncertainty.
-    With ``words``, it reads a text's coordinates in that basis after its vector.
+    The embedding is the first block.
     """
 
     centre: Tensor
     axes: Tensor
 
-    def __init__(self, size: int, words: WordBasis | None = None) -> None:
+    def __init__(self, blocks: Iterable[Block]) -> None:
         super().__init__()
-        self.words, self.dimension = words, size - len(words or ())
-        self.register_buffer("centre", torch.zeros(size))
-        self.register_buffer("axes", torch.eye(size))
+        self.blocks = {block.name: block for block in blocks}
+        self.sizes = [len(block) for block in self.blocks.values()]
+        self.dimension = self.sizes[0]
+        self.register_buffer("centre", torch.zeros(sum(self.sizes)))
+        self.register_buffer("axes", torch.eye(sum(self.sizes)))
 
     @classmethod
-    def fitted(cls, vectors: Tensor, words: TrainingWords | None = None, weight: float = 0.0) -> FeatureMap:
-        """The words get ``weight`` times the vectors' variance."""
-        joined = vectors if words is None else torch.cat([vectors, words.coordinates], 1)
-        feature_map = cls(joined.shape[1], None if words is None else words.basis)
+    def fitted(cls, learned: Sequence[tuple[Block, Tensor]], weights: Mapping[str, float]) -> Self:
+        """From each block and its coordinates. A block gets its weight times the embedding's variance."""
+        feature_map, joined = cls(block for block, _ in learned), torch.cat([own for _, own in learned], 1)
         feature_map.centre = joined.mean(0)
         centred, scale = joined - feature_map.centre, torch.ones(joined.shape[1])
-        if words is not None:
-            of_vectors, of_words = (
-                part.norm().item() for part in centred.tensor_split([vectors.shape[1]], 1)
-            )
-            of_vectors = max(of_vectors, _LEAST_SPREAD * vectors.norm().item())
-            scale[vectors.shape[1] :] = math.sqrt(weight) * (of_vectors or 1.0) / (of_words or 1.0)
-            centred *= scale
+        parts = zip(
+            feature_map.blocks,
+            centred.split(feature_map.sizes, 1),
+            scale.split(feature_map.sizes),
+            strict=True,
+        )
+        unit = max(next(parts)[1].norm().item(), _LEAST_SPREAD * learned[0][1].norm().item()) or 1.0
+        for name, part, own_scale in parts:
+            own_scale.fill_(math.sqrt(weights[name]) * unit / (part.norm().item() or 1.0))
+        centred *= scale
         largest = centred.abs().max().item() or 1.0  # keeps the squares within float32
         centred /= largest
         length = largest * math.sqrt(centred.square().sum(1).mean().item() or 1.0)
-        feature_map.axes = (scale * math.sqrt(1 - _INTERCEPT**2) / length)[:, None] * principal_axes(centred)
+        feature_map.axes = (scale * math.sqrt(1 - INTERCEPT**2) / length)[:, None] * principal_axes(centred)
         return feature_map
 
-    def forward(self, vectors: Tensor, coordinates: Tensor | None = None) -> Tensor:
-        """Without ``coordinates``, a text has the training texts' mean words."""
-        end = self.dimension
-        features = (vectors - self.centre[:end]) @ self.axes[:end]
-        if coordinates is not None:
-            features = features + (coordinates.to(vectors.device) - self.centre[end:]) @ self.axes[end:]
-        return nn.functional.pad(features, (0, 1), value=_INTERCEPT)
+    @classmethod
+    def of_vectors(cls, vectors: Tensor) -> Self:
+        return cls.fitted([(Embedding(vectors.shape[1]), vectors)], {})
 
-    def of_texts(self, vectors: Tensor, texts: Sequence[str]) -> Tensor:
-        return self(vectors, self.coordinates(texts))
+    def forward(self, vectors: Tensor, texts: Sequence[str] | None = None) -> Tensor:
+        return self.of(Inputs(vectors, texts))
 
-    def coordinates(self, texts: Sequence[str]) -> Tensor | None:
-        return None if self.words is None else self.words.coordinates(term_frequencies(texts))
+    def of(self, inputs: Inputs) -> Tensor:
+        tables = ((block, inputs.table(block)) for block in self.blocks.values())
+        return self.project({block.name: block.coordinates(own) for block, own in tables if own is not None})
 
-    def without_words(self, directions: Tensor) -> Tensor:
-        """From :func:`unit` directions, those of the centred vectors alone."""
-        axes = self.vector_axes
+    def project(self, coordinates: Mapping[str, Tensor]) -> Tensor:
+        """In a block that is left out, a text is at the training rows' mean."""
+        parts = zip(self.blocks, self.centre.split(self.sizes), self.axes.split(self.sizes), strict=True)
+        first, *others = (
+            (coordinates[name].to(axes.device) - centre) @ axes
+            for name, centre, axes in parts
+            if name in coordinates
+        )
+        return nn.functional.pad(sum(others, first), (0, 1), value=INTERCEPT)
+
+    def embedding_directions(self, directions: Tensor) -> Tensor:
+        """From :func:`unit` directions, those of the centred embedding alone."""
+        axes = self.embedding_axes
         return directions if axes is None else nn.functional.normalize(directions @ axes[:-1], dim=1)
 
     @property
-    def vector_axes(self) -> Tensor | None:
-        """``[feature, dimension]``, an orthonormal basis for the vectors' part; None if that is all."""
-        if self.words is None:
+    def embedding_axes(self) -> Tensor | None:
+        """``[feature, dimension]``, an orthonormal basis for the embedding's part; None if that is all."""
+        if len(self.blocks) == 1:
             return None
         return nn.functional.pad(nn.functional.normalize(self.axes[: self.dimension], dim=1), (0, 1)).T
 

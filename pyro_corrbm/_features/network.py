@@ -48,14 +48,14 @@ def agree(found: Any, expected: Any, tolerance: float) -> bool:
 
 
 class Source(NamedTuple):
-    """Where a network comes from and how it reads. The flags are for models saved up to those formats."""
+    """Where a network comes from and how it reads. The flags keep an older model's vectors as they were."""
 
     name: str
     revision: str | None
     prompt: str | None
     max_length: int | None
-    format_1: bool = False  # strips every text and ignores truncate_dim
-    format_5: bool = False  # ignores the length in processing_kwargs, and allows missing weights
+    bare: bool = False  # strips every text and ignores truncate_dim
+    lenient: bool = False  # ignores the length in processing_kwargs, and allows missing weights
 
 
 class Network(nn.Module):
@@ -66,27 +66,27 @@ class Network(nn.Module):
     def __init__(self, model: Any, source: Source) -> None:
         super().__init__()
         self.model, self.source = model, source
-        _, self.revision, prompt, max_length, format_1, format_5 = source
+        _, self.revision, prompt, max_length, bare, lenient = source
         self.prompt = whole_characters(
             model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
         )
         if max_length is None and model.max_seq_length > _NO_LIMIT:
             max_length = _DEFAULT_LIMIT
         if max_length is not None:
-            if max_length > model.max_seq_length and not format_5:  # which overrated RoBERTa's limit
+            if max_length > model.max_seq_length and not lenient:  # which overrated RoBERTa's limit
                 raise ValueError(
                     f"max_length={max_length} is past this encoder's limit of {model.max_seq_length}."
                 )
             model.max_seq_length = min(max_length, model.max_seq_length)
         self.max_length: int = model.max_seq_length
-        self.dimension: int | None = None if format_1 else model.truncate_dim
-        bare, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
+        self.dimension: int | None = None if bare else model.truncate_dim
+        alone, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
         # What the model puts around a text beyond the tokenizer's own tokens, such as a chat template.
-        self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(bare))
+        self.template_tokens = max(0, int(self.tokenize(["a"])["attention_mask"].sum()) - len(alone))
         self.reading = Reading(
             self.max_length,
             room=max(1, self.max_length - int(self.token_counts([""])[0])),
-            strips=format_1 or bare == spaced,  # then copies that differ in outer spaces are encoded once
+            strips=bare or alone == spaced,  # then copies that differ in outer spaces are encoded once
             from_left=model.tokenizer.truncation_side == "left",
         )
 

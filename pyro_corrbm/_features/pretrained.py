@@ -75,9 +75,9 @@ def _load(source: Source, device: str, precision: str) -> Network:
         tokenizer.pad_token = tokenizer.eos_token
     transformers = [module for module in model.modules() if hasattr(module, "input_formatter")]
     for transformer in transformers:
-        _set_up_for_texts(transformer, source.format_5)
+        _set_up_for_texts(transformer, source.lenient)
     network = Network(model, source._replace(revision=revision)).eval()
-    if not source.format_5 and (missing := _missing_weights(network, transformers)):
+    if not source.lenient and (missing := _missing_weights(network, transformers)):
         raise OSError(f"The encoder {name!r} lacks weights, which would be random: {listing(missing, 3)}.")
     return network.frozen(precision)
 
@@ -111,7 +111,7 @@ def _from_hub(source: Source, device: str) -> tuple[Any, str]:
     return _read(name, device, commit), commit
 
 
-def _set_up_for_texts(transformer: Any, format_5: bool) -> None:
+def _set_up_for_texts(transformer: Any, lenient: bool) -> None:
     """A text is only ever a text, its vector does not depend on its batch, and its limit is the true one."""
     modalities = [kind for kind in transformer.modality_config if kind in ("text", "message")]
     transformer.modality_config = {kind: transformer.modality_config[kind] for kind in modalities}
@@ -127,7 +127,7 @@ def _set_up_for_texts(transformer: Any, format_5: bool) -> None:
         if pads_right:
             transformer.tokenizer.padding_side = "right"
             own.pop("padding_side", None)
-        if not format_5:
+        if not lenient:
             transformer.max_seq_length = own.pop("max_length", None) or transformer.max_seq_length
     for part in transformer.modules():  # RoBERTa's positions start after its padding index
         table, start = getattr(part, "position_embeddings", None), getattr(part, "padding_idx", None)

@@ -5,18 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from .. import _tuned
 from .._core.similarity import class_means, class_totals
-
-# Chosen on CLINC150's validation queries; the score is flat around both.
-_SHRINKAGE, _LOGIT_WEIGHT = 2.0, 0.5
 
 
 class Novelty(nn.Module):
     """The distance to the nearest class mean, less a share of the largest logit.
 
     The distance is Mahalanobis', with a shrunken covariance pooled within classes. Both parts are
-    measured against the class means, so that they can be added. The distance leaves out the words, in
-    whose basis a text with unknown words would lie close to the centre.
+    measured against the class means, so that they can be added. The distance is the embedding's alone,
+    since in the words' basis a text with unknown words would lie close to the centre.
     """
 
     whitening: Tensor
@@ -46,13 +44,15 @@ class Novelty(nn.Module):
     def forward(self, features: Tensor, weights: Tensor, stretch: float = 1.0) -> Tensor:
         distance = stretch * torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
         # Capped, since a linear head's logits keep growing far from the data.
-        return distance - _LOGIT_WEIGHT * (_largest(features @ weights) / self.typical_logit).clamp(max=1.5)
+        return distance - _tuned.NOVELTY_LOGIT_WEIGHT * (
+            _largest(features @ weights) / self.typical_logit
+        ).clamp(max=_tuned.NOVELTY_CAP)
 
 
 def _whitening(residuals: Tensor) -> Tensor:
     """W, such that WWᵀ is the inverse of the shrunken covariance. The ridge makes float32 enough."""
     variances = residuals.square().mean(0)
-    ridge = (_SHRINKAGE * variances.mean()).clamp(min=1e-8)
+    ridge = (_tuned.NOVELTY_SHRINKAGE * variances.mean()).clamp(min=1e-8)
     # Of wide vectors, most axes have no variance, and need no factorising.
     (varying,) = torch.where(variances > 1e-10 * ridge)
     part, identity = residuals[:, varying], torch.eye(len(varying))

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
-from .._core.logits import LogitPosterior, StoredLogits
+from .._core.logits import LogitPosterior, PointLogits, StoredLogits
 from .._core.parts import Context, GuideContext
 from .._features.feature_map import FeatureMap
 from ..priors._base import NormalWeights
 from .novelty import Novelty
-from .program import Head
-from .pyro_guide import GuideProgram
-from .pyro_models import Model, TextModel, WeightModel
+from .programs import GuideProgram, Head, Model, TextModel, WeightModel
 from .spec import ModelSpec
 
 
@@ -29,7 +29,7 @@ class ModelGuidePair(nn.Module):
         super().__init__()
         self.spec, self.context, self.feature_map = spec, context, feature_map
         self.psi = float(spec.psi)
-        measured = feature_map.dimension if feature_map.words else context.n_features
+        measured = feature_map.dimension if len(feature_map.blocks) > 1 else context.n_features
         self.novelty = Novelty(context.n_classes, context.n_features, measured)
         prior, guide = spec.prior, spec.guide
         self.register_buffer("prior_tril", prior.correlation_tril(context))
@@ -41,12 +41,12 @@ class ModelGuidePair(nn.Module):
             weight_prior = prior.build(context)
         elif spec.weight_scale is not None:
             weight_prior = NormalWeights(mean_weights, spec.weight_scale, self.prior_tril)
-        if spec.on_weights:
-            self.model = WeightModel(spec.likelihood, weight_prior, context.counts)
-        else:
-            self.model = TextModel(
-                prior.latent, prior.build(context), spec.likelihood, weight_prior, head, context.counts
-            )
+        shared = spec.likelihood, weight_prior, context
+        self.model = (
+            WeightModel(*shared)
+            if spec.on_weights
+            else TextModel(prior.latent, prior.build(context), head, *shared)
+        )
         self.guide = GuideProgram(guide.latent, head, guide.build(self._guide_context()))
 
     def _guide_context(self) -> GuideContext:
@@ -57,14 +57,32 @@ class ModelGuidePair(nn.Module):
         return self.spec.guide.disagreement(self._guide_context())
 
     def fit_novelty(self, features: Tensor, shares: Tensor) -> None:
-        self.novelty.fit(features, shares, self.guide.head.weights, self.feature_map.vector_axes)
+        self.novelty.fit(features, shares, self.guide.head.weights, self.feature_map.embedding_axes)
 
-    def novelty_of(self, features: Tensor, stretch: float = 1.0) -> Tensor:
+    def novelty_of(self, features: Tensor, like: ModelGuidePair | None = None) -> Tensor:
+        """A fold's distances can be given ``like`` those of the final pair, whose threshold they set."""
+        stretch = 1.0 if like is None else like._novelty_unit() / self._novelty_unit()
         return self.novelty(features, self.guide.head.weights, stretch)
+
+    def _novelty_unit(self) -> float:
+        """Fewer rows make the class means noisier.
+
+        That lengthens the unit, which is the distance between them, and it adds 1/m to a squared distance
+        from a mean of m rows.
+        """
+        rows = self.context.energy.sum()  # as features have a mean square length of 1
+        return float(self.novelty.whitening.norm() * (1 + self.context.n_classes / rows).sqrt())
 
     @torch.no_grad()
     def logit_posterior(self, features: Tensor) -> LogitPosterior:
         """The distribution of each text's logits. ``[pass, text, feature]`` gives one draw a pass."""
         if features.dim() == 3:
-            return StoredLogits.of(self.guide.head(features))
-        return self.spec.guide.logit_posterior(self.guide, features)
+            logits: LogitPosterior = StoredLogits.of(self.guide.head(features))
+        else:
+            logits = self.spec.guide.logit_posterior(self.guide, features)
+        return replace(logits, link=self.spec.likelihood.link)
+
+    @torch.no_grad()
+    def mode(self, features: Tensor) -> LogitPosterior:
+        """The head's logits, without the guide's spread."""
+        return PointLogits(self.guide.head(features), link=self.spec.likelihood.link)

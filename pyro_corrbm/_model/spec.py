@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from .. import guides
 from .._core.parts import Context, Ladder
+from .._features.blocks import BLOCKS
 from .._utils.checks import is_auto, require_positive
 from .._utils.messages import listing
 from ..guides import Guide, ModeStage
+from ..likelihoods import Categorical, Likelihood, Softmax
 from ..priors import Prior
-from .likelihoods import Categorical, Likelihood
 
 _VALID_PAIRS = (
     "Valid pairs: priors Correlated and Independent with guides WeightSpace, Structured, Diagonal and "
@@ -24,9 +25,7 @@ _VALID_PAIRS = (
     "normal prior on the logits with any guide on the weights."
 )
 _LATENTS = ("logits", "probs", "weights")
-# With few rows the loss is too noisy for a gain of a standard error, so the least loss is taken.
-_WORD_WEIGHTS = Ladder((0.0, 0.5, 2.0, 8.0, 32.0), 0.0, errors=0)
-_LARGEST_WORD_WEIGHT = 1000
+_LARGEST_BLOCK_WEIGHT = 1000
 
 
 def default_guide(prior: Prior) -> Guide:
@@ -44,10 +43,10 @@ class ModelSpec:
     #: The most rounds of L-BFGS. Without a weight penalty, stopping early is all that regularises.
     rounds: int = 16
     likelihood: Likelihood = field(default_factory=Categorical)
-    #: The words' variance among the features, as a multiple of the vectors'.
-    word_weight: float = 0.0
-    #: The values that validation tries in its place.
-    word_ladder: Ladder | None = None
+    #: By name, each further block's variance among the features, as a multiple of the embedding's.
+    block_weights: Mapping[str, float] = field(default_factory=dict)
+    #: By name, the values that validation tries in their place.
+    block_ladders: Mapping[str, Ladder] = field(default_factory=dict)
     #: The length of the weights that unlabelled texts add to the prior's mean.
     pool_weight: float = 0.0
 
@@ -79,6 +78,9 @@ class ModelSpec:
             if part.latent not in _LATENTS:
                 raise ValueError(f"{type(part).__name__}.latent must be one of {listing(_LATENTS)}.")
         prior.check_psi(self.psi)
+        self.likelihood.check()
+        if prior.latent == "probs" and not isinstance(self.likelihood.link, Softmax):
+            raise ValueError("A prior on the probabilities needs a likelihood with the link Softmax.")
         if prior.latent != guide.latent and not (self.on_weights and prior.is_normal()):
             raise ValueError(
                 f"The {type(prior).__name__} prior does not go with the {type(guide).__name__} guide. "
@@ -90,21 +92,32 @@ class ModelSpec:
                 "separate penalty. Leave weight_scale as it is, or pass guide=guides.Structured()."
             )
 
-    def with_words(self, words: Any, has_texts: bool) -> ModelSpec:
-        """The spec that a classifier's option ``words`` asks for."""
-        if is_auto(words):
-            return replace(self, word_ladder=_WORD_WEIGHTS if has_texts else None)
-        if not isinstance(words, Real | np.bool_) or not 0 <= float(words) <= _LARGEST_WORD_WEIGHT:
-            raise ValueError(
-                f"words must be 'auto', True, False or a weight from 0 to {_LARGEST_WORD_WEIGHT}; "
-                f"got {words!r:.80}."
-            )
-        if words and not has_texts:
-            raise ValueError(f"words={words} needs texts, but encoder is None.")
-        if words and isinstance(words, bool | np.bool_):
-            positive = _WORD_WEIGHTS.values[1:]
-            return replace(self, word_ladder=_WORD_WEIGHTS._replace(values=positive, start=positive[0]))
-        return replace(self, word_weight=float(words))
+    def with_blocks(self, options: Mapping[str, Any], has_texts: bool) -> Self:
+        """The spec that a classifier's options for the blocks, such as ``words``, ask for."""
+        weights, ladders = {}, {}
+        for name, option in options.items():
+            can_read, values = has_texts or not BLOCKS[name].reads_texts, BLOCKS[name].weights
+            if is_auto(option):
+                values = (0.0, *values) if can_read else (0.0,)
+            elif not isinstance(option, Real | np.bool_) or not 0 <= float(option) <= _LARGEST_BLOCK_WEIGHT:
+                raise ValueError(
+                    f"{name} must be 'auto', True, False or a weight from 0 to {_LARGEST_BLOCK_WEIGHT}; "
+                    f"got {option!r:.80}."
+                )
+            elif option and not can_read:
+                raise ValueError(f"{name}={option} needs texts, but encoder is None.")
+            elif not (option and isinstance(option, bool | np.bool_)):
+                values = (float(option),)
+            weights[name] = values[0]
+            if len(values) > 1:
+                # With few rows the loss is too noisy for a gain of a standard error, so any gain counts.
+                ladders[name] = Ladder(values, values[0], errors=0)
+        return replace(self, block_weights=weights, block_ladders=ladders)
+
+    @property
+    def blocks(self) -> list[str]:
+        """The further blocks that the fit may use."""
+        return [name for name, weight in self.block_weights.items() if weight or name in self.block_ladders]
 
     def mode_ladders(self, context: Context) -> dict[str, Ladder]:
         """The ``"auto"`` options that move the head's mode, named as for ``set_params``."""
@@ -116,10 +129,11 @@ class ModelSpec:
         rounds = {"rounds": Ladder((1, 2, 4, 8, 16), 2)} if self.prior.weight_scale is None else {}
         return (
             (self._psi_ladder() if self.mode_stage.keep_spread else {})
-            # Before the penalty, which on a useless embedding would grow until words could not help.
-            | ({"word_weight": self.word_ladder} if self.word_ladder else {})
+            # Before the penalty, which on a useless embedding would grow until no other block could help.
+            | {f"block__{name}": ladder for name, ladder in self.block_ladders.items()}
             | rounds
             | self._auto("prior", ladders)
+            | self._auto("likelihood", self.likelihood.ladders(context))
         )
 
     def spread_ladders(self, context: Context) -> dict[str, Ladder]:
@@ -127,14 +141,18 @@ class ModelSpec:
         psi = {} if self.mode_stage.keep_spread else self._psi_ladder()
         return psi | self._auto("guide", self.guide.ladders(context))
 
-    def resolved(self, choices: Mapping[str, Any]) -> ModelSpec:
+    def resolved(self, choices: Mapping[str, Any]) -> Self:
         """A copy with a value for each ladder, and with ψ from the guide's rule if none is among them."""
+
+        def under(prefix: str) -> dict[str, Any]:
+            return {key.removeprefix(prefix): v for key, v in choices.items() if key.startswith(prefix)}
+
         changes = {name: value for name, value in choices.items() if "__" not in name}
-        for role in ("prior", "guide"):
-            prefix = f"{role}__"
-            options = {key.removeprefix(prefix): v for key, v in choices.items() if key.startswith(prefix)}
-            changes[role] = clone(getattr(self, role)).set_params(**options)
-        spec = replace(self, **changes, word_ladder=None)
+        for role in ("prior", "guide", "likelihood"):
+            changes[role] = clone(getattr(self, role)).set_params(**under(f"{role}__"))
+        spec = replace(
+            self, **changes, block_weights={**self.block_weights, **under("block__")}, block_ladders={}
+        )
         return replace(spec, psi=spec.guide.auto_psi(spec.sigma0)) if is_auto(spec.psi) else spec  # type: ignore[arg-type]
 
     def _auto(self, role: str, ladders: Mapping[str, Ladder]) -> dict[str, Ladder]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -15,9 +14,11 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from .._core.link import Link
 from .._core.logits import LogitPosterior
 from .._data.annotations import is_vote_table, whole_votes
 from .._data.labels import label_indices
+from .._model.programs import Model
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, as_seed, seeded
 
@@ -37,7 +38,8 @@ class Export:
     classes: np.ndarray
     texts: np.ndarray | None
     logits: LogitPosterior
-    draw_prior: Callable[[int], Tensor]
+    model: Model
+    features: Tensor
     intervals_cover: bool
 
     def to_arviz(self, mean: np.ndarray, labels: Any, draws: int, random_state: RandomState) -> Any:
@@ -54,7 +56,8 @@ class Export:
             by_text["content"] = ("text", np.array([storable(text) for text in self.texts], dtype=object))
         coords = by_text | {"class": self.classes}
 
-        drawn = _draws_group(self.logits.chained_draws(draws, as_seed(random_state)), coords)
+        logits, link = self.logits.chained_draws(draws, as_seed(random_state)), self.logits.link
+        drawn = _draws_group(logits, link, coords)
         drawn.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
         rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
         if votes is None:
@@ -63,13 +66,15 @@ class Export:
         else:
             name, dims, attrs, places, observed = "votes", list(_DIMS), {}, coords, votes
             replicate = partial(_draw_votes, voters=votes.sum(1), rng=rng)
-        again = np.array([list(map(replicate, chain)) for chain in drawn["probs"].values])
         with seeded(as_seed(rng)), torch.no_grad():
-            prior = self.draw_prior(drawn.sizes["draw"])[None]
+            again = np.array(
+                [[replicate(self.model.label(draw).probs.numpy()) for draw in chain] for chain in logits]
+            )
+            prior = self.model.prior_logits(self.features, drawn.sizes["draw"])[None]
         groups = {
             "posterior": drawn,
             "posterior_predictive": xr.Dataset({name: (dims, again, attrs)}, _by_draw(again) | places),
-            "prior": _draws_group(prior, coords),
+            "prior": _draws_group(prior, link, coords),
             "constant_data": xr.Dataset({"mean_probs": (("text", "class"), mean.copy())}, coords),
         }
         if labels is not None:
@@ -137,8 +142,8 @@ def variable(data: Any, group: str, name: str) -> xr.DataArray:
     return data[group][name]
 
 
-def _draws_group(logits: Tensor, coords: dict[str, Any]) -> xr.Dataset:
-    values = {"logits": (_DIMS, logits.float().numpy()), "probs": (_DIMS, logits.float().softmax(-1).numpy())}
+def _draws_group(logits: Tensor, link: Link, coords: dict[str, Any]) -> xr.Dataset:
+    values = {"logits": (_DIMS, logits.float().numpy()), "probs": (_DIMS, link(logits.float()).numpy())}
     return xr.Dataset(values, _by_draw(logits) | coords)
 
 

@@ -39,7 +39,7 @@ def caveats_of(fitted: FittedModel) -> Caveats:
     def caveat(cause: str | None, effect: str) -> Caveat:
         return Caveat(cause and f"{cause}, so {effect}", fitted.caveats_given)
 
-    cause, from_votes = _why_unproven(fitted), fitted.spread.disagreement is not None
+    cause, from_votes = _why_unproven(fitted), fitted.calibration.disagreement is not None
     return Caveats(
         intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
         outlook=caveat(*_doubt_of_outlook(fitted, cause)),
@@ -68,7 +68,7 @@ def _why_unproven(fitted: FittedModel) -> str | None:
     if (rule := guide.calibration_rule()).width_from_data:
         if len(fitted.out_of_fold.rows) < FEWEST_TEXTS:
             return "Too few texts could be held out to measure the width"
-        if fitted.spread.width is None:
+        if fitted.calibration.width is None:
             return (
                 "The width is a setting, as with a given psi, calibrate=False or an earlier release's model"
             )

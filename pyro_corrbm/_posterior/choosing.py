@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import _tuned
 from .._core.neighbours import Coverage
 from .._data.inputs import new_texts, sampled
 from .._features.feature_map import FeatureMap, unit
 from .._training.result import KnownRows
 
-# A text that the model is sure of still counts a little, since the model may be wrong.
-_LEAST_DOUBT = 0.05
 # Past this many, a batch is too large for its variety to matter, and goes on by margin.
 _MOST_BY_COVERAGE = 2000
 
@@ -32,14 +31,16 @@ def by_coverage(
     if not len(new):
         return new
     rows = sampled(new)
-    # The cosines of words are too small to show which texts are alike.
-    pool = feature_map.without_words(unit(features[rows]))
+    # The embedding alone shows which texts are alike; the cosines of words are too small.
+    pool = feature_map.embedding_directions(unit(features[rows]))
     labelled = (
-        pool[:0] if known is None else feature_map.without_words(torch.tensor(known.directions).float())
+        pool[:0]
+        if known is None
+        else feature_map.embedding_directions(torch.tensor(known.directions).float())
     )
     # Names alone may be sure and wrong, so the first batch covers all texts alike.
     first = known is not None and not len(labelled)
-    doubt = None if first else torch.from_numpy(1 + _LEAST_DOUBT - margins(rows)).float()
+    doubt = None if first else torch.from_numpy(1 + _tuned.LEAST_DOUBT - margins(rows)).float()
     chosen = rows[Coverage(pool, labelled, doubt).choose(min(count, _MOST_BY_COVERAGE))]
     if len(chosen) < min(count, len(new)):
         rest = np.setdiff1d(new, chosen)

@@ -67,9 +67,10 @@ def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: in
     spelled = {word: text[slice(*own[0])] for word, own in spans.items()}
 
     def margins(vectors: Tensor, texts: list[str]) -> np.ndarray:
-        return _margins(fitted, feature_map.of_texts(vectors, texts), rivals[None])
+        return _margins(fitted, feature_map(vectors, texts), rivals[None])
 
-    tried = [word for word in spans if feature_map.words or any(word in own for _, own in pieces)]
+    read = [block.words_read(text, [piece for piece, _ in pieces]) for block in feature_map.blocks.values()]
+    tried = [word for word in spans if any(word in own for own in read)]
     if len(tried) > (most := max(_CANDIDATES, count)):
         alone = [spelled[word] for word in tried]
         tried = [tried[i] for i in np.argsort(-margins(encoder.encode(alone)[0], alone))[:most]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -66,5 +67,6 @@ def posterior_from_draws(fitted: FittedModel, draws: SiteDraws, encoded: Encoded
         logits: StoredDraws = StoredWeights.of(draws.values, mean_of_passes(encoded.features), draws.chains)
     else:
         logits = StoredLogits.of(draws.values, draws.chains)
+    logits = replace(logits, link=fitted.pair.spec.likelihood.link)
     unproven = Caveat(_INTERVALS)
     return assembled(fitted, encoded, logits, Caveats(unproven, unproven, Caveat(_SETS)))

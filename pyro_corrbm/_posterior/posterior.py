@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._core.credible_sets import credible_sets
 from .._core.logits import MEAN_DRAWS, LogitPosterior
 from .._data.labels import Taxonomy
 from .._features.feature_map import FeatureMap
+from .._model.programs import Model
 from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
@@ -29,7 +30,7 @@ _INTERVAL_DRAWS = 2048
 class Origin(NamedTuple):
     """What a posterior keeps of the model that it came from."""
 
-    prior_logits: Callable[[Tensor, int], Tensor]
+    model: Model
     held_out: HeldOut
     caveats: Caveats
     taxonomy: Taxonomy | None
@@ -128,7 +129,7 @@ class Posterior:
         require_count("draws", draws)
         logits = self._logits.stacked_draws(draws, as_seed(random_state))
         for draw in logits.split(16):  # in place, as the array may fill much of the memory
-            draw.copy_(draw.softmax(-1))
+            draw.copy_(self._logits.link(draw))
         return logits.numpy()
 
     def interval(self, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -168,6 +169,7 @@ class Posterior:
         -------
         ndarray of bool of shape (n_texts, n_classes)
         """
+        self._origin.model.likelihood.require("credible_sets")
         return credible_sets(self.mean, level)
 
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
@@ -193,10 +195,11 @@ class Posterior:
 
         More labels would remove the epistemic part. The aleatoric part is the text's own ambiguity.
         """
+        self._origin.model.likelihood.require("uncertainty")
         total = torch.special.entr(torch.from_numpy(self.mean)).sum(-1).numpy()
         epistemic = np.empty(len(self))
         for rows, logits in self._logits.fixed_draws(MEAN_DRAWS):
-            draws = logits.double().softmax(-1)
+            draws = self._logits.link(logits.double())
             # Both entropies from the same draws, so that their sampling errors cancel.
             gap = torch.special.entr(draws.mean(1)).sum(-1) - torch.special.entr(draws).sum(-1).mean(1)
             epistemic[rows] = gap.numpy()
@@ -214,13 +217,14 @@ class Posterior:
         Series
             The two accuracies, from 0 to 1.
         """
+        self._origin.model.likelihood.require("outlook")
         self._origin.caveats.outlook.warn()
         logits, gains = self._logits, np.empty(len(self))
         if self._origin.learnable is not None:
             logits = self._origin.learnable(self._features)
             logits = logits if self._shift is None else logits.adjusted(shift=self._shift)
         for rows, draws in logits.fixed_draws(MEAN_DRAWS):
-            proba = draws.softmax(-1)
+            proba = logits.link(draws)
             gains[rows] = (proba.amax(-1).mean(1) - proba.mean(1).amax(-1)).numpy()
         now = self.mean.max(1).mean()
         return pd.Series({"now": now, "plenty": min(1.0, now + max(0.0, gains.mean()))}, name="accuracy")
@@ -241,6 +245,7 @@ class Posterior:
             One row a text, with the node's ``label``, ``probability`` and ``depth``, and ``is_class``. The
             top nodes have depth 1. Where none of them reaches the level, the label is None and the depth 0.
         """
+        self._origin.model.likelihood.require("roll_up")
         require_level("level", level)
         if (taxonomy := self._origin.taxonomy if taxonomy is None else taxonomy) is None:
             raise ValueError("roll_up needs a taxonomy, and the classifier has none. Pass taxonomy=.")
@@ -324,8 +329,9 @@ class Posterior:
         """
         from .arviz import Export  # xarray is slow to import
 
-        draw_prior = partial(self._origin.prior_logits, self._features)
-        export = Export(self.classes, self.texts, self._logits, draw_prior, self.intervals_cover)
+        export = Export(
+            self.classes, self.texts, self._logits, self._origin.model, self._features, self.intervals_cover
+        )
         return export.to_arviz(self.mean, labels, draws, random_state)
 
     @property
@@ -338,7 +344,7 @@ class Posterior:
         self._origin.caveats.intervals.warn()
         bounds = np.empty((2, len(self), len(self.classes) if columns is None else columns.shape[1]))
         for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
-            proba = logits.softmax(-1)
+            proba = self._logits.link(logits)
             if columns is not None:
                 proba = proba.take_along_dim(torch.tensor(columns[rows, None]), -1)
             draws = np.sort(proba.transpose(1, 2).contiguous().numpy())

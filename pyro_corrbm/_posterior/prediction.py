@@ -45,7 +45,7 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
         vectors, truncated = fitted.encoder.encode(inputs, progress)
     return Encoded(
         np.array(inputs, dtype=object),
-        fitted.pair.feature_map.of_texts(vectors, inputs),
+        fitted.pair.feature_map(vectors, inputs),
         truncated,
         digests(inputs),
     )
@@ -53,8 +53,8 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
 
 def posterior_of(fitted: FittedModel, encoded: Encoded, shift: Tensor | None = None) -> Posterior:
     logits, learnable = fitted.logit_posterior(encoded.features), None
-    if fitted.spread.disagreement is not None:
-        learnable = partial(fitted.logit_posterior, spread=replace(fitted.spread, disagreement=None))
+    if fitted.calibration.disagreement is not None:
+        learnable = partial(replace(fitted.calibration, disagreement=None).posterior, fitted.pair)
     return assembled(fitted, encoded, logits, caveats_of(fitted), shift, learnable)
 
 
@@ -67,7 +67,7 @@ def assembled(
     learnable: Callable[[Tensor], LogitPosterior] | None = None,
 ) -> Posterior:
     origin = Origin(
-        fitted.pair.model.prior_logits,
+        fitted.pair.model,
         fitted.held_out,
         caveats,
         fitted.taxonomy,
@@ -92,6 +92,7 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
     """What moves the logits from the training rows' class shares to the given ones."""
     if class_shares is None:
         return None
+    fitted.pair.spec.likelihood.require("class_shares")
     if isinstance(class_shares, ClassShares):
         if class_shares.groups is not None:
             raise ValueError("These shares have groups. Pass one group's, as in class_shares=shares[group].")

@@ -5,18 +5,29 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from .. import _tuned, guides, priors
+from .._core.neighbours import likeness
+from .._core.parts import Context
 from .._data.class_info import ClassInfo
-from .._model.label_noise import LabelNoise
-from .._training.cross_fitting import cross_fitted
+from .._data.targets import Labels
+from .._features.blocks import Inputs
+from .._model.spec import ModelSpec
+from .._training.folds import ENOUGH_HELD_OUT, FOLDS, Fold, stratified_parts
+from .._training.optimisation import at_mode
 from .._training.result import FittedModel, KnownRows
+from .._training.rows import Rows, Split
+from .._training.search import Search
 from .._utils.randomness import seeded
 
 _ENOUGH_TEXTS = 5000  # to set the few numbers of the noise
+# Before any row is seen, labels are taken to be as if 1 in 20 had been wrong.
+_RIGHT_ROWS, _WRONG_ROWS = 19.0, 1.0
 
 
 def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
+    fitted.pair.spec.likelihood.require("suspect_labels")
     known = _known_rows(fitted)
     assert known.text_of_row is not None and known.strata is not None
     rows = np.flatnonzero(known.text_of_row >= 0)
@@ -77,6 +88,80 @@ def _held_out_logits(fitted: FittedModel, known: KnownRows) -> tuple[Tensor, Ten
     assert known.text_of_row is not None
     scored, further = known.text_of_row[fitted.out_of_fold.rows], np.ones(len(known.rows), dtype=bool)
     further[scored] = False
-    logits = cross_fitted(fitted, known, further)
+    logits = _cross_fitted(fitted, known, further)
     logits[scored] = torch.tensor(fitted.out_of_fold.proba).float().clamp(min=1e-30).log()
     return logits, torch.tensor(further).long()
+
+
+def _cross_fitted(fitted: FittedModel, known: KnownRows, wanted: np.ndarray) -> Tensor:
+    """``[text, class]``, for the texts in the mask ``wanted``, by a normal prior's modes.
+
+    The logits are 0 for other texts, and for a text that is the only one of its class. The heads read the
+    embedding alone, since the words' basis was built with the labels.
+    """
+    logits, classed = torch.zeros(len(known.labels), len(fitted.classes)), np.flatnonzero(known.labels >= 0)
+    wanted = wanted & ((known.labels < 0) | (np.bincount(known.labels + 1)[known.labels + 1] > 1))
+    parts = stratified_parts(known.labels + 1, FOLDS, fitted.seed, only_ones=True)
+    folds = [Fold(np.setdiff1d(classed, part), part[wanted[part]]) for part in parts]
+    folds = [fold for fold in folds if len(fold.held_out) and len(np.unique(known.labels[fold.training])) > 1]
+    if not folds:
+        return logits
+    vectors = fitted.pair.feature_map.embedding_directions(torch.tensor(known.directions).float())
+    labels = Labels(torch.tensor(known.labels).clamp(min=0), len(fitted.classes))
+    rows = Rows(Inputs(vectors), labels, tuple(fitted.classes.tolist()))
+    scored = [Fold(fold.training, np.setdiff1d(classed, fold.training)) for fold in folds]
+    scored = [fold for fold in scored if len(fold.held_out)]
+    enough = np.searchsorted(np.cumsum([len(fold.held_out) for fold in scored]), ENOUGH_HELD_OUT) + 1
+    spec = (
+        Search(rows, scored[:enough])
+        .choose(ModelSpec(priors.Independent(), guides.Structured(), "auto"))
+        .spec
+    )
+    for fold in folds:
+        split = Split.by(fold, rows, {})
+        logits[fold.held_out] = at_mode(spec, split.training).mode(split.features).location
+    return logits
+
+
+class LabelNoise(nn.Module):
+    """A text's class follows its held-out logits, and its label follows the class through a mixture.
+
+    The mixture's parts are the class itself, any other class, a class with a close centroid, and one close
+    in the taxonomy. Each source of logits has its own temperature.
+    """
+
+    parts: Tensor
+
+    def __init__(self, context: Context, members: Tensor, sources: int) -> None:
+        """``members``, bool ``[node, class]``, says which classes each label stands for."""
+        super().__init__()
+        same = torch.eye(context.n_classes)
+        related = [torch.ones_like(same), context.centroids @ context.centroids.T, context.taxonomy]
+        slips = [(likeness(part.clone()) + 1e-6) * (1 - same) for part in related if part is not None]
+        parts = torch.stack([same, *(slip / slip.sum(1, keepdim=True) for slip in slips)])
+        self.register_buffer("parts", parts @ members.T.float())
+        self.prior_rows = torch.tensor([_RIGHT_ROWS, *[_WRONG_ROWS / len(slips)] * len(slips)])
+        self.log_shares = nn.Parameter(self.prior_rows.log())
+        self.log_temperatures = nn.Parameter(torch.zeros(sources))
+
+    def log_classes(self, logits: Tensor, source: Tensor) -> Tensor:
+        return (logits / self.log_temperatures.exp()[source, None]).log_softmax(1)
+
+    def log_labels(self) -> Tensor:
+        """``[node, class]``: the log-probability that a text of the class is given the label."""
+        return torch.tensordot(self.log_shares.softmax(0), self.parts, 1).T.log()
+
+    def fit(self, logits: Tensor, source: Tensor, nodes: Tensor) -> None:
+        """To the mode, given one label for each row of logits."""
+        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=50, line_search_fn="strong_wolfe")
+
+        def closure() -> Tensor:
+            optimiser.zero_grad()
+            joint = self.log_classes(logits, source) + self.log_labels()[nodes]
+            prior = self.prior_rows @ self.log_shares.log_softmax(0)
+            prior = prior - (self.log_temperatures / _tuned.LOG_TEMPERATURE_SD).square().sum() / 2
+            loss = -(joint.logsumexp(1).sum() + prior) / (1 + len(nodes))
+            loss.backward()
+            return loss
+
+        optimiser.step(closure)

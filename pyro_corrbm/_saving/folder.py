@@ -22,14 +22,15 @@ from torch import Tensor
 from .._features.encoder import LoadedEncoder
 from .._features.pretrained import load_network, read_back, save_network
 from .._features.revisions import folder_revision
+from .._migration import FORMAT_VERSION
 from .._training.result import FittedModel
 from .._utils.atomic import is_systems_own, replacing_folder
 from .._utils.options_json import to_json
 from .._version import __version__
-from .manifest import FORMAT, FORMAT_VERSION, MANIFEST, read_manifest
+from .manifest import FORMAT, MANIFEST, read_manifest
 
-SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int}
-_RECIPE = ("prior", "guide", "psi", "rounds", "word_weight", "pool_weight")
+SCALARS: dict[str, Any] = {"dropout_draws": int, "seed": int, "n_truncated": int, "n_rows": int}
+_RECIPE = ("prior", "guide", "likelihood", "psi", "rounds", "block_weights", "pool_weight")
 _DATA_FILE = re.compile(r"tensors-[0-9a-f]{16}\.safetensors|encoder-[0-9a-f]{16}")
 
 
@@ -41,9 +42,10 @@ class EncoderRecord(NamedTuple):
     max_length: int
     name: str | None = None
     folder: str | None = None
-    format_1: bool = True  # whether it reads texts as it did then; a record from then has no such field
-    long_texts: Literal["chunk", "truncate"] = "truncate"  # as in formats 1 and 2
-    format_5: bool = True  # as format_1
+    long_texts: Literal["chunk", "truncate"] = "chunk"
+    bare: bool = False  # this and the next are as in Source
+    lenient: bool = False
+    runtime: Literal["torch"] | None = None  # if it must be another than the classifier's option says
     probes: list[list[float]] | None = None  # the vectors of some fixed texts, which loading must give again
 
 
@@ -82,9 +84,8 @@ def write_model(
             "encoder": fitted.encoder and _stage_encoder(fitted.encoder, staged, with_encoder),
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
-            **vars(fitted.calibration),
-            "n_rows": fitted.n_rows,
-            "likelihood": type(spec.likelihood).__name__,
+            "temperature": fitted.calibration.temperature,
+            "widening": fitted.calibration.widening,
             "feature_names": fitted.feature_names,
             "columns": fitted.columns,
             "recipe": {name: to_json(getattr(spec, name)) for name in _RECIPE},
@@ -95,15 +96,14 @@ def write_model(
 
 
 def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
-    spread, words = fitted.spread, fitted.pair.feature_map.words
+    spread = fitted.calibration
     groups = {
+        **{name: vars(block) for name, block in fitted.pair.feature_map.blocks.items()},
         "pair": fitted.pair.state_dict(),
         "context": {
             name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
         },
-        "words": vars(words) if words else {},
         "known_rows": vars(fitted.known_rows) if fitted.known_rows else {},
-        "likelihood": vars(fitted.pair.spec.likelihood),
         "spread": {"width": spread.width},
         "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
         "out_of_fold": vars(fitted.out_of_fold),
@@ -129,9 +129,9 @@ def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> 
         network.prompt,
         network.max_length,
         encoder.name,
-        format_1=network.source.format_1,
+        bare=network.source.bare,
         long_texts=encoder.long_texts,
-        format_5=network.source.format_5,
+        lenient=network.source.lenient,
         probes=network.probes.tolist(),
     )
     in_a_model = _DATA_FILE.fullmatch(Path(record.name or "").name)  # which may move, or be saved over

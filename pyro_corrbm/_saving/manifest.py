@@ -7,8 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-FORMAT, FORMAT_VERSION = "pyro-corrbm", 6
-MANIFEST = "model.json"
+FORMAT, MANIFEST = "pyro-corrbm", "model.json"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

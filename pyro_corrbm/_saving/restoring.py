@@ -6,25 +6,58 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from torch import Tensor
 
-from .._core.parts import Context
+from .. import guides, likelihoods, priors
+from .._core.parts import Context, Part
 from .._data.inputs import as_labels
+from .._features.blocks import BLOCKS
 from .._features.encoder import Encoder, LoadedEncoder
 from .._features.feature_map import FeatureMap
-from .._features.words import WordBasis
-from .._model.likelihoods import Categorical, ParentLabels, Votes
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
-from .._training.result import Calibration, FittedModel, HeldOut, KnownRows, Spread
+from .._training.calibration import Calibration
+from .._training.finetuning.settings import FineTune
+from .._training.result import FittedModel, HeldOut, KnownRows
 from .._utils.checks import require_positive
+from .._utils.options_json import SPLITTERS, public_name
 from .._utils.randomness import seeded
+from ..guides._weights import Point
 from .folder import SCALARS, EncoderRecord, data_file
 
-_LIKELIHOODS = {cls.__name__: cls for cls in (Categorical, Votes, ParentLabels)}
+_PARTS = [getattr(module, name) for module in (priors, guides, likelihoods) for name in module.__all__]
+#: Only these classes are ever constructed from a file.
+_CLASSES = {
+    public_name(cls) or cls.__name__: cls
+    for cls in (Encoder, FineTune, Point, *SPLITTERS, *(part for part in _PARTS if issubclass(part, Part)))
+}
+
+
+class UsersOwn(NamedTuple):
+    """An object of a user's own class, with those options that JSON can hold."""
+
+    name: str
+    options: dict[str, Any]
+
+
+def from_json(value: Any) -> Any:
+    match value:
+        case list():
+            return [from_json(item) for item in value]
+        case {"frame": parts}:
+            return pd.DataFrame(*from_json(parts))
+        case {"pairs": pairs}:
+            return dict(from_json(pairs))
+        case {"tuple": items}:
+            return tuple(from_json(items))
+        case {"class": name, "options": options}:
+            return _CLASSES[name](**{key: from_json(option) for key, option in options.items()})
+        case {"own": name, "options": options}:
+            return UsersOwn(name, {key: from_json(option) for key, option in options.items()})
+    return value
 
 
 @contextmanager
@@ -35,7 +68,7 @@ def reporting_damage(folder: Path) -> Iterator[None]:
         raise ValueError(f"The model in {folder} is damaged: {error} is missing or unknown.") from error
     except (AttributeError, RuntimeError, TypeError) as error:
         raise ValueError(
-            f"The model in {folder} is damaged, or a prior or guide of your own has changed: {error}"
+            f"The model in {folder} is damaged, or a part of your own has changed: {error}"
         ) from error
 
 
@@ -44,12 +77,10 @@ def without_encoder(
 ) -> FittedModel:
     classes = as_labels(manifest["classes"], what="classes")
     context = Context(classes=tuple(classes.tolist()), **tensors["context"])
-    # Format 1 has only labels of one class each, and no spread but the guide's own.
-    likelihood = _LIKELIHOODS[manifest.get("likelihood", "Categorical")](**tensors.get("likelihood", {}))
-    words = WordBasis(**tensors["words"]) if spec.word_weight else None
-    feature_map = FeatureMap(context.n_features - 1, words)
+    names = ["embedding", *spec.blocks]
+    feature_map = FeatureMap(BLOCKS[name](**tensors[name]) for name in names)
     with seeded(0):  # a user's module may draw its starting values
-        pair = ModelGuidePair(replace(spec, likelihood=likelihood), context, feature_map)
+        pair = ModelGuidePair(spec, context, feature_map)
         pair.load_state_dict(tensors["pair"])
         disagreement: Any = pair.new_disagreement() if "disagreement" in tensors else None
     if "disagreement" in tensors:
@@ -58,12 +89,15 @@ def without_encoder(
         classes=classes,
         pair=pair.eval(),
         encoder=None,
-        calibration=Calibration(_positive(manifest, "temperature"), _positive(manifest, "widening")),
-        spread=Spread(tensors.get("spread", {}).get("width"), disagreement),
-        n_rows=int(manifest.get("n_rows", context.counts.sum())),
-        parents=tuple(manifest.get("parents", ())),
-        feature_names=manifest.get("feature_names"),
-        columns=dict(manifest.get("columns", {})),
+        calibration=Calibration(
+            _positive(manifest, "temperature"),
+            _positive(manifest, "widening"),
+            tensors.get("spread", {}).get("width"),
+            disagreement,
+        ),
+        parents=tuple(manifest["parents"]),
+        feature_names=manifest["feature_names"],
+        columns=dict(manifest["columns"]),
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
         known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,
@@ -80,7 +114,7 @@ def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, setting
         max_length=record.max_length,
         long_texts=record.long_texts,
     )
-    reading = record.format_1, record.format_5, record.probes
+    reading = record.bare, record.lenient, record.probes
     if record.folder is not None:
         own = replace(settings, name=data_file(folder, record.folder))._load(*reading)
         return own if record.name else replace(own, name=None)

@@ -1,62 +1,252 @@
-"""The last step of a fit: calibrating on rows that each fold's pair has not seen."""
+"""The one calibration: what turns a trained guide into the posterior, and how held-out rows set it.
 
-from __future__ import annotations
+A temperature divides the logits' location. The spread then gets a width from the learning curve, or from
+how votes divide, and neither of those moves the mean. docs/method.md has the formulas.
+"""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyro
 import torch
-from torch import Tensor
+from pyro.distributions import TransformedDistribution
+from torch import Tensor, nn
+from torch.distributions import AffineTransform
 
-from .._features.feature_map import mean_of_passes
+from .. import _tuned
+from .._core.distributions import MatrixNormal, draws_like
+from .._core.logits import MEAN_DRAWS, LogitPosterior, MeanPreserving
+from .._core.neighbours import Coverage
+from .._core.parts import Context
+from .._data.targets import FEWEST_TEXTS, Labels, Targets
 from .._model.pair import ModelGuidePair
-from .plan import FitPlan
-from .result import Calibration, HeldOut
-from .temperature import Scorer
+from .._model.programs import GuideProgram, declare_parameters, texts_plate
+from .folds import Fold
+from .optimisation import at_mode
+from .rows import Rows, Split
+from .search import Chosen
+from .validation import Predicted, Scorer, beats
+
+_WIDEST = 30.0  # at this spread every draw is as good as one-hot, so more would only strain float32
+_THINNING = 3  # the learning curve has a second point at this many times fewer rows
+_SPLIT_SHARE = 0.05  # a few conflicting copies among single labels are no sample of how people disagree
+_STEPS, _LEARNING_RATE, _BATCH, _BATCH_CELLS = 120, 0.1, 128, 2**21  # of learning from votes
+_DRAWS, _PROBES = 128, 300
 
 
-class Unseen(NamedTuple):
-    pair: ModelGuidePair
-    rows: np.ndarray  # which it has not trained on
-    features: Tensor  # theirs, by its own feature map
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float = 1.0
+    widening: float = 1.0  # see CalibrationRule
+    #: ``[feature]``: a text's spread is the guide's times √(φ² · width).
+    width: Tensor | None = None
+    #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
+    disagreement: nn.Module | None = None
+
+    def tempered(self, logits: LogitPosterior) -> LogitPosterior:
+        """The guide's logits with the posterior's mean, and still with their own spread."""
+        logits = logits.adjusted(self.temperature)
+        return logits if self.widening == 1 else logits.widened(self.widening)
+
+    @torch.no_grad()
+    def posterior(self, pair: ModelGuidePair, features: Tensor) -> LogitPosterior:
+        """The distribution that all predictions come from."""
+        logits = self.tempered(pair.logit_posterior(features))
+        if self.disagreement is not None:
+            return MeanPreserving.of(logits, self.disagreement(features))
+        if self.width is None:
+            return logits
+        factor = (features.square() @ self.width).sqrt().clamp(max=_WIDEST)
+        return MeanPreserving.of(logits, logits.widened(factor[:, None]))
 
 
-def calibrate(
-    plan: FitPlan, labels: Tensor, pair: ModelGuidePair, unseen: Sequence[Unseen], factor: float = 1.0
-) -> tuple[Calibration, HeldOut]:
-    """``factor`` corrects the temperature for the way in which the rows were chosen."""
-    rule = plan.spec.guide.calibration_rule()
-    calibration = Calibration(widening=rule.widening if plan.calibrate else 1.0)
-    if not unseen:
-        none = np.empty(0, int)
-        return calibration, HeldOut(none, none, np.empty((0, len(plan.class_info.classes))), np.empty(0))
+class CalibratedGuide(GuideProgram):
+    """A classifier's ``guide_``. For texts without labels it samples the very posterior that is reported.
 
-    rows = np.concatenate([fold.rows for fold in unseen])
-    posteriors = [fold.pair.logit_posterior(fold.features) for fold in unseen]
-    if plan.calibrate:
-        scorer = Scorer(plan.spec.likelihood, labels[rows])
-        choose = scorer.cautious_temperature if rule.cautious else scorer.temperature
-        temperature = choose([calibration.applied(posterior) for posterior in posteriors])
-        calibration = replace(calibration, temperature=factor * temperature)
-    proba = torch.cat([calibration.applied(posterior).mean() for posterior in posteriors]).numpy()
-    novelty = torch.cat(
-        [fold.pair.novelty_of(mean_of_passes(fold.features), _stretch(fold.pair, pair)) for fold in unseen]
-    ).numpy()
-    rows, first = np.unique(rows, return_index=True)  # a user's folds may overlap
-    return calibration, HeldOut.of(plan.targets, rows, proba[first], novelty[first], plan.seed)
-
-
-def _stretch(fold: ModelGuidePair, final: ModelGuidePair) -> float:
-    """What makes a fold's distances to its class means like the final model's, whose threshold they set.
-
-    Fewer rows make those means noisier. That lengthens the unit, which is the distance between them, and
-    it adds 1/m to a squared distance from a mean of m rows.
+    Given labels it is the guide as it was trained, or further training would undo the calibration.
     """
 
-    def scale(pair: ModelGuidePair) -> Tensor:
-        rows = pair.context.energy.sum()  # as features have a mean square length of 1
-        return pair.novelty.whitening.norm() * (1 + pair.context.n_classes / rows).sqrt()
+    def __init__(self, pair: ModelGuidePair, calibration: Calibration) -> None:
+        super().__init__(pair.guide.latent, pair.guide.head, pair.guide.family)
+        vars(self).update(pair=pair, calibration=calibration)  # not as submodules, which SVI would train
 
-    return float(scale(final) / scale(fold))
+    def forward(self, features: Tensor, labels: Tensor | None = None, total: int | None = None) -> None:
+        site, calibration = self.latent, vars(self)["calibration"]
+        by_text = calibration.width is not None or calibration.disagreement is not None
+        if labels is not None or not (by_text or calibration.temperature != 1 or calibration.widening != 1):
+            return super().forward(features, labels, total)
+        declare_parameters(self, "guide")
+        if site == "weights":
+            pyro.sample(site, self._weights(self.distribution(features), calibration))
+            if not by_text:
+                return None
+            site = "logits"
+        with texts_plate(features, total):
+            pyro.sample(site, calibration.posterior(vars(self)["pair"], features).at_site(site))
+
+    def _weights(self, trained: Any, calibration: Calibration) -> Any:
+        location, factor = self.head.weights / calibration.temperature, calibration.widening
+        if draws_like(trained, MatrixNormal):
+            location = trained.mean / calibration.temperature
+            return MatrixNormal(
+                location, trained.row_scale, factor * trained.class_scale, trained.correlation_tril
+            )
+        move = AffineTransform(location - factor * self.head.weights, factor, event_dim=2, cache_size=1)
+        return TransformedDistribution(trained, move)
+
+
+class FoldFit(NamedTuple):
+    """A trained pair, and the texts that it has not trained on."""
+
+    pair: ModelGuidePair
+    fold: Fold
+    labels: Labels
+    features: Tensor  # by the pair's own map
+
+    @property
+    def logits(self) -> LogitPosterior:
+        return self.pair.logit_posterior(self.features)
+
+
+def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair, factor: float) -> Calibration:
+    """``factor`` corrects it for the way in which the rows were chosen."""
+    rule = pair.spec.guide.calibration_rule()
+    calibration = Calibration(widening=rule.widening)
+    if not fits:
+        return calibration
+    scorer = Scorer(Predicted(fit.pair.model, calibration.tempered(fit.logits), fit.labels) for fit in fits)
+    if not rule.cautious:
+        return replace(calibration, temperature=factor * scorer.temperature())
+    # A temperature fitted to noise would move narrow intervals off the truth. The score is Brier's, since the
+    # mean of a wide posterior has thin tails, and log loss would make all texts pay for a few surprises.
+    best = scorer.temperature(scorer.brier_losses)
+    rejected = beats(scorer.brier_losses(best), scorer.brier_losses(1.0))
+    return replace(calibration, temperature=factor * (best if rejected else 1.0))
+
+
+def selection_factor(rows: Rows, folds: Sequence[Fold]) -> float:
+    """What the out-of-fold temperature must be multiplied by to suit new texts; 1 for random rows.
+
+    A row chosen for coverage stands alone for many texts. Held out, it lies in a hole that the final model
+    does not have, so its fold is surprised more often than new texts will surprise that model. The gap is
+    how much more of the pool the held-out rows would cover than the pool's own texts would.
+    """
+    if (pool := rows.pool) is None or not folds or len(pool.directions) < 4:
+        return 1.0
+    order, labelled = torch.randperm(len(pool.directions)), pool.directions_of(rows.inputs.vectors)
+    probes, others = pool.directions[order].tensor_split([min(_PROBES, len(order) // 2)])
+    of_rows, of_pool = [], []
+    for fold in folds:
+        coverage = Coverage(others, labelled[fold.training])
+        of_rows.append(coverage.gains(labelled[fold.held_out]))
+        of_pool.append(coverage.gains(probes))
+    held_out, usual = ((torch.cat(gains) + 0.1).log() for gains in (of_rows, of_pool))
+    gap = float((held_out.mean() - usual.mean()) / usual.std().clamp(min=1e-3))
+    if abs(gap) < 2 * math.sqrt(1 / len(held_out) + 1 / len(probes)):
+        return 1.0
+    return math.exp(-_tuned.SELECTION_SLOPE * max(-2, min(gap, 2)))
+
+
+def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen: Chosen) -> Tensor | None:
+    """From how much the logits were still changing as labels were added; None if the guide has no spread.
+
+    Guessed labels steady the logits whether or not they are right, so the change is measured without them.
+    """
+    spec, few = chosen.teacher or chosen.spec, []
+    for fit in fits:
+        thinned = Split.by(
+            Fold(_a_third(fit.fold.training, rows), fit.fold.held_out), rows, rows.block_weights
+        )
+        few.append(_at_mode(at_mode(spec, thinned.training), thinned.features, fit.labels))
+    pairs = (
+        [at_mode(spec, split.training) for split in chosen.searched]
+        if chosen.teacher
+        else [fit.pair for fit in fits]
+    )
+    whole = [_at_mode(own, fit.features, fit.labels) for own, fit in zip(pairs, fits, strict=True)]
+    before, after = (
+        torch.cat([fold.logits.location for fold in own]) / Scorer(own).temperature() for own in (few, whole)
+    )
+    rivals = (before + after).topk(2).indices
+    if not (of_guide := _gap_variance(fits, rivals)) > 0:
+        return None
+    # An unsure model's logits are flattened, so they change less than the truth that they follow.
+    change = _gap(after - before, rivals).var(correction=0) / spec.likelihood.link(after).amax(1).mean()
+    to_come = change / (_THINNING**_tuned.LEARNING_CURVE_DECAY - 1)
+    # Logits that have learned nothing do not change either. A linear model says how much that leaves out, at
+    # unit length, since words that no row has shorten φ without making a text any surer.
+    length, linear, unlearned = (
+        torch.cat([fit.features.square() @ _unlearned(fit.pair.context) ** power for fit in fits]).mean()
+        for power in (0, 1, 2)
+    )
+    variance = to_come + 2 * _tuned.WEIGHT_SD**2 * unlearned / length
+    return _unlearned(pair.context) * variance / (of_guide * linear)
+
+
+def _a_third(training: np.ndarray, rows: Rows) -> np.ndarray:
+    shuffled, strata = training[torch.randperm(len(training)).numpy()], rows.labels.strata
+    class_order = torch.randperm(strata.max() + 1).numpy()
+    return shuffled[np.argsort(class_order[strata[shuffled]], kind="stable")][::_THINNING]
+
+
+def _at_mode(pair: ModelGuidePair, features: Tensor, labels: Labels) -> Predicted:
+    return Predicted(pair.model, pair.mode(features), labels)
+
+
+def _unlearned(context: Context) -> Tensor:
+    """Roughly, the share of a normal prior's variance that the rows leave along each principal axis."""
+    return 1 / (1 + _tuned.WEIGHT_SD**2 * context.likelihood_precision)
+
+
+def _gap(logits: Tensor, rivals: Tensor) -> Tensor:
+    return logits.take_along_dim(rivals, -1).diff()[..., 0]
+
+
+def _gap_variance(fits: Sequence[FoldFit], rivals: Tensor) -> Tensor:
+    """The mean variance that the folds' guides give the gap between each text's two rival classes."""
+    variances, sizes = torch.empty(len(rivals)), [len(fit.labels) for fit in fits]
+    for fit, own, variance in zip(fits, rivals.split(sizes), variances.split(sizes), strict=True):
+        for texts, draws in fit.logits.fixed_draws(_DRAWS):
+            variance[texts] = _gap(draws, own[texts, None]).var(1, correction=0)
+    return variances.mean()
+
+
+def fit_disagreement(
+    fits: Sequence[FoldFit],
+    pair: ModelGuidePair,
+    targets: Targets,
+    calibration: Calibration,
+    features: Tensor,
+) -> nn.Module | None:
+    """Maximise the held-out votes' marginal likelihood, around the folds' calibrated means.
+
+    ``features`` are those of all texts, by ``pair``'s map.
+    """
+    texts = np.concatenate([fit.fold.held_out for fit in fits])
+    votes = torch.from_numpy(targets.votes()[texts])
+    split = int((votes.count_nonzero(1) > 1).sum())
+    if split < max(FEWEST_TEXTS, _SPLIT_SHARE * len(texts)) or (module := pair.new_disagreement()) is None:
+        return None
+    mean = torch.cat([calibration.tempered(fit.logits).mean() for fit in fits])
+    features, mean, votes = (values[votes.sum(1) > 1] for values in (features[texts], mean, votes))
+
+    starts = [parameter.detach().clone() for parameter in module.parameters()]
+    size = min(_BATCH, max(16, _BATCH_CELLS // (MEAN_DRAWS * votes.shape[1])))
+    optimiser = torch.optim.Adam(module.parameters(), _LEARNING_RATE)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _STEPS)
+    for _ in range(_STEPS):
+        batch = torch.randperm(len(votes))[:size]
+        logits = replace(module(features[batch]), link=pair.spec.likelihood.link).with_mean(mean[batch])
+        # A normal prior on every parameter, so that few texts leave h and P near their start.
+        moved = sum(
+            (now - start).square().sum() for now, start in zip(module.parameters(), starts, strict=True)
+        )
+        penalty = moved / (2 * _tuned.DISAGREEMENT_SD**2 * len(votes))
+        (penalty - logits.vote_log_prob(votes[batch]).mean()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    return module.eval()

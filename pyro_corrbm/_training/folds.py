@@ -26,10 +26,10 @@ class Fold(NamedTuple):
     held_out: np.ndarray
 
 
-def make_folds(cv: Any, targets: Targets, groups: Any, seed: int, piles: int | None = None) -> list[Fold]:
+def make_folds(cv: Any, targets: Targets, groups: Any, seed: int, count: int | None = None) -> list[Fold]:
     """The folds of different texts that the option ``cv`` asks for; none if there are too few texts.
 
-    ``piles`` replaces the default number of folds.
+    ``count`` replaces the default number of folds.
     """
     if not len(targets) or targets.tally["node"].nunique() + len(targets.unvoted) < 2:
         return []
@@ -42,23 +42,25 @@ def make_folds(cv: Any, targets: Targets, groups: Any, seed: int, piles: int | N
     elif targets.too_few_texts and cv is None:
         return []
     else:
-        folds = _dealt(cv, targets, groups, seed, piles)
+        folds = _stratified(cv, targets, groups, seed, count)
     return [Fold(*(pd.unique(targets.text_of_row[rows]) for rows in fold)) for fold in folds]
 
 
-def _dealt(cv: Any, targets: Targets, groups: np.ndarray | None, seed: int, piles: int | None) -> list[Fold]:
+def _stratified(
+    cv: Any, targets: Targets, groups: np.ndarray | None, seed: int, count: int | None
+) -> list[Fold]:
     rows = np.flatnonzero(targets.text_of_row >= 0)
     labels, texts = targets.strata[rows], targets.text_of_row[rows]
     bundles = _joined(texts, texts if groups is None else pd.factorize(groups[rows])[0])
     # Where some class has no rows, a class's only row is held out too, and shows how such classes fare.
-    only_ones = piles is None and groups is None and targets.has_rowless and len(targets) >= FEWEST_TEXTS
+    only_ones = count is None and groups is None and targets.has_rowless and len(targets) >= FEWEST_TEXTS
     # Otherwise, with fewer rows a class than folds, a held-out row's class would be rarer than its rivals.
-    piles = piles or (FOLDS if only_ones else min(FOLDS, int(_bundles_of_each_class(labels, bundles).max())))
-    hands = deal(labels, int(cv or piles), seed, bundles, only_ones)
+    count = count or (FOLDS if only_ones else min(FOLDS, int(_bundles_of_each_class(labels, bundles).max())))
+    parts = stratified_parts(labels, int(cv or count), seed, bundles, only_ones)
     if cv is None:
-        held_out = np.cumsum([len(np.unique(texts[hand])) for hand in hands])
-        hands = hands[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
-    folds = [Fold(np.delete(rows, hand), rows[hand]) for hand in hands]
+        held_out = np.cumsum([len(np.unique(texts[part])) for part in parts])
+        parts = parts[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
+    folds = [Fold(np.delete(rows, part), rows[part]) for part in parts]
     return folds if groups is None else _usable(folds, targets)
 
 
@@ -99,10 +101,10 @@ def _joined(texts: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def deal(
-    labels: np.ndarray, piles: int, seed: int, bundles: np.ndarray | None = None, only_ones: bool = False
+def stratified_parts(
+    labels: np.ndarray, count: int, seed: int, bundles: np.ndarray | None = None, only_ones: bool = False
 ) -> list[np.ndarray]:
-    """Deal the rows into piles, class by class. A class's only bundle is dealt only with ``only_ones``.
+    """Divide the rows into parts, class by class. A class's only bundle is in one only with ``only_ones``.
 
     ``bundles`` gives each row the first of the rows that it must stay with, such as the copies of its text.
     Apart, a model would be scored on texts that it has trained on.
@@ -113,8 +115,8 @@ def deal(
     shuffled = rng.permutation(np.setdiff1d(bundles, kept))
     class_order = rng.permutation(labels.max() + 1)
     by_class = shuffled[np.argsort(class_order[labels[shuffled]], kind="stable")]
-    hands = (by_class[pile::piles] for pile in range(min(piles, len(by_class))))
-    return [np.flatnonzero(np.isin(bundles, hand)) for hand in hands]
+    parts = (by_class[first::count] for first in range(min(count, len(by_class))))
+    return [np.flatnonzero(np.isin(bundles, part)) for part in parts]
 
 
 def _bundles_of_each_class(labels: np.ndarray, bundles: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
-"""A fit whose inputs have all been checked, and whose slow work has not begun."""
+"""A fit from its checked inputs on: encode, choose the options, train, and calibrate."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,16 +13,21 @@ from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.targets import Targets
+from .._features.blocks import BLOCKS, Inputs
 from .._features.encoder import Encoder, LoadedEncoder, warn_if_foreign
-from .._features.terms import term_frequencies
-from .._features.words import TrainingWords
+from .._features.feature_map import mean_of_passes
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
+from .._utils.checks import is_auto
+from .._utils.messages import progress_bar, warn
+from .._utils.randomness import seeded
+from .calibration import Calibration, FoldFit, fit_disagreement, fit_temperature, fit_width, selection_factor
 from .folds import Fold
-from .history import Record
+from .optimisation import Record, train
 from .pool import Pool
-from .result import Calibration, FittedModel, HeldOut, KnownRows, Spread
+from .result import FittedModel, HeldOut, KnownRows
 from .rows import Rows
+from .search import Chosen, Search
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
 TRAINING_PASSES = 4
@@ -31,6 +35,8 @@ TRAINING_PASSES = 4
 
 @dataclass(frozen=True)
 class FitPlan:
+    """A fit whose inputs have all been checked, and whose slow work has not begun."""
+
     given: list[str] | Tensor  # every row, copies too
     targets: Targets
     class_info: ClassInfo
@@ -39,7 +45,6 @@ class FitPlan:
     encoder: Encoder | None
     dropout_draws: int
     calibrate: bool
-    spread_from_data: bool
     seed: int
     progress: bool
     pool: list[str] | Tensor | None = None  # different texts, none of them labelled
@@ -50,50 +55,93 @@ class FitPlan:
         rows = self.targets.first_rows
         return self.given if len(rows) == len(self.given) else take(self.given, rows)
 
+    def fit(self) -> FittedModel:
+        """On a frozen encoder."""
+        encoder = None if self.encoder is None else self.encoder._load()
+        with seeded(self.seed):
+            rows, truncated = self.encoded(encoder, dropout=self.dropout_draws > 0)
+            if not self.folds:
+                warn(self._why_uncalibrated())
+            chosen, fits = self.search(rows), []
+            with progress_bar(self.progress, "Training", len(self.folds) + 1) as bar:
+                for fold, (training, held_out, _) in zip(
+                    self.folds, chosen.splits(rows, self.folds), strict=True
+                ):
+                    pair = train(chosen.spec, training, for_a_fold=True)[0]
+                    fits.append(FoldFit(pair, fold, held_out.labels, held_out.passes_by(pair.feature_map)))
+                    bar.update()
+                rows = chosen.prepared(rows)
+                pair, history = train(chosen.spec, rows)
+            # Where the pool does not help, labels do not follow neighbourhoods, and a hole misleads no fold.
+            factor = selection_factor(rows, self.folds) if chosen.teacher else 1.0
+            calibration = self.calibration(pair, fits, rows.mean_features, factor)
+            if fits and self._learns_spread and pair.spec.guide.calibration_rule().width_from_data:
+                calibration = replace(calibration, width=fit_width(fits, pair, rows, chosen))
+            return self.result(pair, fits, calibration, rows.mean_features, encoder, history, truncated)
+
     def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, np.ndarray]:
         """The rows as vectors, and which of the given rows were truncated."""
-        vectors, described, passes, words = self.inputs, self.class_info.descriptions, None, None
-        labels, truncated = torch.from_numpy(self.targets.labels()), np.empty(0, int)
-        if isinstance(vectors, list):
-            assert encoder is not None
-            warn_if_foreign(encoder, vectors + (self.pool if isinstance(self.pool, list) else []))
-        pool = self._encoded_pool(encoder)
-        if pool is not None and not len(vectors):
-            vectors = pool.vectors[:0]
-        elif not isinstance(vectors, Tensor):
-            assert encoder is not None
-            if self.spec.word_weight or self.spec.word_ladder:
-                words = TrainingWords(term_frequencies(vectors), self.spec.likelihood.strata(labels).numpy())
-            if dropout:
-                passes, truncated = encoder.encode_with_dropout(vectors, TRAINING_PASSES, self.progress)
+        given, described, passes, truncated = (
+            self.inputs,
+            self.class_info.descriptions,
+            None,
+            np.empty(0, int),
+        )
+        if isinstance(given, Tensor):
+            pool = None if self.pool is None else Inputs(torch.as_tensor(self.pool))
+            inputs = Inputs(given)
+        else:
+            assert encoder is not None and not isinstance(self.pool, Tensor)
+            warn_if_foreign(encoder, given + (self.pool or []))
+            pool = (
+                None if self.pool is None else Inputs(encoder.encode(self.pool, self.progress)[0], self.pool)
+            )
+            if pool and not given:
+                vectors = pool.vectors[:0]
+            elif dropout:
+                passes, truncated = encoder.encode_with_dropout(given, TRAINING_PASSES, self.progress)
                 vectors = passes.mean(0)
             else:
-                vectors, truncated = encoder.encode(vectors, self.progress)
-        if isinstance(described, list):
-            assert encoder is not None
-            described = encoder.encode(described)[0]
-        paths, classes = self.class_info.paths, tuple(self.class_info.classes.tolist())
-        taxonomy = None if paths is None else shared_ancestors(paths)
-        rows = Rows(vectors, labels, classes, described, taxonomy, passes, self.spec.likelihood, words)
-        rows = replace(rows, pool=pool, by_name_alone=self.class_info.by_name_alone)
+                vectors, truncated = encoder.encode(given, self.progress)
+            inputs = Inputs(vectors, given)
+            described = encoder.encode(described)[0] if isinstance(described, list) else described
+        for name in self.spec.blocks:
+            inputs.table(BLOCKS[name])  # once, for all folds
+        known = self.class_info
+        assert not isinstance(described, list)
+        taxonomy = None if known.paths is None else shared_ancestors(known.paths)
+        about_classes = tuple(known.classes.tolist()), described, taxonomy, known.by_name_alone
+        rows = Rows(inputs, self.targets.labels(), *about_classes, passes, Pool(pool) if pool else None)
         return rows, np.flatnonzero(np.isin(self.targets.text_of_row, truncated))
 
-    def _encoded_pool(self, encoder: LoadedEncoder | None) -> Pool | None:
-        if not isinstance(self.pool, list):
-            return None if self.pool is None else Pool(self.pool, None)
-        assert encoder is not None
-        return Pool(encoder.encode(self.pool, self.progress)[0], self.pool)
+    def search(self, rows: Rows) -> Chosen:
+        with progress_bar(self.progress, "Validating") as bar:
+            return Search(rows, self.folds, bar.update).choose(self.spec)
+
+    @property
+    def _learns_spread(self) -> bool:
+        return self.calibrate and is_auto(self.spec.psi)
+
+    def calibration(
+        self, pair: ModelGuidePair, fits: Sequence[FoldFit], features: Tensor, factor: float
+    ) -> Calibration:
+        """All but the width, whose learning curve needs further fits."""
+        calibration = fit_temperature(fits, pair, factor) if self.calibrate else Calibration()
+        if not (fits and self._learns_spread and pair.spec.likelihood.has_votes):
+            return calibration
+        return replace(
+            calibration, disagreement=fit_disagreement(fits, pair, self.targets, calibration, features)
+        )
 
     def result(
         self,
         pair: ModelGuidePair,
+        fits: Sequence[FoldFit],
+        calibration: Calibration,
+        features: Tensor,
         encoder: LoadedEncoder | None,
         history: list[Record],
         truncated: np.ndarray,
-        calibration: Calibration,
-        out_of_fold: HeldOut,
-        spread: Spread,
-        features: Tensor,
     ) -> FittedModel:
         return FittedModel(
             classes=self.class_info.classes,
@@ -101,13 +149,41 @@ class FitPlan:
             encoder=encoder,
             calibration=calibration,
             dropout_draws=self.dropout_draws,
-            spread=spread,
             seed=self.seed,
             n_rows=len(self.given),
             n_truncated=len(truncated),
             truncated_rows=truncated,
             history=pd.DataFrame(history).rename_axis("step").reset_index(),
-            out_of_fold=out_of_fold,
+            out_of_fold=self._out_of_fold(pair, fits, calibration),
             known_rows=KnownRows.of(self.targets, features, digests(self.inputs)),
             parents=self.class_info.parents,
+        )
+
+    def _out_of_fold(
+        self, pair: ModelGuidePair, fits: Sequence[FoldFit], calibration: Calibration
+    ) -> HeldOut:
+        if not fits:
+            return HeldOut(
+                np.empty(0, int), np.empty(0, int), np.empty((0, pair.context.n_classes)), np.empty(0)
+            )
+        proba = torch.cat([calibration.tempered(fit.logits).mean() for fit in fits])
+        novelty = torch.cat([fit.pair.novelty_of(mean_of_passes(fit.features), like=pair) for fit in fits])
+        # A user's folds may overlap.
+        texts, first = np.unique(np.concatenate([fit.fold.held_out for fit in fits]), return_index=True)
+        return HeldOut.of(self.targets, texts, proba.numpy()[first], novelty.numpy()[first], self.seed)
+
+    def _why_uncalibrated(self) -> str:
+        if not len(self.targets):
+            source = "its probabilities rest on the names and descriptions of the classes alone"
+            if self.class_info.descriptions is None:
+                source = "with no descriptions either, all classes are equally likely"
+            return f"No text is labelled yet, so the classifier is uncalibrated: {source}."
+        cause = "No class has two rows with different texts"
+        if self.targets.too_few_texts:
+            cause = f"The rows have only {len(self.targets)} different texts"
+        elif self.targets.tally["node"].nunique() < 2:
+            cause = "The rows have only one class"
+        return (
+            f"{cause}, so nothing can be validated: the options keep their starting values and the "
+            "probabilities are not calibrated."
         )

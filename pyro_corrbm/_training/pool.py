@@ -9,36 +9,29 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from .. import _tuned
 from .._core.neighbours import nearest, neighbour_graph
-from .._features.feature_map import FeatureMap
-from .._features.terms import term_frequencies
+from .._features.blocks import Inputs
 
-# These were set on rows held out of four training files; see docs/method.md.
-_NEIGHBOURS_SHARE, _SPREADING_STEPS, _SHARPENING = 0.8, 12, 4
-_SHRINKAGE = 4.0
+_SPREADING_STEPS = 12  # by which it has all but converged
 
 
 @dataclass(frozen=True)
 class Pool:
     """Different texts without labels."""
 
-    vectors: Tensor
-    texts: list[str] | None
+    inputs: Inputs
 
     @cached_property
     def centre(self) -> Tensor:
-        return self.vectors.mean(0)
+        return self.inputs.vectors.mean(0)
 
     def directions_of(self, vectors: Tensor) -> Tensor:
         return nn.functional.normalize((vectors - self.centre).double(), dim=1).float()
 
     @cached_property
     def directions(self) -> Tensor:
-        return self.directions_of(self.vectors)
-
-    def features_by(self, feature_map: FeatureMap) -> Tensor:
-        words = feature_map.words
-        return feature_map(self.vectors, None if words is None else words.coordinates(self._frequencies))
+        return self.directions_of(self.inputs.vectors)
 
     def guessed(self, proba: Tensor, joining: Tensor) -> Tensor:
         """Soft labels: the probabilities, spread among neighbours (Zhou et al., 2004) and sharpened.
@@ -48,17 +41,14 @@ class Pool:
         graph = neighbour_graph(self._nearest, nearest(self.directions_of(joining), self.directions))
         own = spread = proba.numpy()
         for _ in range(_SPREADING_STEPS):
-            spread = _NEIGHBOURS_SHARE * (graph @ spread) + (1 - _NEIGHBOURS_SHARE) * own
-        return (_SHARPENING * torch.from_numpy(spread).log()).softmax(1).float()
+            spread = _tuned.NEIGHBOURS_SHARE * (graph @ spread) + (1 - _tuned.NEIGHBOURS_SHARE) * own
+        return nn.functional.normalize(
+            torch.from_numpy(spread).double() ** _tuned.SHARPENING, 1, eps=1e-300
+        ).float()
 
     @cached_property
     def _nearest(self) -> csr_array:
         return nearest(self.directions)
-
-    @cached_property
-    def _frequencies(self) -> csr_array:
-        assert self.texts is not None
-        return term_frequencies(self.texts)
 
 
 def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
@@ -70,7 +60,11 @@ def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
     totals = shares.sum(0).clamp(min=1e-30)[:, None]
     means = shares.T @ varying / totals
     within = (varying.T @ varying - means.T @ (totals * means)).double()
-    ridge = _SHRINKAGE * within.diagonal().mean() + 1e-6 * varying.square().mean() * len(varying) + 1e-12
+    ridge = (
+        _tuned.POOL_SHRINKAGE * within.diagonal().mean()
+        + 1e-6 * varying.square().mean() * len(varying)
+        + 1e-12
+    )
     centre = means.mean(0)
     contrasts = (means - centre).T.double()
     solved = torch.linalg.solve(within + ridge * torch.eye(len(within)), contrasts)

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._core.logits import LogitPosterior, MeanPreserving
+from .._core.logits import LogitPosterior
 from .._data.labels import Taxonomy
 from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
 from .._model.pair import ModelGuidePair
-
-# At this spread every draw is as good as one-hot, so more would only strain float32.
-_WIDEST = 30.0
+from .calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class KnownRows:
     rows: np.ndarray  # [text] positions in the training data
     labels: np.ndarray  # [text] the class with the most of its votes, or -1 if it has only a parent
     directions: np.ndarray  # [text, feature] in float16
-    # Format 3 lacks these. The last two are as in Targets.
+    # An older model may lack these. The last two are as in Targets.
     digests: np.ndarray | None = None  # [text]
     text_of_row: np.ndarray | None = None
     strata: np.ndarray | None = None
@@ -72,38 +70,6 @@ class KnownRows:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """What turns the guide's logits into the posterior's."""
-
-    temperature: float = 1.0
-    widening: float = 1.0
-
-    def applied(self, logits: LogitPosterior) -> LogitPosterior:
-        logits = logits.adjusted(self.temperature)
-        return logits if self.widening == 1 else logits.widened(self.widening)
-
-
-@dataclass(frozen=True)
-class Spread:
-    """What the data showed of the posterior's spread. Neither part moves its mean."""
-
-    #: ``[feature]``: a text's spread is the guide's times √(φ² · width), from the rows' learning curve.
-    width: Tensor | None = None
-    #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
-    disagreement: nn.Module | None = None
-
-    def applied(self, logits: LogitPosterior, features: Tensor) -> LogitPosterior:
-        if self.disagreement is not None:
-            with torch.no_grad():
-                return MeanPreserving.of(logits, self.disagreement(features))
-        if self.width is not None:
-            return MeanPreserving.of(
-                logits, logits.widened((features.square() @ self.width).sqrt().clamp(max=_WIDEST)[:, None])
-            )
-        return logits
-
-
-@dataclass(frozen=True)
 class FittedModel:
     """Replaced as a whole, so that a failed fit leaves the earlier one intact."""
 
@@ -111,14 +77,13 @@ class FittedModel:
     pair: ModelGuidePair
     encoder: LoadedEncoder | None
     calibration: Calibration
-    spread: Spread
     dropout_draws: int  # 0 for one pass without dropout
     seed: int
     n_rows: int
     n_truncated: int
     history: pd.DataFrame
     out_of_fold: HeldOut
-    known_rows: KnownRows | None = None  # formats 1 and 2 lack them
+    known_rows: KnownRows | None = None  # an older model may lack them
     parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
     truncated_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # not saved
     conformal: HeldOut | None = None
@@ -132,10 +97,8 @@ class FittedModel:
         for tensor in (*self.pair.parameters(), *self.pair.buffers()):
             tensor.data = tensor.data.contiguous()
 
-    def logit_posterior(self, features: Tensor, spread: Spread | None = None) -> LogitPosterior:
-        """The distribution that all predictions come from."""
-        calibrated = self.calibration.applied(self.pair.logit_posterior(features))
-        return (spread or self.spread).applied(calibrated, features)
+    def logit_posterior(self, features: Tensor) -> LogitPosterior:
+        return self.calibration.posterior(self.pair, features)
 
     @property
     def held_out(self) -> HeldOut:

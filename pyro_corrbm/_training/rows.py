@@ -1,131 +1,162 @@
 """Training rows, and the features and context that a set of rows gives."""
 
-from __future__ import annotations
-
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
-from .._data.targets import FEWEST_TEXTS
-from .._features.feature_map import FeatureMap
-from .._features.words import TrainingWords
-from .._model.likelihoods import Categorical, Likelihood
+from .._data.targets import FEWEST_TEXTS, Labels
+from .._features.blocks import BLOCKS, Block, Embedding, Inputs
+from .._features.feature_map import INTERCEPT, FeatureMap
+from .folds import Fold
 from .pool import Pool
-
-# A class without rows has only its description, which fades as words take more of φ's length. Validation
-# cannot see that. This power of 1 + their weight kept such classes' recall on arxiv's training file.
-_ROWLESS_POWER = 0.25
-# The share of other names that a text's own should beat. Chance is ½, and the benchmarks' names reach 0.9.
-_TELLING_NAMES = 0.7
 
 
 @dataclass(frozen=True)
 class Rows:
     """Different texts, encoded and labelled, with what is known about their classes."""
 
-    vectors: Tensor  # [text, dimension]
-    labels: Tensor  # [text, ...] in the likelihood's form
+    inputs: Inputs
+    labels: Labels
     classes: tuple[Hashable, ...]
     description_vectors: Tensor | None = None  # [class, dimension]
     taxonomy: Tensor | None = None  # [class, class]
-    #: Further encodings of the same texts, [pass, text, dimension], to train on in place of `vectors`.
-    passes: Tensor | None = None
-    likelihood: Likelihood = field(default_factory=Categorical)
-    words: TrainingWords | None = None
-    word_weight: float = 0.0
-    pool: Pool | None = None
     by_name_alone: np.ndarray | None = None  # see ClassInfo
-    #: Weights near the mode, on these rows' features.
+    #: Further encodings of the same texts, [pass, text, dimension], to train on in place of the vectors.
+    passes: Tensor | None = None
+    pool: Pool | None = None
+    block_weights: Mapping[str, float] = field(default_factory=dict)
+    #: By name, each block and these rows' coordinates in it, which are kept whatever weights are tried.
+    learned: dict[str, tuple[Block, Tensor]] = field(default_factory=dict)
+    # These two are on the rows' own features: weights near the mode, and the directions that the pool gives.
     start: Tensor | None = field(default=None, init=False)
+    pool_directions: Tensor | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def subset(self, rows: np.ndarray) -> Rows:
+    def subset(self, rows: np.ndarray) -> Self:
         passes = None if self.passes is None else self.passes[:, rows]
-        words = None if self.words is None else self.words.subset(rows)
-        return replace(self, vectors=self.vectors[rows], labels=self.labels[rows], passes=passes, words=words)
+        return replace(self, inputs=self.inputs[rows], labels=self.labels[rows], passes=passes, learned={})
 
-    def starting_at(self, weights: Tensor) -> Rows:
+    def weighted(self, block_weights: Mapping[str, float]) -> Self:
+        used = {name: weight for name, weight in block_weights.items() if weight}
+        return self if used == self.block_weights else replace(self, block_weights=used)
+
+    def having(self, **changes: Any) -> Self:
         """Unlike ``replace``, it keeps the features that have been worked out."""
         rows = copy.copy(self)
-        vars(rows)["start"] = weights.detach()
+        vars(rows).update(changes)
         return rows
 
-    def weighing_words(self, weight: float) -> Rows:
-        return self if weight == self.word_weight else replace(self, word_weight=weight)
-
-    def features_by(self, feature_map: FeatureMap, rows: np.ndarray, passes: bool = False) -> Tensor:
-        """These rows' features by a map from other rows. With ``passes``, those of any passes are kept."""
-        vectors = self.passes[:, rows] if passes and self.passes is not None else self.vectors[rows]
-        if feature_map.words is None or self.words is None:
-            return feature_map(vectors)
-        return feature_map(vectors, feature_map.words.coordinates(self.words.frequencies[rows]))
-
-    @property
-    def shares(self) -> Tensor:
-        return self.likelihood.class_shares(self.labels, len(self.classes))
+    @cached_property
+    def present(self) -> Tensor:
+        """Bool ``[class]``: those that have rows."""
+        return class_totals(self.labels.shares) > 0
 
     @property
     def is_a_start(self) -> bool:
-        """Whether the rows are too few to give the features a centre and a scale, and some class has none."""
-        present = int(class_totals(self.shares).count_nonzero())
-        few = present < 2 or (len(self) < FEWEST_TEXTS and present < len(self.classes))
-        return few and not self.word_weight
+        """Whether the pool must give the features a centre and a scale, as the rows cannot yet."""
+        few = self.present.sum() < 2 or (len(self) < FEWEST_TEXTS and not self.present.all())
+        return bool(few) and self.pool is not None and not self.block_weights
 
     @cached_property
-    def described(self) -> Tensor:
-        """Bool ``[class]``. Names such as codes, which the rows show to say nothing, describe no class."""
-        described = torch.full((len(self.classes),), self.description_vectors is not None)
+    def trust(self) -> Tensor:
+        """``[class]``, from 0 to 1: how far its description is believed.
+
+        Names may be codes, so they are believed as far as they point to their own classes' texts. Each
+        class counts once, and from a centre that no label moves, so that one class can show this too.
+        """
+        trust = torch.full((len(self.classes),), float(self.description_vectors is not None))
         if self.description_vectors is None or self.by_name_alone is None or len(self) < FEWEST_TEXTS:
-            return described
-        named, shares = torch.from_numpy(self.by_name_alone), self.shares.to_dense()
-        ranks = (directions(self.vectors) @ directions(self.description_vectors).T).argsort(1).argsort(1)
-        of_own = (shares * ranks)[:, named].sum() / shares[:, named].sum() / (len(self.classes) - 1)
-        return ~named if shares[:, named].sum() >= FEWEST_TEXTS and of_own < _TELLING_NAMES else described
+            return trust
+        named = torch.from_numpy(self.by_name_alone)
+        means = class_means(self.inputs.vectors, self.labels.shares) - self._centre
+        cosine = torch.cosine_similarity(means, directions(self.description_vectors))[named & self.present]
+        return trust.where(~named, (cosine.mean() / _tuned.TELLING_COSINE).nan_to_num(1.0).clamp(0, 1))
+
+    @property
+    def _centre(self) -> Tensor:
+        """Of all classes' texts. Where some class has no rows, the mean of the rows is far from it."""
+        assert self.description_vectors is not None
+        return self.description_vectors.mean(0) if self.pool is None else self.pool.centre
 
     @cached_property
     def feature_map(self) -> FeatureMap:
         if self.pool is not None and self.is_a_start:
-            return FeatureMap.fitted(torch.cat([self.vectors, self.pool.vectors]))
-        return FeatureMap.fitted(self.vectors, self.words if self.word_weight else None, self.word_weight)
+            return FeatureMap.of_vectors(torch.cat([self.inputs.vectors, self.pool.inputs.vectors]))
+        return FeatureMap.fitted(list(self._blocks.values()), self.block_weights)
 
     @property
-    def coordinates(self) -> Tensor | None:
-        return self.words.coordinates if self.words and self.word_weight else None
+    def _blocks(self) -> dict[str, tuple[Block, Tensor]]:
+        for name in (names := [Embedding.name, *self.block_weights]):
+            if name not in self.learned:
+                table = self.inputs.table(BLOCKS[name])
+                block = BLOCKS[name].fitted(table, self.labels.strata)
+                self.learned[name] = block, block.coordinates(table)
+        return {name: self.learned[name] for name in names}
+
+    @cached_property
+    def mean_features(self) -> Tensor:
+        """One row a text, even with passes."""
+        return self.feature_map.project({name: own for name, (_, own) in self._blocks.items()})
 
     @cached_property
     def features(self) -> Tensor:
-        """What training reads; row i has the label ``labels[i % len(self)]``."""
-        vectors = self.vectors if self.passes is None else self.passes
-        return self.feature_map(vectors, self.coordinates).flatten(0, -2)
+        """What training reads; row i has the label of text ``i % len(self)``."""
+        return self.mean_features if self.passes is None else self.passes_by(self.feature_map).flatten(0, 1)
 
-    @property
-    def mean_features(self) -> Tensor:
-        """One row a text, even with passes."""
-        return self.features if self.passes is None else self.feature_map(self.vectors, self.coordinates)
+    def passes_by(self, feature_map: FeatureMap) -> Tensor:
+        """The features by any rows' map: ``[pass, text, feature]``, or without passes ``[text, feature]``."""
+        return feature_map.of(
+            self.inputs if self.passes is None else replace(self.inputs, vectors=self.passes)
+        )
 
     @cached_property
     def context(self) -> Context:
-        features = self.features[: len(self)]
-        counts = (self.shares.T @ self.likelihood.weights(self.labels)[:, None])[:, 0]
-        counts = counts.long() if counts.equal(counts.round()) else counts
-        described = self.description_vectors
-        if described is not None:
-            described = directions(self.feature_map(described), known=self.described)
-            described *= (1 + self.word_weight) ** _ROWLESS_POWER if (counts == 0).any() else 1
+        features, shares = self.features[: len(self)], self.labels.shares
+        counts = (shares.T @ self.labels.weights[:, None])[:, 0]
         return Context(
             classes=self.classes,
-            counts=counts,
+            counts=counts.long() if counts.equal(counts.round()) else counts,
             energy=features.square().sum(0),
-            centroids=directions(class_means(features, self.shares), known=counts > 0),
-            descriptions=described,
+            centroids=directions(class_means(features, shares), known=self.present),
+            descriptions=self._descriptions(),
             taxonomy=self.taxonomy,
+            parents=self.labels.parents,
         )
+
+    def _descriptions(self) -> Tensor | None:
+        if self.description_vectors is None:
+            return None
+        described = directions(self.feature_map(self.description_vectors)) * self.trust[:, None]
+        if self.present.all():
+            return described
+        # A class without rows has nothing else, so neither the labels' mix nor other blocks may move this.
+        described[:, -1] = -(described @ self.feature_map(self._centre)) / INTERCEPT
+        return described * (1 + sum(self.block_weights.values())) ** 0.5
+
+
+class Split(NamedTuple):
+    """A fold's rows."""
+
+    training: Rows
+    held_out: Rows
+    features: Tensor  # of the held-out rows, by the training rows' map
+
+    @classmethod
+    def of(cls, training: Rows, held_out: Rows, block_weights: Mapping[str, float]) -> Self:
+        training = training.weighted(block_weights)
+        return cls(training, held_out, training.feature_map.of(held_out.inputs))
+
+    @classmethod
+    def by(cls, fold: Fold, rows: Rows, block_weights: Mapping[str, float]) -> Self:
+        return cls.of(rows.subset(fold.training), rows.subset(fold.held_out), block_weights)

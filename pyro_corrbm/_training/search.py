@@ -1,120 +1,194 @@
-"""Choosing the options left at "auto". Each fold builds its own words, features and P0."""
+"""Choosing the options left at "auto", and whether to use unlabelled texts.
 
-from __future__ import annotations
+Each fold builds its own features and P0, and has its own teacher for the pool.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._core.logits import LogitPosterior, PointLogits
+from .. import _tuned
 from .._core.parts import Ladder
+from .._data.targets import FEWEST_TEXTS
+from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._utils.randomness import seeded
-from .folds import Fold, deal
-from .ladders import climb
-from .mode import at_mode
-from .rows import Rows
-from .stages import train
-from .temperature import Scorer
+from .folds import Fold, stratified_parts
+from .optimisation import at_mode, train
+from .pool import discriminants
+from .rows import Rows, Split
+from .validation import Predicted, Scorer, beats, coordinate_search
 
 # A prior's scales depend little on the number of rows, so the search needs only about this many.
 _SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
+_POOL_WEIGHTS = (2.0, 4.0, 8.0, 13.0, 20.0, 30.0)
+# Beside the pool's weight. σ0 is left as it was chosen, since for a guide on the weights it is the width.
+_CHOSEN_AGAIN = ("prior__weight_scale", "prior__description_weight")
 
 Choices = dict[str, Any]
 
 
-class Chosen(NamedTuple):
+@dataclass(frozen=True)
+class Chosen:
     """A resolved spec, and what the search has worked out on the way."""
 
     spec: ModelSpec
-    searched: Sequence[Rows] = ()
+    searched: Sequence[Split] = ()
+    #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
+    teacher: ModelSpec | None = None
+    temperature: float = 1.0
+    losses: Tensor = field(default_factory=lambda: torch.empty(0))  # held out, if the pool was tried
 
-    def trainings(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Rows]:
-        """Each fold's training rows. Where the search had all of them, its features and mode come too."""
+    def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
+        """Where the search had all of a fold's rows, their features and mode come too."""
         for fold, own in zip_longest(folds, self.searched):
-            whole = own is not None and len(own) == len(fold.training)
-            yield own if whole else rows.subset(fold.training).weighing_words(self.spec.word_weight)
+            whole = own is not None and len(own.training) == len(fold.training)
+            yield own if whole else Split.by(fold, rows, self.spec.block_weights)
+
+    def prepared(self, rows: Rows) -> Rows:
+        """All the rows, as the last fit takes them."""
+        rows = rows.weighted(self.spec.block_weights)
+        if self.teacher is None:
+            return rows
+        nothing_held_out = Split(rows, rows.subset(np.empty(0, int)), rows.mean_features[:0])
+        return _taught(nothing_held_out, at_mode(self.teacher, rows), self.temperature).training
 
 
-def choose_options(spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]) -> Chosen:
-    """Resolve the spec: first the options that move the mode, and then those of the guide's spread."""
-    of_mode, of_spread = spec.mode_ladders(rows.context), spec.spread_ladders(rows.context)
-    choices = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
-    if not (folds and choices):
-        return Chosen(spec.resolved(choices))
-    search = _Search(spec, rows, folds, tick)
-    choices, searched = search.by_modes(of_mode, choices) if of_mode else (choices, [])
-    choices = search.by_trained_guides(of_spread, choices) if of_spread else choices
-    return Chosen(spec.resolved(choices), searched)
+class Search:
+    """``tick`` is called after each fit, for a progress bar."""
 
+    def __init__(self, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object] = lambda: None) -> None:
+        self.rows, self.folds, self.tick = rows, folds, tick
+        parts = [(_thinned(rows.subset(fold.training)), rows.subset(fold.held_out)) for fold in folds]
+        # The best weights so far, and their rivals.
+        self._splits = lru_cache(2)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
-class _Search:
-    def __init__(
-        self, spec: ModelSpec, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object]
-    ) -> None:
-        self.spec, self.tick = spec, tick
-        trainings = [_thinned(rows.subset(fold.training)) for fold in folds]
+    def choose(self, spec: ModelSpec) -> Chosen:
+        best = self._with_pool(spec, self._without_pool(spec))
+        optional = {name: 0.0 for name, ladder in spec.block_ladders.items() if 0 in ladder.values}
+        if len(best.losses) and any(best.spec.block_weights[name] for name in optional) and _tuned.RETRY:
+            # The blocks were weighed without the pool, and the embedding alone may gain far more from it.
+            spec = replace(spec, block_weights={**spec.block_weights, **optional}, block_ladders={})
+            plain = self._with_pool(spec, self._without_pool(spec))
+            return plain if plain.teacher and beats(plain.losses, best.losses, errors=0) else best
+        return best
 
-        @lru_cache(maxsize=2)  # the best weight so far, and its rival
-        def at_weight(word_weight: float) -> tuple[list[Rows], list[Tensor]]:
-            """Each fold's training rows, and its held-out rows' features."""
-            weighted = [training.weighing_words(word_weight) for training in trainings]
-            return weighted, [
-                rows.features_by(training.feature_map, fold.held_out)
-                for training, fold in zip(weighted, folds, strict=True)
-            ]
+    def _without_pool(self, spec: ModelSpec) -> Chosen:
+        """First the options that move the mode, which is quick and free of noise; then the spread's."""
+        context, searched = self.rows.context, list[Split]()
+        of_mode, of_spread = spec.mode_ladders(context), spec.spread_ladders(context)
+        fixed = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
+        temperature = 1.0 if spec.guide.calibration_rule().cautious else None
 
-        self.at_weight = at_weight
-        self.scorer = Scorer(rows.likelihood, rows.labels[np.concatenate([fold.held_out for fold in folds])])
+        def by_modes(choices: Choices, best: list[Split] | None) -> tuple[Tensor, list[Split]]:
+            candidate = spec.resolved(fixed | choices)
+            splits = self._splits(tuple(candidate.block_weights.items()))
+            if best and best[0].training.block_weights == splits[0].training.block_weights:
+                splits = best
+            scorer, splits = self._at_modes(candidate, splits)
+            return scorer.log_losses(temperature), splits
 
-    def by_modes(self, ladders: dict[str, Ladder], fixed: Choices) -> tuple[Choices, list[Rows]]:
-        """Modes are quick to find, and free of noise."""
-        spec = self.spec
-
-        def attempt(choices: Choices, best: list[Rows] | None) -> tuple[Tensor, list[Rows]]:
-            candidate, modes, at_modes = spec.resolved(fixed | choices), [], []
-            trainings, features = self.at_weight(candidate.word_weight)
-            if best and best[0].word_weight == candidate.word_weight:
-                trainings = best
-            for rows, held_out in zip(trainings, features, strict=True):
-                weights = at_mode(candidate, rows).guide.head.weights.detach()
-                modes.append(held_out @ weights)
-                at_modes.append(rows.starting_at(weights))
-                self.tick()
-            return self._losses([PointLogits(torch.cat(modes))]), at_modes
-
-        choices, searched = climb(ladders, attempt)
-        if "prior__sigma0" in choices and spec.on_weights and spec.prior.is_normal():
-            choices["prior__sigma0"] = spec.guide.sigma0_from_mode(
-                choices["prior__sigma0"], searched[0].context
-            )
-        return fixed | choices, searched
-
-    def by_trained_guides(self, ladders: dict[str, Ladder], fixed: Choices) -> Choices:
         @seeded(0)  # so that the candidates differ by their options, and less by their draws
-        def attempt(choices: Choices, best: None) -> tuple[Tensor, None]:
-            candidate, posteriors = self.spec.resolved(fixed | choices), []
-            for rows, features in zip(*self.at_weight(candidate.word_weight), strict=True):
-                posteriors.append(train(candidate, rows)[0].logit_posterior(features))
+        def by_trained_guides(choices: Choices, best: None) -> tuple[Tensor, None]:
+            candidate, folds = spec.resolved(fixed | choices), []
+            for training, held_out, features in self._splits(tuple(candidate.block_weights.items())):
+                pair = train(candidate, training)[0]
+                folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))
                 self.tick()
-            return self._losses(posteriors), None
+            return Scorer(folds).log_losses(temperature), None
 
-        return fixed | climb(ladders, attempt)[0]
+        if self.folds and of_mode:
+            choices, _, searched = coordinate_search(of_mode, by_modes)
+            fixed |= choices
+            if (sigma0 := choices.get("prior__sigma0")) and spec.on_weights and spec.prior.is_normal():
+                fixed["prior__sigma0"] = spec.guide.sigma0_from_mode(sigma0, searched[0].training.context)
+        if self.folds and of_spread:
+            fixed |= coordinate_search(of_spread, by_trained_guides)[0]
+        return Chosen(spec.resolved(fixed), searched)
 
-    def _losses(self, posteriors: Sequence[LogitPosterior]) -> Tensor:
-        cautious = self.spec.guide.calibration_rule().cautious
-        return self.scorer.log_losses(posteriors, 1.0 if cautious else self.scorer.temperature(posteriors))
+    def _with_pool(self, given: ModelSpec, plain: Chosen) -> Chosen:
+        """A head without the pool, the teacher, guesses its labels.
+
+        The guesses move the prior's mean and are never rows, so they add nothing to the likelihood.
+        """
+        teacher, rows = plain.spec, self.rows
+        can_judge = sum(len(fold.held_out) for fold in self.folds) >= FEWEST_TEXTS
+        # Such classes already follow the embedding, and no held-out row can show what the pool does for them.
+        rests_on_descriptions = bool(((rows.trust == 1) & ~rows.present).any())
+        if rows.pool is None or not (can_judge or rests_on_descriptions):
+            return plain
+        ladders, splits = _pool_ladders(given, teacher, rows), list(plain.splits(rows, self.folds))
+        teachers = [at_mode(teacher, split.training) for split in splits]
+        temperature = (scorer := Scorer.of_modes(teachers, splits)).temperature() if can_judge else 1.0
+        splits = [_taught(split, own, temperature) for split, own in zip(splits, teachers, strict=True)]
+        if not can_judge:
+            starts = {name: ladder.start for name, ladder in ladders.items()}
+            return Chosen(teacher.resolved(starts), splits, teacher)
+
+        def attempt(choices: Choices, best: list[Split] | None) -> tuple[Tensor, list[Split]]:
+            scorer, at_modes = self._at_modes(teacher.resolved(choices), best or splits)
+            return scorer.log_losses(), at_modes
+
+        choices, losses, splits = coordinate_search(ladders, attempt)
+        without = scorer.log_losses(temperature)
+        if (
+            not beats(without, losses)
+            if rests_on_descriptions
+            else beats(losses, without, errors=_tuned.POOL_ERRORS)
+        ):
+            return Chosen(teacher.resolved(choices), splits, teacher, temperature, losses)
+        return replace(plain, losses=without)
+
+    def _at_modes(self, spec: ModelSpec, splits: Sequence[Split]) -> tuple[Scorer, list[Split]]:
+        """The splits come back with their modes, for the next candidate to start from."""
+        folds, at_modes = [], []
+        for split in splits:
+            pair = at_mode(spec, split.training)
+            folds.append(Predicted(pair.model, pair.mode(split.features), split.held_out.labels))
+            at_modes.append(
+                split._replace(training=split.training.having(start=pair.guide.head.weights.data))
+            )
+            self.tick()
+        return Scorer(folds), at_modes
 
 
 def _thinned(rows: Rows) -> Rows:
-    piles = len(rows) // max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * len(rows.classes))
-    if piles < 2:
+    parts, strata = (
+        len(rows) // max(_SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS * len(rows.classes)),
+        rows.labels.strata,
+    )
+    if parts < 2:
         return rows
-    labels = rows.likelihood.strata(rows.labels).numpy()
-    one_of_each = np.unique(labels, return_index=True)[1]
-    return rows.subset(np.union1d(deal(labels, piles, seed=0)[0], one_of_each))
+    one_of_each = np.unique(strata, return_index=True)[1]
+    return rows.subset(np.union1d(stratified_parts(strata, parts, seed=0)[0], one_of_each))
+
+
+def _pool_ladders(given: ModelSpec, teacher: ModelSpec, rows: Rows) -> dict[str, Ladder]:
+    context = replace(rows.context, pool_weights=torch.zeros(rows.context.n_features, len(rows.classes)))
+    ladders = {name: ladder for name, ladder in given.mode_ladders(context).items() if name in _CHOSEN_AGAIN}
+    if scales := ladders.get("prior__weight_scale"):
+        ladders["prior__weight_scale"] = scales._replace(start=teacher.prior.weight_scale)
+    return {"pool_weight": Ladder(_POOL_WEIGHTS, _tuned.POOL_WEIGHT), **ladders}
+
+
+@torch.no_grad()
+def _taught(split: Split, teacher: ModelGuidePair, temperature: float) -> Split:
+    """With the classes' directions by the teacher's guesses. The held-out texts join the pool, unlabelled.
+
+    A text's own guess makes the head surer of it, most of all in a small pool. Calibration must see that.
+    """
+    rows = split.training
+    assert rows.pool is not None
+    features = torch.cat([rows.feature_map.of(rows.pool.inputs), split.features])
+    known = (rows.trust == 1) | rows.present
+    logits = (teacher.guide.head(features) / temperature).masked_fill(~known, -torch.inf)
+    guesses = rows.pool.guessed(teacher.spec.likelihood.link(logits), split.held_out.inputs.vectors)
+    shares = torch.cat([guesses, rows.labels.shares.to_dense()])
+    found = discriminants(torch.cat([features, rows.mean_features]), shares, known)
+    return split._replace(training=rows.having(pool_directions=found))

@@ -2,13 +2,10 @@
 
 from .._core.logits import LogitPosterior
 from .._core.parts import GuideContext, Ladder
-from ._base import Guide
-from ._diagonal import Diagonal
+from ._base import AdamStage, CalibrationRule, Guide, ModeStage
 from ._dirichlet import Dirichlet
-from ._low_rank import LowRank
-from ._rules import AdamStage, CalibrationRule, ModeStage
-from ._structured import Structured
-from ._weight_space import WeightSpace
+from ._normal import Diagonal, LowRank, Structured
+from ._weights import WeightSpace
 
 __all__ = [
     "AdamStage",

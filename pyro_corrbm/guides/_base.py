@@ -1,14 +1,15 @@
-"""The base class of guides."""
+"""The base class of guides, and what one can say about how it is trained and calibrated."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pyro.distributions as dist
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
+from .. import _tuned
 from .._core.distributions import LogDirichlet, MatrixNormal, ScaledCorrelatedNormal, draws_like
 from .._core.logits import (
     DirichletLogits,
@@ -22,10 +23,61 @@ from .._core.logits import (
 from .._core.parts import Context, GuideContext, Ladder, Part
 from ._correlation import LearnedCorrelation
 from ._disagreement import NormalDisagreement
-from ._rules import AdamStage, CalibrationRule, ModeStage
 
-# Past this, the prior already makes nearly every π one-hot, and the ELBO is hard to optimise.
-LARGEST_SIGMA0 = 10.0
+
+class ModeStage(NamedTuple):
+    """A stage of training that fits the head alone, by L-BFGS on all rows.
+
+    Attributes
+    ----------
+    keep_spread : bool, default=False
+        By default the guide is collapsed to a point, so the stage finds the posterior mode. True keeps
+        the guide's own distribution, which suits a loss that needs no sampling.
+    """
+
+    keep_spread: bool = False
+
+
+class AdamStage(NamedTuple):
+    """A stage of training that fits all parameters of the prior and the guide, by Adam on minibatches.
+
+    It is skipped if the stage before it kept the spread and the head is all there is to learn.
+
+    Attributes
+    ----------
+    steps : int
+        The fewest steps. On many rows there are enough to see each row once for every 20 of these.
+    learning_rate : float
+        The size of the first step. It falls linearly to 0.
+    haste : int, default=1
+        At the automatic ψ, and with few rows, validation's folds take this many times fewer steps, each as
+        many times longer for all but the head. The last fit does so by the square root of this. It suits a
+        spread with few parameters, which calibration rescales anyway.
+    """
+
+    steps: int
+    learning_rate: float
+    haste: int = 1
+
+
+class CalibrationRule(NamedTuple):
+    """What ``calibrate=True`` does to a guide's logits.
+
+    Attributes
+    ----------
+    widening : float, default=1
+        A factor on the spread, for a family that is known to understate it.
+    cautious : bool, default=False
+        Search without a temperature, and keep it at 1 unless the held-out rows reject that. This is for a
+        guide whose width comes from σ0, where a temperature would cover for a wrong σ0.
+    width_from_data : bool, default=False
+        With ``psi="auto"``, rescale each text's spread to what further labels could still change, and
+        keep its mean.
+    """
+
+    widening: float = 1.0
+    cautious: bool = False
+    width_from_data: bool = False
 
 
 class Guide(Part):
@@ -76,7 +128,8 @@ class Guide(Part):
     def sigma0_ladder(self) -> Ladder:
         """For a guide on the weights: the values to try when the prior has ``sigma0="auto"``."""
         # Intervals need the best estimate of σ0, not the safest, so the steps are fine and any gain counts.
-        return Ladder.geometric(LARGEST_SIGMA0 / 1.25**4, 1.25, down=12, up=4)._replace(margin=0, errors=0)
+        ladder = Ladder.geometric(_tuned.LARGEST_SIGMA0 / 1.25**4, 1.25, down=12, up=4)
+        return ladder._replace(margin=0, errors=0)
 
     def sigma0_from_mode(self, sigma0: float, context: Context) -> float:
         """For a guide on the weights: the σ0 to train with, given the one whose mode predicted best."""
@@ -107,7 +160,7 @@ class Guide(Part):
         Parameters
         ----------
         program : Module
-            The fitted ``guide_``. Its ``distribution(features)`` gives the distribution of its latent,
+            The trained guide, before calibration. ``distribution(features)`` gives that of its latent,
             ``head(features)`` gives f(x), and ``family`` is the module that ``build`` returned.
         features : Tensor of shape (n_texts, n_features)
             The texts' features.

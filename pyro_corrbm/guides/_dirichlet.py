@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from .._core.distributions import LogDirichlet
 from .._core.parts import GuideContext, Ladder
-from ._base import Guide
+from ._base import AdamStage, Guide, ModeStage
 from ._disagreement import DirichletDisagreement
-from ._rules import AdamStage, ModeStage
 
 
 class AmortisedDirichlet(nn.Module):

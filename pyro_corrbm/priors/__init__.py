@@ -4,6 +4,6 @@ from .._core.parts import Context, Ladder
 from ._base import Prior
 from ._correlated import Correlated
 from ._dirichlet import Dirichlet
-from ._independent import Independent
+from ._normal import Independent
 
 __all__ = ["Context", "Correlated", "Dirichlet", "Independent", "Ladder", "Prior"]

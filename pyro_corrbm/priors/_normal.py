@@ -10,6 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from .. import _tuned
 from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, Ladder
 from .._utils.checks import is_auto, require_positive
@@ -59,7 +60,7 @@ class NormalPrior(Prior):
             "description_weight": Ladder(weights, weights[0]),
             **super().ladders(context),
             # A small σ0 also orders the runner-up classes, which log loss hardly sees.
-            "sigma0": Ladder((30.0, 100.0, 300.0), 30.0, margin=0.05),
+            "sigma0": Ladder((30.0, 100.0, 300.0), 30.0, margin=_tuned.SIGMA0_MARGIN),
         }
 
     def check(self) -> None:
@@ -72,3 +73,18 @@ class NormalPrior(Prior):
     def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
         if self.description_weight not in ("auto", 0) and "descriptions" not in known:
             raise ValueError("description_weight needs the classifier's descriptions= argument.")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Independent(NormalPrior):
+    """z(x) ~ N(m(x), σ0² I): the classes are unrelated.
+
+    Parameters
+    ----------
+    sigma0 : float or "auto", default="auto"
+        The prior standard deviation of a logit.
+    description_weight : float or "auto", default="auto"
+        m(x) is this multiple of the text's centred cosine to each class's description.
+    weight_scale : float, "auto" or None, default="auto"
+        See :class:`Prior`.
+    """

@@ -21,7 +21,6 @@ from pyro_corrbm import (
     plots,
 )
 from pyro_corrbm._core.logits import DirichletLogits
-from pyro_corrbm._model.likelihoods import ParentLabels
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not known to cover", "ignore:.*not to be trusted")
 
@@ -176,15 +175,6 @@ def test_weighted_metrics_are_those_of_repeated_rows():
     repeated = metrics.summary(labels.repeat(weights), proba.repeat(weights, 0), **options)
     unlike = ["ece_floor", "ranking_texts"]  # both count texts
     pd.testing.assert_series_equal(weighted.drop(unlike), repeated.drop(unlike))
-
-
-def test_the_parent_likelihood_sums_its_classes():
-    likelihood = ParentLabels(torch.tensor([[True, True, False]]))
-    alpha, labels = torch.tensor([[1.0, 2.0, 3.0]]), torch.tensor([[0, 0, 1.0, 2.0]])
-    assert likelihood.log_prob(alpha.log(), labels).item() == pytest.approx(3 * np.log(0.5))
-    draws = stats.dirichlet([1, 2, 3]).rvs(200_000, random_state=0)
-    sampled = np.mean(np.log(draws[:, 2]) + 2 * np.log(1 - draws[:, 2]))
-    assert likelihood.dirichlet_log_prob(alpha, labels).item() == pytest.approx(sampled, abs=0.005)
 
 
 def test_vote_scores_match_the_dirichlet_multinomial():

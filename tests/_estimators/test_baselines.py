@@ -112,7 +112,7 @@ def test_an_encoder_without_dropout_is_refused_before_the_rows_are_encoded(tiny_
     classifier = DropoutClassifier(encoder=with_attention_dropout_only(tiny_encoder, tmp_path, 0.0))
     with encoder_passes() as modes, pytest.raises(ValueError, match="has no dropout"):
         classifier.fit(TEXTS, LABELS)
-    assert 0 < len(modes) < len(TEXTS)
+    assert 0 < sum(modes) < len(TEXTS)
 
 
 @pytest.mark.parametrize(

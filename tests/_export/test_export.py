@@ -205,9 +205,9 @@ def test_a_graph_with_other_answers_is_refused_and_the_earlier_export_stays(blob
     first, second = (quick.dirichlet().fit(*blobs(seed=seed)) for seed in (0, 1))
     expected, graph = (
         exported(first, tmp_path).predict_proba(blobs()[0]),
-        parts.head_graph(first._fitted),
+        parts.head_graph(first._fitted, ()),
     )
-    monkeypatch.setattr(parts, "head_graph", lambda fitted: graph)
+    monkeypatch.setattr(parts, "head_graph", lambda *_: graph)
     with pytest.raises(ValueError, match="gives other answers"):
         second.export(tmp_path)
     np.testing.assert_array_equal(Predictor(tmp_path).predict_proba(blobs()[0]), expected)

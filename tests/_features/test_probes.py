@@ -68,7 +68,8 @@ def saved_in_format_5(folder, path, monkeypatch, **record):
         old = quick.dirichlet(encoder=on_torch(folder), words=False).fit(TEXTS, LABELS)
     old.save(path)
     record = json.loads((path / "model.json").read_text())["encoder"] | record
-    del record["format_5"], record["probes"]
+    del record["lenient"], record["probes"]
+    record["format_1"] = record.pop("bare")
     change(path / "model.json", format_version=5, encoder=record)
     return old
 

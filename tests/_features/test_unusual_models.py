@@ -56,7 +56,7 @@ def test_a_model_in_format_1_reads_texts_as_it_did(bytes_model, tmp_path, monkey
         old = quick.dirichlet(encoder=encoder, words=False).fit(TEXTS, LABELS)
     old.save(tmp_path)
     record = json.loads((tmp_path / "model.json").read_text())["encoder"]
-    del record["format_1"], record["format_5"], record["probes"]
+    del record["bare"], record["lenient"], record["probes"]
     change(tmp_path / "model.json", format_version=1, encoder=record)
     load(tmp_path).save(tmp_path / "again")
     for loaded in (load(tmp_path), load(tmp_path / "again")):

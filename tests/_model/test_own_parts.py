@@ -63,7 +63,8 @@ def test_loading_names_the_part_that_it_needs(fits, tmp_path):
 
 def test_training_used_the_own_prior_and_the_own_guide(fits, blobs):
     clf = fits["both"]
-    q = poutine.trace(clf.guide_).get_trace(clf.features(blobs()[0])).nodes["logits"]["fn"].base_dist
+    q = poutine.trace(clf.guide_).get_trace(clf.features(blobs()[0]), torch.zeros(60))
+    q = q.nodes["logits"]["fn"].base_dist
     laplace = stats.laplace(q.loc.detach(), q.scale.detach())
     p0, weights = clf.prior_correlation_.to_numpy(), clf.guide_.head.weights.detach()
     assert np.abs(p0 - np.eye(4)).max() > 0.1

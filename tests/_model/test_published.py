@@ -38,9 +38,9 @@ def rows(published, blobs):
     return published.features(X), torch.tensor(np.searchsorted(published.classes_, y))
 
 
-def guide_at(guide, features):
+def guide_at(guide, features, labels=None):
     """f, h and the factor of P."""
-    q = poutine.trace(guide).get_trace(features).nodes["logits"]["fn"]
+    q = poutine.trace(guide).get_trace(features, labels).nodes["logits"]["fn"]
     return q.loc.double(), q.scale.double(), q.correlation_tril.double()
 
 
@@ -130,8 +130,7 @@ def test_the_weight_penalty_follows_p0_and_can_be_switched_off(blobs, rows):
         elbo = EntropyScaledELBO(PSI)
         elbo.loss(clf.model_, clf.guide_, *rows)
         return (
-            elbo.terms.prior
-            - formula(*guide_at(clf.guide_, rows[0]), rows[1], torch.zeros(1, 60, 4))[1].item()
+            elbo.terms.prior - formula(*guide_at(clf.guide_, *rows), rows[1], torch.zeros(1, 60, 4))[1].item()
         )
 
     penalised, free = fitted(0.5), fitted(None)

@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import arviz as az
 import numpy as np
 import pytest
 import torch
 import xarray as xr
 
-from pyro_corrbm import Posterior, diagnostics
+from pyro_corrbm import Posterior, diagnostics, likelihoods
 from pyro_corrbm._core.logits import NormalLogits
 from pyro_corrbm._posterior.caveats import Caveat, Caveats
 from pyro_corrbm._posterior.posterior import Origin
@@ -21,7 +23,11 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
     rows, count = location.shape
     caveats = Caveats(*[Caveat(caveat)] * 2)
     origin = Origin(
-        prior_logits=lambda x, draws: 3 * torch.randn(draws, len(x), count),
+        model=SimpleNamespace(
+            prior_logits=lambda x, draws: 3 * torch.randn(draws, len(x), count),
+            likelihood=likelihoods.Categorical(),
+            label=likelihoods.Categorical().build(None),
+        ),
         caveats=caveats,
         **dict.fromkeys(["held_out", "taxonomy", "feature_map", "known_rows", "learnable"]),
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import quick
 
-from pyro_corrbm._data import pool as pool_module
+from pyro_corrbm._data import inputs as pool_module
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,25 @@
 """Models that earlier formats saved, and models of a user's subclass."""
 
 import json
+import shutil
 from pathlib import Path
 
+import finetuning
 import numpy as np
 import own_parts
 import pytest
 import quick
 from sklearn.model_selection import GroupKFold
 
-from pyro_corrbm import BeliefClassifier, DropoutClassifier, Encoder, SoftmaxClassifier, load
+from pyro_corrbm import (
+    BeliefClassifier,
+    DropoutClassifier,
+    Encoder,
+    FineTune,
+    SoftmaxClassifier,
+    guides,
+    load,
+)
 
 DATA = Path(__file__).parents[1] / "data"
 PINNED = {
@@ -41,6 +51,20 @@ def test_a_saved_model_predicts_what_it_did_and_saves_again(name, tmp_path):
         # Dirichlet draws come from PyTorch's generator, which may differ between platforms.
         tolerance = 0.05 if "dirichlet" in name else 1e-4
         np.testing.assert_allclose(posterior.interval(), pinned["interval"], atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("structured", {"words": 2.0}), ("weight_space", {"guide": guides.WeightSpace()})]
+)
+def test_a_released_checkpoint_resumes_and_predicts_what_it_did(name, options, tmp_path):
+    pinned = json.loads((DATA / "checkpoints" / "predictions.json").read_text())
+    finetune = FineTune(epochs=2, checkpoint=shutil.copytree(DATA / "checkpoints" / name, tmp_path / name))
+    classifier = BeliefClassifier(
+        encoder=Encoder(DATA / "encoder", precision="float32"), finetune=finetune, **options
+    )
+    with finetuning.before_each_step(lambda *_: pytest.fail("A finished run trained again.")):
+        classifier.fit(pinned["X"], pinned["y"])
+    np.testing.assert_allclose(classifier.predict_proba(pinned["X"][:4]), pinned[name], atol=1e-3)
 
 
 @pytest.mark.parametrize("base", [BeliefClassifier, SoftmaxClassifier, DropoutClassifier])

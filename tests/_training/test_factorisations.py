@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from pyro_corrbm import _tuned
 from pyro_corrbm._features.feature_map import FeatureMap, principal_axes
 from pyro_corrbm._model import novelty
 
@@ -35,8 +36,8 @@ def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(
 @pytest.mark.parametrize("shape", [(60, 9), (12, 40)], ids=str)
 def test_the_whitening_inverts_the_shrunken_covariance(shape):
     vectors = stretched(*shape)
-    residuals = FeatureMap.fitted(vectors)(vectors)[:, :-1]
+    residuals = FeatureMap.of_vectors(vectors)(vectors)[:, :-1]
     covariance = (residuals.T @ residuals).double().numpy() / shape[0]
-    shrunken = covariance + novelty._SHRINKAGE * covariance.diagonal().mean() * np.eye(shape[1])
+    shrunken = covariance + _tuned.NOVELTY_SHRINKAGE * covariance.diagonal().mean() * np.eye(shape[1])
     whitening = novelty._whitening(residuals).double().numpy()
     np.testing.assert_allclose(whitening.T @ shrunken @ whitening, np.eye(shape[1]), atol=1e-4)

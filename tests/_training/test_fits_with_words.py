@@ -18,7 +18,7 @@ from pyro_corrbm import (
     guides,
     load,
 )
-from pyro_corrbm._features import words
+from pyro_corrbm._features.blocks import words
 
 TRAINING, NEW = wording.rows(), wording.rows(seed=1)
 CLASSIFIERS = {
@@ -104,12 +104,9 @@ def test_words_still_count_if_all_training_texts_have_one_embedding(tiny_encoder
     assert classifier.score([f"{text} the" for text in texts[45:]], labels[45:]) == 1
 
 
-def test_the_published_loss_has_no_words_even_in_a_subclass_without_the_option():
-    class Mine(BeliefClassifier):
-        def __init__(self, prior=None, psi="auto", calibrate=True):
-            super().__init__(prior=prior, psi=psi, calibrate=calibrate)
-
-    assert Mine.published().words is False and BeliefClassifier.published(words="auto").words == "auto"
+def test_the_published_loss_has_no_words_unless_asked():
+    assert BeliefClassifier.published().words is False
+    assert BeliefClassifier.published(words="auto").words == "auto"
 
 
 def test_novelty_sets_and_streams_hold_with_words(corpus):
@@ -139,7 +136,7 @@ def test_votes_and_weights_work_with_words(tiny_encoder):
     votes = 9 * pd.get_dummies(TRAINING[1], dtype=int) + np.random.default_rng(0).integers(0, 2, (45, 3))
     classifier = quick.brief(encoder=tiny_encoder).fit(TRAINING[0], votes, 1 + np.arange(45) % 2)
     assert classifier.word_weight_ > 0 and classifier.score(*NEW) > 0.9
-    assert classifier._fitted.spread.disagreement is not None
+    assert classifier.spread_from_votes_
 
 
 def test_texts_that_all_have_the_same_words_fit(tiny_encoder):
@@ -154,7 +151,8 @@ def test_fine_tuning_learns_from_a_window_after_the_first(tiny_encoder):
         texts, labels = finetuning.rows(seed)
         return ["of " * 10 + text for text in texts], labels
 
-    tuned = finetuning.classifier(Encoder(tiny_encoder, max_length=12), epochs=8, learning_rate=3e-3)
+    encoder = Encoder(tiny_encoder, max_length=12, precision="float32")
+    tuned = finetuning.classifier(encoder, epochs=12, patience=12, learning_rate=3e-3)
     tuned.set_params(words=False).fit(*after_preamble(0))
     frozen = (
         finetuning.classifier(tuned.encoder).set_params(words=False, finetune=False).fit(*after_preamble(0))
@@ -173,6 +171,6 @@ def test_a_checkpoint_from_before_words_resumes_without_them(tiny_encoder, tmp_p
     with safe_open(file, "pt") as opened:
         metadata = opened.metadata()
     tensors = {name: tensor.clone() for name, tensor in load_file(file).items()}
-    save_file(tensors, file, metadata | {"fingerprint": metadata["fingerprint"].split()[0]})
+    save_file(tensors, file, {"fingerprint": metadata["run"], "progress": metadata["progress"]})
     with pytest.warns(UserWarning, match="release without words"):
         np.testing.assert_array_equal(classifier("auto").fit(*rows).predict_proba(rows[0]), expected)

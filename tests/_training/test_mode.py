@@ -9,12 +9,14 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from pyro_corrbm import SoftmaxClassifier, guides, priors
+from pyro_corrbm._data.targets import Labels
+from pyro_corrbm._features.blocks import Inputs
 from pyro_corrbm._model.pair import ModelGuidePair
 from pyro_corrbm._model.spec import ModelSpec
-from pyro_corrbm._training import mode
+from pyro_corrbm._training import optimisation as mode
 from pyro_corrbm._training.rows import Rows
 from pyro_corrbm._utils.randomness import seeded
-from pyro_corrbm.guides._point import Point
+from pyro_corrbm.guides._weights import Point
 
 # A small σ0 makes the prior on the logits count for as much as the rest.
 NORMAL = {"sigma0": 1.5, "description_weight": 4.0}
@@ -30,7 +32,9 @@ SPECS = {
 def random_rows(count, dimension):
     """Stretched, off-centre vectors. The last class has no rows."""
     vectors = 3 + torch.randn(count, dimension) @ torch.randn(dimension, dimension)
-    return Rows(vectors, torch.arange(count) % 4, tuple("abcde"), torch.randn(5, dimension))
+    return Rows(
+        Inputs(vectors), Labels(torch.arange(count) % 4, 5), tuple("abcde"), torch.randn(5, dimension)
+    )
 
 
 def assert_both_forms_agree(spec, rows):
@@ -54,7 +58,9 @@ def test_it_does_so_in_pieces_and_with_dropout_passes(monkeypatch):
     monkeypatch.setattr(mode, "_PIECE", 170)
     with seeded(0):
         rows = random_rows(50, 6)
-        assert_both_forms_agree(SPECS["point"], replace(rows, passes=rows.vectors + torch.randn(3, 50, 6)))
+        assert_both_forms_agree(
+            SPECS["point"], replace(rows, passes=rows.inputs.vectors + torch.randn(3, 50, 6))
+        )
 
 
 def test_a_subclass_that_builds_another_density_is_not_taken_for_normal():
@@ -75,7 +81,7 @@ def test_the_search_ends_at_the_mode_from_any_start(warm):
     spec = SPECS["independent"]
     with seeded(0):
         rows = random_rows(200, 6)
-        rows = rows.starting_at(3 * torch.randn(7, 5)) if warm else rows
+        rows = rows.having(start=3 * torch.randn(7, 5)) if warm else rows
     pair = mode.at_mode(spec, rows)
     evaluate = mode.through_programs(pair, rows)
     optimiser = torch.optim.LBFGS([pair.guide.head.weights], max_iter=200, line_search_fn="strong_wolfe")

@@ -11,15 +11,15 @@ from sklearn.base import clone
 from sklearn.covariance import shrunk_covariance
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, FineTune, SoftmaxClassifier, guides, load, priors
-from pyro_corrbm._data import pool as pool_module
-from pyro_corrbm._features.terms import term_frequencies
-from pyro_corrbm._features.words import TrainingWords
+from pyro_corrbm._data import inputs as pool_module
+from pyro_corrbm._data.targets import Labels
+from pyro_corrbm._features.blocks import Inputs
 from pyro_corrbm._model.spec import ModelSpec
+from pyro_corrbm._training.calibration import selection_factor
 from pyro_corrbm._training.folds import Fold
-from pyro_corrbm._training.guessing import choose_options_and_guesses
 from pyro_corrbm._training.pool import Pool, discriminants
 from pyro_corrbm._training.rows import Rows
-from pyro_corrbm._training.selection import selection_factor
+from pyro_corrbm._training.search import Search
 from pyro_corrbm._utils.randomness import seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated", "ignore:No epoch")
@@ -59,7 +59,7 @@ def test_every_classifier_gains_from_a_clustered_pool_and_saves_it(name, draw, t
 
 @pytest.mark.parametrize("finetune", [False, FineTune(epochs=1)])
 def test_a_pool_goes_with_dropout_and_fine_tuning(finetune, tiny_encoder, corpus, monkeypatch):
-    monkeypatch.setattr("pyro_corrbm._training.guessing.beats", lambda *losses: True)
+    monkeypatch.setattr("pyro_corrbm._training.search.beats", lambda *losses, **_: True)
     rows, pool = corpus.few_shot(5), corpus.test["text"][:40]
     classifier = DropoutClassifier(encoder=tiny_encoder, draws=2, finetune=finetune, words=1.0)
     classifier.fit(rows["text"], rows["label"], unlabelled=pool)
@@ -87,14 +87,14 @@ def test_words_must_also_beat_the_embedding_alone_with_its_pool(telling, keeps_w
         return [f"{name * 5 if rng.random() < telling else 'some'} {rng.integers(999)}" for name in classes]
 
     index = np.unique(labels, return_inverse=True)[1]
-    words = TrainingWords(term_frequencies(texts(labels)), index)
-    rows = Rows(torch.tensor(vectors).float(), torch.tensor(index), NAMES, words=words)
-    with_pool = replace(rows, pool=Pool(torch.tensor(pooled).float(), texts(truth)))
+    rows = Rows(Inputs(torch.tensor(vectors).float(), texts(labels)), Labels(torch.tensor(index), 6), NAMES)
+    with_pool = replace(rows, pool=Pool(Inputs(torch.tensor(pooled).float(), texts(truth))))
     folds = [Fold(np.delete(np.arange(18), hand), hand) for hand in index.argsort().reshape(6, 3).T]
-    spec = ModelSpec(priors.Independent(), guides.Structured(), "auto").with_words("auto", has_texts=True)
+    spec = ModelSpec(priors.Independent(), guides.Structured(), "auto").with_blocks(
+        {"words": "auto"}, has_texts=True
+    )
     alone, beside_pool = (
-        choose_options_and_guesses(spec, own, folds, lambda: None)[0].spec.word_weight
-        for own in (rows, with_pool)
+        Search(own, folds).choose(spec).spec.block_weights["words"] for own in (rows, with_pool)
     )
     assert alone > 0 and (beside_pool > 0) == keeps_words
 
@@ -121,7 +121,7 @@ def test_guesses_are_not_held_out_and_do_not_narrow_the_logits(draw):
     assert with_pool.pair.spec.pool_weight > 0
     assert with_pool.out_of_fold.rows.tolist() == list(range(18))
     assert with_pool.pair.context.counts.tolist() == [3] * 6
-    torch.testing.assert_close(with_pool.spread.width, without.spread.width, rtol=0.5, atol=0)
+    torch.testing.assert_close(with_pool.calibration.width, without.calibration.width, rtol=0.5, atol=0)
 
 
 def test_only_a_sample_of_a_large_pool_is_read(monkeypatch):
@@ -150,7 +150,7 @@ def test_the_temperature_is_corrected_for_chosen_rows_and_not_for_random_ones():
     folds = [Fold(np.delete(np.arange(60), hand), hand) for hand in np.arange(60).reshape(5, -1)]
 
     def factor(picked):
-        rows = Rows(pool[picked], torch.zeros(60), NAMES, pool=Pool(np.delete(pool, picked, 0), None))
+        rows = Rows(Inputs(pool[picked]), None, NAMES, pool=Pool(Inputs(np.delete(pool, picked, 0))))
         with seeded(0):
             return selection_factor(rows, folds)
 

@@ -7,6 +7,8 @@ import torch
 
 from pyro_corrbm import BeliefClassifier, Encoder, guides, priors
 from pyro_corrbm._core.similarity import SMALLEST_EIGENVALUE, as_correlation, shared_ancestors
+from pyro_corrbm._data.targets import Labels
+from pyro_corrbm._features.blocks import Inputs
 from pyro_corrbm._training.rows import Rows
 
 CLASSES = ["ant", "bee", "cat", "dog"]
@@ -152,7 +154,9 @@ def test_p0_is_always_a_correlation_matrix(seed):
     )
     paths = [tuple(rng.integers(2, size=rng.integers(4))) for _ in range(size)]
     labels = torch.tensor(rng.integers(size, size=2 * size))
-    context = Rows(vectors, labels, tuple(range(size)), described, shared_ancestors(paths)).context
+    context = Rows(
+        Inputs(vectors), Labels(labels, size), tuple(range(size)), described, shared_ancestors(paths)
+    ).context
     sources = ["taxonomy", "descriptions", "centroids", pd.DataFrame(random_matrix(rng, size))]
 
     for similarity in [*sources, sources]:

@@ -1,8 +1,18 @@
-"""The distributions that priors and guides return."""
+"""The distributions that priors, guides and likelihoods return."""
 
-from .dispatch import draws_like
+from typing import Any, TypeGuard, TypeVar
+
+from torch.distributions import Distribution
+
 from .log_dirichlet import LogDirichlet
-from .matrix_normal import MatrixNormal, project
-from .scaled_correlated_normal import ScaledCorrelatedNormal
+from .normal import MatrixNormal, ScaledCorrelatedNormal, project
+from .tally import Tally
 
-__all__ = ["LogDirichlet", "MatrixNormal", "ScaledCorrelatedNormal", "draws_like", "project"]
+__all__ = ["LogDirichlet", "MatrixNormal", "ScaledCorrelatedNormal", "Tally", "draws_like", "project"]
+
+Family = TypeVar("Family", bound=Distribution)
+
+
+def draws_like(distribution: Any, family: type[Family]) -> TypeGuard[Family]:
+    """Whether it is of that family, and no subclass that draws in a way of its own."""
+    return isinstance(distribution, family) and type(distribution).rsample is family.rsample

@@ -24,8 +24,4 @@ class Tally(TorchDistribution):
         return Tally(self.log_probabilities.expand(*batch_shape, -1))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        if value.shape[-1:] != self.event_shape:
-            raise ValueError(
-                f"labels must have shape [text] or [text, {self.event_shape[0]}]; got {list(value.shape)}."
-            )
         return (value * self.log_probabilities).sum(-1)

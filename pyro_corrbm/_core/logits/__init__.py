@@ -1,11 +1,8 @@
 """A guide's distribution over a batch of texts' logits, in a form that can be calibrated, cut and drawn."""
 
-from .base import MEAN_DRAWS, LogitPosterior, PointLogits
-from .dirichlet import DirichletLogits
-from .mean_preserving import MeanPreserving
-from .normal import NormalLogits, SharedNormalLogits
-from .sampled import SampledLogits, SampledWeights
-from .stored import StoredDraws, StoredLogits, StoredWeights
+from .base import MEAN_DRAWS, LogitPosterior
+from .families import DirichletLogits, MeanPreserving, NormalLogits, PointLogits, SharedNormalLogits
+from .sampled import SampledLogits, SampledWeights, StoredDraws, StoredLogits, StoredWeights
 
 __all__ = [
     "MEAN_DRAWS",

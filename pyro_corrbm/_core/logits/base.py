@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import torch
+from pyro.distributions import TorchDistribution
 from torch import Tensor
+
+from ..link import SOFTMAX, Link
 
 # Saved models' predictions depend on this number.
 MEAN_DRAWS = 512
-_SCALINGS, _SMALLEST_MEAN = 24, 1e-15  # and their intervals on these
 BLOCK = 2**19  # numbers in one block of draws; small enough for the processor's cache
 
 
@@ -27,9 +29,12 @@ class LogitPosterior:
     ----------
     location : Tensor of shape (n_texts, n_classes)
         f(x). Calibration and class shares move it, and the draws must move with it.
+    link : Link, optional
+        The likelihood's link, which the classifier fills in.
     """
 
     location: Tensor
+    link: Link = field(default=SOFTMAX, kw_only=True)
 
     per_text: ClassVar[tuple[str, ...]] = ("location",)
 
@@ -48,18 +53,17 @@ class LogitPosterior:
         raise NotImplementedError
 
     def with_mean(self, mean: Tensor) -> Self:
-        """The same spread, at the location where E softmax(z) is ``mean``."""
-        mean = mean.float().clamp(min=_SMALLEST_MEAN)
+        """The same spread, at the location where E π is ``mean``."""
         centred, location = self.adjusted(shift=-self.location), torch.empty_like(self.location)
         for rows, deviations in centred.fixed_draws(MEAN_DRAWS):
-            location[rows] = _location_for(mean[rows], deviations)
+            location[rows] = self.link.location_for(mean[rows].float(), deviations)
         return centred.adjusted(shift=location)
 
     def vote_log_prob(self, votes: Tensor) -> Tensor:
         """log E Π π_k^votes_k, ``[text]``: the marginal likelihood of counts, less its constant."""
         log_prob = self.location.new_empty(len(votes))
         for rows, logits in self.fixed_draws(MEAN_DRAWS):
-            of_draws = (logits.log_softmax(-1) @ votes[rows, :, None])[..., 0]
+            of_draws = (self.link.log(logits) @ votes[rows, :, None])[..., 0]
             log_prob[rows] = of_draws.logsumexp(1) - math.log(logits.shape[1])
         return log_prob
 
@@ -68,13 +72,17 @@ class LogitPosterior:
         return replace(self, location=self.location / temperature + shift)
 
     def mean(self, draws: int = MEAN_DRAWS) -> Tensor:
-        """E softmax(z), ``[text, class]``, in float64."""
+        """E π, ``[text, class]``, in float64."""
         mean = torch.empty(self.location.shape, dtype=torch.double)
         for rows, logits in self.fixed_draws(draws):
-            mean[rows] = logits.softmax(-1).mean(1)
+            mean[rows] = self.link(logits).mean(1)
         # Where float32 underflows, keep the classes in order and the log score finite.
-        mean += 1e-40 * self.location.double().softmax(-1)
-        return mean / mean.sum(-1, keepdim=True)
+        mean += 1e-40 * self.link(self.location.double())
+        return mean / mean.sum(-1, keepdim=True) if self.link.exclusive else mean
+
+    def at_site(self, latent: str) -> Any:
+        """This distribution as Pyro samples it, at the site ``"logits"`` or ``"probs"``."""
+        return _Draws(self, latent)
 
     def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
         """Blocks of rows with their logits ``[text, draw, class]``, which no other text affects.
@@ -113,39 +121,18 @@ class LogitPosterior:
         return max(1, BLOCK // max(1, self.location.numel()))
 
 
-class PointLogits(LogitPosterior):
-    """Logits with no spread."""
+class _Draws(TorchDistribution):
+    """Logits that can be drawn, but whose density is unknown."""
 
-    def sample(self, count: int, seed: int) -> Tensor:
-        return self.location.expand(count, -1, -1)
+    def __init__(self, logits: LogitPosterior, latent: str) -> None:
+        self.logits, self.latent = logits, latent
+        super().__init__(logits.location.shape[:1], logits.location.shape[1:], validate_args=False)
 
-    def widened(self, factor: float | Tensor) -> Self:
-        return self
-
-    def fixed_draws(self, count: int) -> Iterator[tuple[slice, Tensor]]:
-        return ((rows, self.location[rows, None]) for rows in self._blocks(1))
-
-
-def _location_for(mean: Tensor, deviations: Tensor) -> Tensor:
-    """The f at which softmax(f + deviations) averages to ``mean`` over the draws, ``[text, draw, class]``.
-
-    This is Sinkhorn's scaling, so the draws are exponentiated once and not in every step.
-    """
-    # Averaging over wide logits flattens the probabilities, and the start undoes most of that.
-    flattening = (1 + deviations.detach()[:, :32].square().mean((1, 2)) / 4).sqrt()
-    start = flattening[:, None] * mean.log()
-    logits = (start[:, None] + deviations).mT.contiguous()
-    # Each class is near 1 in its best draw, which keeps the scaling within float32.
-    logits = logits - logits.detach().amax(1, keepdim=True)
-    best = logits.detach().amax(2)
-    kernel = (logits - best[..., None]).clamp(min=-40).exp()
-    scaling = best.clamp(min=-30).exp()
-    for step in range(_SCALINGS):
-        # The last steps carry nearly all of the fixed point's gradient.
-        values = kernel if step >= _SCALINGS - 8 else kernel.detach()
-        scaling = mean / ((scaling[:, None] @ values).reciprocal() @ values.mT)[:, 0]
-        scaling = (scaling / scaling.amax(1, keepdim=True)).clamp(min=1e-20)
-    return start - best + scaling.log()
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        draws = self.logits.sample(math.prod(sample_shape), int(torch.randint(2**31, ())))
+        return (self.logits.link(draws) if self.latent == "probs" else draws).reshape(
+            self.shape(sample_shape)
+        )
 
 
 def weight_draws_per_block(n_features: int, n_classes: int) -> int:

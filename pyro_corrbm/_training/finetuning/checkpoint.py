@@ -10,11 +10,12 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from ..._migration import FORMAT_VERSION, Tensors, migrate_checkpoint
 from ..._utils.atomic import replacing
-from ..history import Record
+from ..optimisation import Record
 
 
 @dataclass
@@ -31,28 +32,38 @@ def snapshot(module: nn.Module) -> dict[str, Tensor]:
 
 
 class Checkpoint:
-    """Refuses, when made, a folder that holds the state of a run without one of these ``fingerprints``.
+    """Refuses, when made, a folder that holds the state of another run.
 
-    The first is this release's. ``former`` are those that releases without words and windows gave the run.
+    ``runs`` are the fingerprints that this run may have had, this release's first. ``reading`` says which
+    blocks it may use and what it does with long texts.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], fingerprints: list[str], former: list[str]) -> None:
-        self._path = Path(folder).expanduser() / "checkpoint.safetensors"
+    def __init__(
+        self, folder: str | os.PathLike[str], runs: list[str], reading: str, on_weights: bool
+    ) -> None:
+        self._path, self._tensors = Path(folder).expanduser() / "checkpoint.safetensors", Tensors()
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._fingerprint = (
-            self._metadata().get("fingerprint", "") if self._path.exists() else fingerprints[0]
-        )
-        self.is_from_before_words = self._fingerprint in former
-        if self._fingerprint not in fingerprints + former:
+        self._metadata = {"run": runs[0], "reading": reading}
+        if self._path.exists():
+            self._read()
+            migrate_checkpoint(self._metadata, self._tensors, on_weights)
+        #: Whether it began with the embedding of a text's start alone, and must go on so.
+        self.reads_plainly = self._metadata["reading"] == "null"
+        if self._metadata["run"] not in runs or not (
+            self.reads_plainly or self._metadata["reading"] == reading
+        ):
             raise ValueError(
                 f"The checkpoint in {folder} is from a fit with other rows, options or random_state. "
                 "Name another folder, or delete it to start again."
             )
 
-    def _metadata(self) -> dict[str, str]:
+    def _read(self) -> None:
         try:
             with safe_open(self._path, "pt") as file:
-                return file.metadata() or {}
+                self._metadata, keys = file.metadata() or {}, file.keys()
+                for key in keys:
+                    group, name = key.split("/", 1)
+                    self._tensors.setdefault(group, {})[name] = file.get_tensor(key).clone()
         except SafetensorError as error:
             raise ValueError(f"The checkpoint {self._path} is damaged; delete it to start again.") from error
 
@@ -62,22 +73,19 @@ class Checkpoint:
         tensors = {
             f"{group}/{name}": t.contiguous() for group, state in groups.items() for name, t in state.items()
         }
-        metadata = {
-            "fingerprint": self._fingerprint,
+        metadata = self._metadata | {
+            "format_version": str(FORMAT_VERSION),
             "progress": json.dumps({**vars(progress), "best_state": {}}),
         }
         with replacing(self._path) as temporary:
             save_file(tensors, temporary, metadata)
 
     def restore(self, module: nn.Module, optimiser: torch.optim.Optimizer) -> Progress | None:
-        if not self._path.exists():
+        groups, self._tensors = self._tensors, {}
+        if not groups:
             return None
-        groups: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_file(self._path).items():
-            group, name = key.split("/", 1)
-            groups.setdefault(group, {})[name] = tensor.clone()
         module.load_state_dict(groups.pop("module"))
-        progress = Progress(**{**json.loads(self._metadata()["progress"]), "best_state": groups.pop("best")})
+        progress = Progress(**{**json.loads(self._metadata["progress"]), "best_state": groups.pop("best")})
         moments = {int(index): state for index, state in groups.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
         # A fused optimiser pairs a parameter with its moments by memory order, which the file has lost.

@@ -17,17 +17,15 @@ from ..._features.encoder import LoadedEncoder
 from ..._features.pretrained import load_network
 from ..._features.revisions import former_revisions
 from ..._features.runtimes import Runtime
-from ..._utils.messages import INTERRUPTED, progress_bar, warn
+from ..._utils.messages import INTERRUPTED, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
-from ..calibration import Unseen, calibrate
-from ..disagreement import learn_disagreement
+from ...likelihoods import Categorical, Votes
+from ..calibration import FoldFit, selection_factor
 from ..folds import make_folds
-from ..guessing import choose_options_and_guesses
+from ..optimisation import train
 from ..plan import TRAINING_PASSES, FitPlan
-from ..result import FittedModel, Spread
-from ..selection import selection_factor
-from ..stages import train
+from ..result import FittedModel
 from .checkpoint import Checkpoint
 from .processes import failing_together, from_first, join, require_same
 from .settings import FineTune
@@ -49,35 +47,33 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         frozen.network.revision,
         *(former_revisions(source) if source.is_dir() else [settings.revision]),
     ]
-    former = [_fingerprint(plan, frozen, revision, finetune) for revision in dict.fromkeys(revisions)]
-    fingerprints = [
-        f"{run} {plan.spec.word_weight} {plan.spec.word_ladder} {frozen.long_texts}" for run in former
-    ]
+    runs = [_fingerprint(plan, frozen, revision, finetune) for revision in dict.fromkeys(revisions)]
+    spec = plan.spec
+    tried = {
+        name: spec.block_ladders[name].values if name in spec.block_ladders else [spec.block_weights[name]]
+        for name in spec.blocks
+    }
+    reading = json.dumps([tried, frozen.long_texts])
     require_same(
-        fingerprints[0],
+        runs[0] + reading,
         "The processes were given different rows or options. Give each all the rows, in the same order.",
     )
     with failing_together():
-        checkpoint = (
-            None if finetune.checkpoint is None else Checkpoint(finetune.checkpoint, fingerprints, former)
-        )
-    if from_first(checkpoint is not None and checkpoint.is_from_before_words):  # it goes on as it began
+        folder = finetune.checkpoint
+        checkpoint = None if folder is None else Checkpoint(folder, runs, reading, spec.on_weights)
+    if from_first(checkpoint is not None and checkpoint.reads_plainly):
         warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
-        plan = replace(plan, spec=replace(plan.spec, word_weight=0.0, word_ladder=None))
+        plan = replace(plan, spec=replace(spec, block_weights={}, block_ladders={}))
         frozen = replace(frozen, long_texts="truncate")
 
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
-        with progress_bar(plan.progress, "Validating") as bar:
-            (spec, _), guesses = choose_options_and_guesses(plan.spec, rows, [fold], bar.update)
-        context, factor = None, 1.0
-        if guesses:
-            spec, context = guesses.spec, guesses.of_folds[0].context(guesses.spec)
-            factor = selection_factor(rows, [fold])
-        spec, context, factor = from_first((spec, context, factor))
-        rows = rows.weighing_words(spec.word_weight)
-        plan, training = replace(plan, spec=spec), rows.subset(fold.training)
-        pair, history = train(spec, training, context)
+        chosen = plan.search(rows)
+        directions = chosen.searched[0].training.pool_directions if chosen.teacher else None
+        factor = selection_factor(rows, [fold]) if chosen.teacher else 1.0
+        spec, directions, factor = from_first((chosen.spec, directions, factor))
+        training = rows.subset(fold.training).weighted(spec.block_weights).having(pool_directions=directions)
+        pair, history = train(spec, training)
         precision = frozen.runtime.precision
         network = frozen.network
         if network.is_rounded:
@@ -88,16 +84,14 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
 
         def finish() -> FittedModel:
             encoder = LoadedEncoder(settings._runtime(tuner.network.frozen), None, frozen.long_texts)
-            features = pair.feature_map.of_texts(encoder.encode(all_texts, plan.progress)[0], all_texts)
-            pair.fit_novelty(features[fold.training], training.shares)
-            unseen = Unseen(pair, fold.held_out, features[fold.held_out])
+            features = pair.feature_map(encoder.encode(all_texts, plan.progress)[0], all_texts)
+            pair.fit_novelty(features[fold.training], training.labels.shares)
+            fit = FoldFit(pair, fold, rows.labels[fold.held_out], features[fold.held_out])
             if plan.dropout_draws:
                 passes, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
-                unseen = unseen._replace(features=pair.feature_map.of_texts(passes, held_texts))
-            calibration, out_of_fold = calibrate(plan, rows.labels, pair, [unseen], factor)
-            # No width: its learning curve would need further runs of fine-tuning.
-            spread = Spread(disagreement=learn_disagreement(plan, pair, [unseen], calibration))
-            return plan.result(pair, encoder, history, truncated, calibration, out_of_fold, spread, features)
+                fit = fit._replace(features=pair.feature_map(passes, held_texts))
+            calibration = plan.calibration(pair, [fit], features, factor)
+            return plan.result(pair, [fit], calibration, features, encoder, history, truncated)
 
         try:
             return finish()
@@ -107,7 +101,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
 
 
 def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, finetune: FineTune) -> str:
-    """Identifies a fine-tuning run by all that decides its course, but for words and long texts."""
+    """Identifies a fine-tuning run by all that decides its course, but for blocks and long texts."""
     network, spec, known = encoder.network, plan.spec, plan.class_info
     parts: list[Any] = [
         [plan.given, plan.targets.strata, plan.seed, known.classes, known.paths, known.descriptions],
@@ -115,7 +109,7 @@ def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, fi
         [revision, network.prompt, network.max_length],
     ]
     # The default split is left out, so that checkpoints from before the option cv still resume.
-    default = make_folds(None, plan.targets, None, plan.seed, finetune._piles(len(plan.given)))
+    default = make_folds(None, plan.targets, None, plan.seed, finetune._parts(len(plan.given)))
     if not default or not all(map(np.array_equal, plan.folds[0], default[0])):
         parts.append(list(plan.folds[0]))
     # So is the tally of rows that have one label each and no weights.
@@ -123,6 +117,8 @@ def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, fi
     counted = pd.Series(1.0, [plan.targets.text_of_row, plan.targets.strata]).groupby(level=[0, 1]).sum()
     if known.parents or not np.array_equal(counted, tally["mass"]):
         parts.append([known.parents, tally.to_numpy().tolist()])
+    if type(spec.likelihood) not in (Categorical, Votes):  # these two train alike
+        parts.append(spec.likelihood)
     if plan.pool is not None:
         parts.append(digests(plan.pool))
     return hashlib.sha256(json.dumps(to_json(parts)).encode()).hexdigest()

@@ -38,8 +38,8 @@ class FineTune(BaseEstimator):
     checkpoint: str | os.PathLike[str] | None = None
 
     @staticmethod
-    def _piles(rows: int) -> int:
-        """By default one of this many piles is held out: a fifth of few rows, and a tenth of many."""
+    def _parts(rows: int) -> int:
+        """By default one of this many parts is held out: a fifth of few rows, and a tenth of many."""
         return min(max(rows // 500, 5), 10)
 
     def _check(self, random_state: RandomState) -> None:

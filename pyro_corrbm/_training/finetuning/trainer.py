@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..._core.elbo import EntropyScaledELBO, Terms
-from ..._core.logits import PointLogits
+from ..._data.targets import Labels
 from ..._features.encoder import LoadedEncoder
 from ..._features.network import Network
 from ..._features.runtimes import Runtime
@@ -21,9 +22,8 @@ from ..._model.pair import ModelGuidePair
 from ..._utils.checks import is_auto
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.randomness import seeded
-from ..history import Record, record
-from ..temperature import Scorer
-from ..whitening import whitened
+from ..optimisation import Record, record, whitened
+from ..validation import Predicted, Scorer
 from .checkpoint import Checkpoint, Progress, snapshot
 from .processes import copy_from_first, require_same
 from .settings import FineTune
@@ -31,7 +31,7 @@ from .settings import FineTune
 _WARM_UP = 0.1  # share of the steps
 _HEAD_RATE = 0.005  # in the whitened head's units
 _SORTED_BATCHES = 50  # batches whose texts are grouped by length
-Labelled = tuple[Sequence[str], Tensor]
+Labelled = tuple[Sequence[str], Labels]
 
 
 class Objective(nn.Module):
@@ -42,9 +42,7 @@ class Objective(nn.Module):
         self.network, self.pair, self.total, self.in_bfloat16 = network, pair, total, bfloat16
         self.elbo = EntropyScaledELBO(pair.psi, max_plate_nesting=1)
 
-    def forward(
-        self, inputs: dict[str, Any], rest: Tensor, coordinates: Tensor | None, labels: Tensor
-    ) -> Tensor:
+    def forward(self, inputs: dict[str, Any], rest: Tensor, texts: list[str], labels: Tensor) -> Tensor:
         """``inputs`` has one window of each text, and ``rest`` what its other windows add to the vector."""
         device = labels.device.type
         if self.in_bfloat16:
@@ -53,7 +51,7 @@ class Objective(nn.Module):
         else:  # a launcher's own mixed precision, if any, applies
             vectors = self.network(inputs)
         with torch.autocast(device, enabled=False):
-            features = self.pair.feature_map(vectors + rest, coordinates)
+            features = self.pair.feature_map(vectors + rest, texts)
             loss = self.elbo.differentiable_loss(
                 self.pair.model, self.pair.guide, features, labels, self.total
             )
@@ -80,7 +78,7 @@ class FineTuner:
         self.network = network.twin(share_weights=False).to(self.device).requires_grad_(True)
         self.encoder = LoadedEncoder(Runtime("torch", self.network, "float32"), None, encoder.long_texts)
         self.texts, self.labels = training
-        self.windows, self.coordinates = encoder.windows(self.texts), pair.feature_map.coordinates(self.texts)
+        self.windows = encoder.windows(self.texts)
         self.lengths = self.windows.counts[self.windows.firsts[:-1]]
         bfloat16 = precision == "bfloat16" and self.accelerator.mixed_precision == "no"
         self.objective = Objective(self.network, pair, len(self.texts), bfloat16)
@@ -169,9 +167,9 @@ class FineTuner:
         # Each process scales its equal share up to all rows, so their mean gradient is the batch's.
         rows = batch[self.accelerator.process_index :: self.accelerator.num_processes]
         inputs, rest = self._one_window_each(self.windows.subset(rows))
-        coordinates = None if self.coordinates is None else self.coordinates[rows]
+        texts, labels = [self.texts[row] for row in rows], self.labels.values[rows].to(self.device)
         self.optimiser.zero_grad()
-        self.accelerator.backward(self.shared(inputs, rest, coordinates, self.labels[rows].to(self.device)))
+        self.accelerator.backward(self.shared(inputs, rest, texts, labels))
         # The whole batch's terms, so that all processes keep one history and see a divergence together.
         terms = torch.tensor(self.objective.elbo.terms, device=self.device)
         return Terms(*self.accelerator.reduce(terms, "mean").tolist())
@@ -198,11 +196,10 @@ class FineTuner:
         return rng.permutation(order[np.lexsort((self.lengths[order], pool))].reshape(-1, self.batch_size))
 
     @torch.no_grad()
-    def _score(self, texts: Sequence[str], labels: Tensor) -> float:
+    def _score(self, texts: Sequence[str], labels: Labels) -> float:
         """The held-out log loss at the best temperature, agreed between the processes."""
         self.objective.eval()
-        features = self.pair.feature_map.of_texts(self.encoder.encode(texts)[0].to(self.device), texts)
-        modes = [PointLogits(self.pair.guide.head(features).cpu())]
-        scorer = Scorer(self.pair.spec.likelihood, labels)
-        loss = scorer.log_losses(modes, scorer.temperature(modes)).mean()
-        return float(self.accelerator.reduce(loss.float().to(self.device), "mean"))
+        features = self.pair.feature_map(self.encoder.encode(texts)[0].to(self.device), texts)
+        labels = replace(labels, values=labels.values.to(self.device))
+        loss = Scorer([Predicted(self.pair.model, self.pair.mode(features), labels)]).log_losses().mean()
+        return float(self.accelerator.reduce(loss.float(), "mean"))

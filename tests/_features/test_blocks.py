@@ -1,5 +1,6 @@
-"""Terms, and the basis that stands for their TF-IDF."""
+"""Terms, the block that stands for their TF-IDF, and what any other block gets for free."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,10 +9,17 @@ import torch
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from pyro_corrbm._features import words
+from pyro_corrbm import BeliefClassifier, load
+from pyro_corrbm._export.predictor import Predictor
+from pyro_corrbm._features.blocks import BLOCKS, Block, Embedding, words
+from pyro_corrbm._features.blocks.words import Words
 from pyro_corrbm._features.feature_map import FeatureMap
 from pyro_corrbm._features.terms import term_frequencies, word_spans
-from pyro_corrbm._features.words import TrainingWords, WordBasis
+
+
+def learned(texts, labels):
+    block = Words.fitted(term_frequencies(texts), labels)
+    return block, block.coordinates(term_frequencies(texts))
 
 
 def dense_tf_idf(texts, training):
@@ -37,7 +45,7 @@ def random_texts(count, seed):
 def test_coordinates_keep_every_cosine_to_a_training_text(seed):
     texts = random_texts(40, seed)
     texts[1] = texts[0]
-    basis = WordBasis.fitted(term_frequencies(texts[:25]), np.arange(25) % 3)
+    basis = Words.fitted(term_frequencies(texts[:25]), np.arange(25) % 3)
     coordinates, dense = basis.coordinates(term_frequencies(texts)).numpy(), dense_tf_idf(texts, 25)
     np.testing.assert_allclose(coordinates @ coordinates[:25].T, dense @ dense[:25].T, atol=3e-4)
 
@@ -50,7 +58,7 @@ def test_a_texts_terms_do_not_depend_on_the_other_texts():
 def test_many_texts_share_anchors_whose_span_holds_the_class_means(monkeypatch):
     monkeypatch.setattr(words, "MOST_ANCHORS", 6)
     texts, labels = random_texts(70, 0), np.arange(60) % 3
-    basis = WordBasis.fitted(term_frequencies(texts[:60]), labels)
+    basis = Words.fitted(term_frequencies(texts[:60]), labels)
     coordinates, dense = basis.coordinates(term_frequencies(texts)).numpy(), dense_tf_idf(texts, 60)
     means = np.eye(3)[labels].T / 20
     assert coordinates.shape == (70, 6)
@@ -62,30 +70,28 @@ def test_many_texts_share_anchors_whose_span_holds_the_class_means(monkeypatch):
 def test_a_rare_class_among_many_texts_has_an_anchor_of_its_own(monkeypatch):
     monkeypatch.setattr(words, "MOST_ANCHORS", 6)
     labels = np.r_[np.arange(60) % 2 * 2, 1]
-    training = TrainingWords(term_frequencies(random_texts(61, 0)), labels)
-    assert len(training.basis) == 7 and training.coordinates[-1].norm().item() == pytest.approx(1, abs=1e-3)
+    block, coordinates = learned(random_texts(61, 0), labels)
+    assert len(block) == 7 and coordinates[-1].norm().item() == pytest.approx(1, abs=1e-3)
 
 
 def test_long_texts_made_of_the_same_few_paragraphs_have_a_basis():
     rng = np.random.default_rng(0)
     paragraphs = np.array([" ".join(map(str, rng.integers(10**6, size=400))) for _ in range(10)])
     texts = list({" ".join(paragraphs[rng.random(10) < 0.5]) for _ in range(300)} - {""})
-    lengths = TrainingWords(term_frequencies(sorted(texts)), np.zeros(len(texts), int)).coordinates.norm(
-        dim=1
-    )
+    lengths = learned(sorted(texts), np.zeros(len(texts), int))[1].norm(dim=1)
     np.testing.assert_allclose(lengths, 1, atol=1e-2)
 
 
 def test_words_get_their_weight_on_principal_axes_of_unit_length():
     texts = random_texts(30, 0)
     vectors = 50 * torch.randn(30, 5, generator=torch.Generator().manual_seed(0))
-    training = TrainingWords(term_frequencies(texts), np.arange(30) % 2)
-    feature_map = FeatureMap.fitted(vectors, training, weight=3.0)
-    features = feature_map.of_texts(vectors, texts)
+    blocks = [(Embedding(5), vectors), learned(texts, np.arange(30) % 2)]
+    feature_map = FeatureMap.fitted(blocks, {"words": 3.0})
+    features = feature_map(vectors, texts)
     gram = features.T @ features / 30
     torch.testing.assert_close(gram, gram.diag().diag(), atol=1e-5, rtol=0)
     assert gram.trace().item() == pytest.approx(1)
-    of_vectors = (features @ feature_map.vector_axes).square().sum()
+    of_vectors = (features @ feature_map.embedding_axes).square().sum()
     assert (of_vectors / features[:, :-1].square().sum()).item() == pytest.approx(1 / 4)
 
 
@@ -121,7 +127,39 @@ def test_a_notice_on_every_text_counts_for_nothing():
     texts, notice = random_texts(20, 0), "some long notice " * 50
 
     def cosines(texts):
-        coordinates = TrainingWords(term_frequencies(texts), np.zeros(20, int)).coordinates
+        coordinates = learned(texts, np.zeros(20, int))[1]
         return coordinates @ coordinates.T
 
     torch.testing.assert_close(*(cosines([f"{start} . {text}" for text in texts]) for start in ("", notice)))
+
+
+@dataclass(frozen=True)
+class Squares(Block):
+    name = "squares"
+
+    centre: torch.Tensor
+
+    @classmethod
+    def fitted(cls, table, strata):
+        return cls(table.mean(0))
+
+    def __len__(self):
+        return len(self.centre)
+
+    def coordinates(self, table):
+        return (table - self.centre).square()
+
+
+def test_a_block_that_is_only_listed_is_validated_saved_and_exported(monkeypatch, tmp_path):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = np.linalg.norm(X, axis=1) > 1.5  # no plane divides a ball from what is around it
+    y = np.where(y, "outside", "inside")
+    assert BeliefClassifier(encoder=None, cv=2).fit(X[:200], y[:200]).score(X[200:], y[200:]) < 0.65
+    monkeypatch.setitem(BLOCKS, Squares.name, Squares)
+    classifier = BeliefClassifier(encoder=None, cv=2).fit(X[:200], y[:200])
+    assert classifier.score(X[200:], y[200:]) > 0.9 and "with a weight" in classifier.summary()["Squares"]
+    classifier.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict_proba(X), classifier.predict_proba(X))
+    classifier.export(tmp_path / "export")
+    exported = Predictor(tmp_path / "export").predict_proba(X[:20])
+    np.testing.assert_allclose(exported, classifier.predict_proba(X[:20]), atol=1e-4)

@@ -1,4 +1,4 @@
-"""The published guide, z(x) ~ N(f(x), diag(h(x)) P diag(h(x)))."""
+"""The published guide, z(x) ~ N(f(x), diag(h(x)) P diag(h(x))), with three forms of P."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, GuideContext, Ladder
+from .._utils.checks import is_auto, require_count
 from ._base import Guide
-from ._correlation import FixedCorrelation, LearnedCorrelation
+from ._correlation import FixedCorrelation, LearnedCorrelation, LowRankCorrelation
 from ._disagreement import NormalDisagreement
 
 
@@ -70,3 +71,45 @@ class Structured(Guide):
             raise ValueError(
                 f"correlation must be 'learned', 'prior', 'identity' or 'auto'; got {self.correlation!r}."
             )
+
+
+class Diagonal(Guide):
+    """Independent logits: ``Structured(correlation="identity")`` by its usual name."""
+
+    intervals_cover: ClassVar[bool] = True
+    haste: ClassVar[int] = 4
+
+    def build(self, context: GuideContext) -> nn.Module:
+        return Structured(correlation="identity").build(context)
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return Structured(correlation="identity").disagreement(context)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LowRank(Guide):
+    """As :class:`Structured`, with P a diagonal matrix plus one of low rank.
+
+    Parameters
+    ----------
+    rank : int or "auto", default=4
+        The number of shared factors. More than there are classes means all of them.
+    """
+
+    intervals_cover: ClassVar[bool] = True
+    haste: ClassVar[int] = 4
+
+    rank: int | Literal["auto"] = 4
+
+    def build(self, context: GuideContext) -> nn.Module:
+        return AmortisedNormal(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+
+    def disagreement(self, context: GuideContext) -> nn.Module:
+        return NormalDisagreement(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+
+    def ladders(self, context: Context) -> dict[str, Ladder]:
+        return {"rank": Ladder((1, 2, 4, 8, 16, 32), 4)}
+
+    def check(self) -> None:
+        if not is_auto(self.rank):
+            require_count("rank", self.rank)

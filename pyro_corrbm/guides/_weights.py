@@ -1,18 +1,20 @@
-"""A guide on the head's weights, W ~ MN(M, U, V), whose width follows the evidence."""
+"""Guides on the head's weights: a matrix normal, and the point that is behind the baselines."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
+import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from .. import _tuned
 from .._core.distributions import MatrixNormal
-from .._core.parts import Context, GuideContext
-from ._base import LARGEST_SIGMA0, Guide
+from .._core.parts import PENALTY_SCALES, Context, GuideContext, Ladder
+from ._base import CalibrationRule, Guide, ModeStage
 from ._correlation import LearnedCorrelation
-from ._rules import CalibrationRule
 
 
 def _row_variance(sigma0: float, context: Context) -> Tensor:
@@ -55,8 +57,30 @@ class WeightSpace(Guide):
         shrinkage would make the intervals far too narrow.
         """
         variance = (context.energy @ _row_variance(sigma0, context) / context.counts.sum()).item()
-        return round(min(LARGEST_SIGMA0, sigma0 * math.sqrt(1 + math.pi * variance / 8)), 2)
+        return round(min(_tuned.LARGEST_SIGMA0, sigma0 * math.sqrt(1 + math.pi * variance / 8)), 2)
 
     def calibration_rule(self) -> CalibrationRule:
-        # A matrix normal fitted by the ELBO understates the spread; the factor was set in simulation.
-        return CalibrationRule(widening=1.2, cautious=True)
+        return CalibrationRule(widening=_tuned.WEIGHT_SPACE_WIDENING, cautious=True)
+
+
+class PointWeights(nn.Module):
+    def forward(self, location: Tensor) -> dist.Delta:
+        return dist.Delta(location, event_dim=2)
+
+
+class Point(Guide):
+    """The weights' posterior mode. With an independent prior, this is logistic regression."""
+
+    latent: ClassVar[str] = "weights"
+
+    def build(self, context: GuideContext) -> nn.Module:
+        return PointWeights()
+
+    def disagreement(self, context: GuideContext) -> None:
+        return None
+
+    def sigma0_ladder(self) -> Ladder:
+        return PENALTY_SCALES
+
+    def training_stages(self) -> Sequence[ModeStage]:
+        return (ModeStage(),)

@@ -1,15 +1,17 @@
-"""From term frequencies to a few dense features, which keep the cosines of TF-IDF."""
-
-from __future__ import annotations
+"""The block of a text's words: a few dense features, which keep the cosines of TF-IDF."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 from torch import Tensor
+
+from ..terms import reader_settings, term_frequencies
+from .base import Block
 
 #: The most features that words add, however many rows and terms there are. A rare class may add one more.
 MOST_ANCHORS = 1024
@@ -18,12 +20,16 @@ _PIECE = 2048  # texts whose cosines to the anchors are held as a sparse matrix 
 
 
 @dataclass(frozen=True)
-class WordBasis:
+class Words(Block):
     """An orthonormal basis for the span of some anchors in TF-IDF's space.
 
     Up to ``MOST_ANCHORS`` training texts are each an anchor, and then a linear head loses nothing: the
     weights that the rows can teach it lie in their span. More texts are summed in groups, by class.
     """
+
+    name: ClassVar[str] = "words"
+    reads_texts: ClassVar[bool] = True
+    read = staticmethod(term_frequencies)
 
     terms: Tensor  # [term] the sorted hashes of the training texts' terms
     idf: Tensor  # [term + 1] the last is that of a term that none of them has
@@ -34,7 +40,7 @@ class WordBasis:
     whitening: Tensor  # [anchor, anchor]
 
     @classmethod
-    def fitted(cls, frequencies: csr_array, strata: np.ndarray) -> WordBasis:
+    def fitted(cls, frequencies: csr_array, strata: np.ndarray) -> Self:
         terms, texts_with = np.unique(frequencies.indices, return_counts=True)
         texts, texts_with = len(strata), np.append(texts_with, 0)
         # The root stands for the usual + 1. With it, a notice that every text has counts for nothing.
@@ -60,24 +66,9 @@ class WordBasis:
         pieces = (weighted[start : start + _PIECE] for start in range(0, weighted.shape[0], _PIECE))
         return torch.cat([torch.from_numpy((piece @ anchors).toarray()) @ self.whitening for piece in pieces])
 
-
-@dataclass(frozen=True)
-class TrainingWords:
-    """The words of some training texts. Their basis is found once, whatever weights are then tried."""
-
-    frequencies: csr_array
-    strata: np.ndarray
-
-    def subset(self, rows: np.ndarray) -> TrainingWords:
-        return TrainingWords(self.frequencies[rows], self.strata[rows])
-
-    @cached_property
-    def basis(self) -> WordBasis:
-        return WordBasis.fitted(self.frequencies, self.strata)
-
-    @cached_property
-    def coordinates(self) -> Tensor:
-        return self.basis.coordinates(self.frequencies)
+    def export(self, folder: Path) -> dict[str, Any]:
+        np.savez(folder / "words.npz", **{name: tensor.numpy() for name, tensor in vars(self).items()})
+        return reader_settings()
 
 
 def _tf_idf(frequencies: csr_array, terms: np.ndarray, idf: np.ndarray) -> csr_array:

@@ -1,4 +1,4 @@
-"""N(f, diag(h) P diag(h)), with one correlation matrix P for the whole batch."""
+"""Normal distributions of logits and of weights, with one correlation matrix P for the whole batch."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 import torch
-from pyro.distributions import TorchDistribution, constraints
+from pyro.distributions import Independent, TorchDistribution, constraints
 from torch import Tensor
 from torch.distributions import register_kl
 
@@ -104,3 +104,48 @@ def _kl(q: ScaledCorrelatedNormal, p: ScaledCorrelatedNormal) -> Tensor:
     ratio = q.scale / p.scale
     trace = ((ratio @ coupling) * ratio).sum(-1)
     return 0.5 * (trace + p._mahalanobis(q.loc) - q.event_shape[0]) + p._half_log_det() - q._half_log_det()
+
+
+def project(features: Tensor, weights: Tensor) -> Tensor:
+    """``features @ weights``, for weights drawn outside the plate of texts.
+
+    [text, feature] and [feature, class] or [..., 1, feature, class] give [..., text, class].
+    """
+    return features @ (weights.squeeze(-3) if weights.dim() > 2 else weights)
+
+
+class MatrixNormal(Independent):
+    """MN(M, U, V) on a head's weights, with U = diag(row_scale²) and V = diag(s) P diag(s).
+
+    Parameters
+    ----------
+    loc : Tensor of shape (..., n_features, n_classes)
+        The mean M.
+    row_scale : Tensor of shape (n_features,)
+        The square root of U's diagonal.
+    class_scale : Tensor of shape (n_classes,)
+        The standard deviations s.
+    correlation_tril : Tensor of shape (n_classes, n_classes)
+        The Cholesky factor of P.
+    """
+
+    def __init__(self, loc: Tensor, row_scale: Tensor, class_scale: Tensor, correlation_tril: Tensor) -> None:
+        self.row_scale, self.class_scale, self.correlation_tril = row_scale, class_scale, correlation_tril
+        super().__init__(ScaledCorrelatedNormal(loc, row_scale[:, None] * class_scale, correlation_tril), 1)
+
+    def expand(self, batch_shape: Sequence[int], _instance: None = None) -> MatrixNormal:
+        if tuple(batch_shape) == self.batch_shape:
+            return self
+        loc = self.mean.expand(*batch_shape, -1, -1)
+        return MatrixNormal(loc, self.row_scale, self.class_scale, self.correlation_tril)
+
+    def loadings(self, features: Tensor) -> Tensor:
+        """φU^½, ``[text, feature]``: how much of each row's noise reaches each text."""
+        return features * self.row_scale
+
+    def marginal(self, features: Tensor) -> ScaledCorrelatedNormal:
+        """Each text's logits Wᵀφ ~ N(Mᵀφ, (φᵀUφ) V), which is diag(h) P diag(h) again."""
+        spread = self.loadings(features).norm(dim=-1, keepdim=True)
+        return ScaledCorrelatedNormal(
+            project(features, self.mean), spread * self.class_scale, self.correlation_tril
+        )

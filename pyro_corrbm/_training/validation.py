@@ -1,0 +1,113 @@
+"""Scoring predictions for held-out rows, and choosing by those scores."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self, TypeVar
+
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from .. import _tuned
+from .._core.logits import LogitPosterior
+from .._core.parts import Ladder
+from .._data.targets import Labels, trimmed
+from .._model.pair import ModelGuidePair
+from .._model.programs import Model
+from .rows import Split
+
+Trial = TypeVar("Trial")
+_SWEEPS = 2
+_DRAWS = 64  # the error of each row's mean averages out over the rows
+
+
+class Predicted(NamedTuple):
+    """A fold's model, with its logits for texts that it has not trained on, and their labels."""
+
+    model: Model
+    logits: LogitPosterior
+    labels: Labels
+
+    def log_prob(self, logits: Tensor) -> Tensor:
+        return self.model.observed(logits, self.labels.values).log_prob(self.labels.values)
+
+
+class Scorer:
+    """The losses of some folds' texts, each by its trimmed weight."""
+
+    def __init__(self, folds: Iterable[Predicted]) -> None:
+        self.folds = list(folds)
+        self.mass = torch.cat([fold.labels.weights for fold in self.folds])
+        self.weights = torch.from_numpy(trimmed(self.mass.cpu().numpy())).to(self.mass.device)
+
+    @classmethod
+    def of_modes(cls, pairs: Iterable[ModelGuidePair], splits: Iterable[Split]) -> Self:
+        return cls(
+            Predicted(pair.model, pair.mode(split.features), split.held_out.labels)
+            for pair, split in zip(pairs, splits, strict=True)
+        )
+
+    @torch.no_grad()
+    def log_losses(self, temperature: float | None = None) -> Tensor:
+        """By default at the best temperature."""
+        temperature = temperature or self.temperature()
+        losses = [
+            fold.model.likelihood.held_out_loss(_mean(fold, temperature), fold.log_prob)
+            for fold in self.folds
+        ]
+        return self.weights * torch.cat(losses).double() / self.mass
+
+    def brier_losses(self, temperature: float) -> Tensor:
+        errors = torch.cat([_mean(fold, temperature) - fold.labels.shares for fold in self.folds])
+        return self.weights * errors.square().sum(1)
+
+    def temperature(self, losses: Callable[[float], Tensor] | None = None) -> float:
+        """The mode under a normal prior on log T, as a few rows, all of them right, would drive it to 0."""
+
+        def objective(log_temperature: float) -> float:
+            total = (losses or self.log_losses)(math.exp(log_temperature)).sum().item()
+            return total + 0.5 * (log_temperature / _tuned.LOG_TEMPERATURE_SD) ** 2
+
+        return math.exp(
+            minimize_scalar(objective, bounds=(-4, 3), method="bounded", options={"xatol": 0.03}).x
+        )
+
+
+def _mean(fold: Predicted, temperature: float) -> Tensor:
+    return fold.logits.adjusted(temperature).mean(_DRAWS)
+
+
+def coordinate_search(
+    ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], tuple[Tensor, Trial]]
+) -> tuple[dict[str, Any], Tensor, Trial]:
+    """Move one option at a time along its ladder, for as long as the held-out loss falls.
+
+    ``attempt(choices, best)`` returns the loss of each held-out row, and a trial that later attempts
+    can start from. The best choices are returned, with their losses and their trial.
+    """
+    rungs = {name: ladder.values.index(ladder.start) for name, ladder in ladders.items()}
+
+    def choices(at: Mapping[str, int]) -> dict[str, Any]:
+        return {name: ladders[name].values[rung] for name, rung in at.items()}
+
+    losses, best = attempt(choices(rungs), None)
+    tried = [rungs]
+    for name, ladder in [*ladders.items()] * _SWEEPS:
+        for step in (1, -1):
+            while 0 <= rungs[name] + step < len(ladder.values):
+                if (neighbour := {**rungs, name: rungs[name] + step}) in tried:
+                    break
+                tried.append(neighbour)
+                new_losses, trial = attempt(choices(neighbour), best)
+                if not beats(new_losses, losses, errors=ladder.errors, margin=ladder.margin):
+                    break
+                rungs, losses, best = neighbour, new_losses, trial
+    return choices(rungs), losses, best
+
+
+def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:
+    """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss."""
+    gain = rival - losses
+    if len(gain) < 2:
+        return False
+    return bool(gain.mean() > errors * gain.std() / len(gain) ** 0.5 and gain.mean() > margin * rival.mean())

@@ -1,0 +1,7 @@
+"""Likelihoods: how a text's label follows from its logits, and the base class for your own."""
+
+from .._core.link import Link, Softmax
+from ._base import Likelihood
+from ._categorical import Categorical, Votes
+
+__all__ = ["Categorical", "Likelihood", "Link", "Softmax", "Votes"]
