@@ -4,8 +4,6 @@ Each returns a table of observed values, with a band that a calibrated classifie
 are simultaneous: such a classifier has no row ``flagged`` with a probability of about ``band`` or more.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import partial

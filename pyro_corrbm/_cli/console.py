@@ -1,7 +1,5 @@
 """What a command tells its user: notes, warnings and failures, one plain line each on standard error."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

@@ -1,7 +1,5 @@
 """``corrbm evaluate``."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A command's files: where its texts are, and where its table goes. Both are checked before the slow work."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path

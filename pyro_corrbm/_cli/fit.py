@@ -1,7 +1,5 @@
 """``corrbm fit`` and ``corrbm export``, which write a model's folder."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A file's labels, votes, weights and groups, and the classes that they name."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass

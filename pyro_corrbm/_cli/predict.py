@@ -1,7 +1,5 @@
 """``corrbm predict``."""
 
-from __future__ import annotations
-
 import os
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """What the commands give back: the columns of ``predict``, the table of ``shares``, and a fit's figures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count

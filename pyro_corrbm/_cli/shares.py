@@ -1,7 +1,5 @@
 """``corrbm shares``."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Option

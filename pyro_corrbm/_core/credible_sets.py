@@ -1,7 +1,5 @@
 """The most probable classes that together reach a level."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """The loss: −E_q log p(y | z) − E_q log p(z) − ψ H(q)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Likeness between many texts, worked out in blocks so that no text × text matrix is held."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From what is known about the classes to a correlation matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 import numpy as np

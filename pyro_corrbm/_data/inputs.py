@@ -1,7 +1,5 @@
 """Checks on the texts, vectors, labels and pools that users pass, made before any slow work."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from numbers import Real

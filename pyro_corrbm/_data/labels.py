@@ -1,7 +1,5 @@
 """Matching labels and taxonomies to a list of classes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """The inner nodes of a taxonomy, and the classes under them."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the three classifiers share of scikit-learn's protocol: options, fit, and what a fit leaves."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self

@@ -1,7 +1,5 @@
 """Baselines with the same encoder, trainer, calibration and posterior as BeliefClassifier."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

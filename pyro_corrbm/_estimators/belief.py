@@ -1,7 +1,5 @@
 """Correlated Belief Matching as a scikit-learn estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Literal, Self
 

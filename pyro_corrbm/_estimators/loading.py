@@ -1,7 +1,5 @@
 """Rebuilding a classifier from a saved folder."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What was fitted, in words."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the three classifiers answer once fitted: posteriors, predictions and decisions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from dataclasses import replace
 from itertools import islice

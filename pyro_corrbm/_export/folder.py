@@ -1,7 +1,5 @@
 """Writing an export's folder, which is kept only once its predictor has given the classifier's answers."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

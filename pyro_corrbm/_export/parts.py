@@ -1,7 +1,5 @@
 """An export's files, each with the settings by which the predictor reads it."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection
 from dataclasses import fields, replace

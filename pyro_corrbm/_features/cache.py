@@ -1,7 +1,5 @@
 """Embeddings on disk. SQLite's transactions make it safe against a kill and a second process."""
 
-from __future__ import annotations
-
 import hashlib
 import sqlite3
 import zlib

@@ -1,7 +1,5 @@
 """From PyTorch to an ONNX graph, which is trusted only once it has given PyTorch's answers, and is kept."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json

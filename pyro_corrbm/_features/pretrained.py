@@ -1,7 +1,5 @@
 """Finding a model by name or folder, loading it once for the whole process, and saving it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """What identifies an encoder's files: a commit on the hub, or a hash of a folder."""
 
-from __future__ import annotations
-
 import fnmatch
 import hashlib
 import os

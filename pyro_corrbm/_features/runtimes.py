@@ -1,7 +1,5 @@
 """What multiplies an encoder's matrices: PyTorch, or a runtime for its ONNX graph."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -1,7 +1,5 @@
 """A text's terms: its words, their pieces and their pairs, in any script."""
 
-from __future__ import annotations
-
 import re
 import sys
 import unicodedata

@@ -1,7 +1,5 @@
 """One score for "none of these classes"."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

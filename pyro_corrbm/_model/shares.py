@@ -3,8 +3,6 @@
 docs/shares.md states the models, and the tests hold these draws to them as Pyro programs.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from .. import _tuned

@@ -1,7 +1,5 @@
 """A prior, a guide, a likelihood and ψ, before any of them is built."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real

@@ -1,7 +1,5 @@
 """A posterior as ArviZ data, and the way back to its arrays."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import partial

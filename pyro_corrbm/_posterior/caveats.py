@@ -1,7 +1,5 @@
 """When a posterior's intervals are not known to cover, and the warning that says so."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

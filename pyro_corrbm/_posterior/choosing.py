@@ -1,7 +1,5 @@
 """Which texts to label next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

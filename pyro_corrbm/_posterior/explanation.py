@@ -1,7 +1,5 @@
 """Why a text got its class: the words that it would miss most, and the training rows most like it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

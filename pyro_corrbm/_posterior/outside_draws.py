@@ -1,7 +1,5 @@
 """A posterior from draws that a user made on the fitted model, as with NUTS or an autoguide."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple

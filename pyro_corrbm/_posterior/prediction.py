@@ -1,7 +1,5 @@
 """From checked inputs to their posterior. No Pyro statement runs here, so threads can share a model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

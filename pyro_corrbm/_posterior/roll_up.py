@@ -1,7 +1,5 @@
 """Answers as high in the taxonomy as they must be in order to be sure."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array

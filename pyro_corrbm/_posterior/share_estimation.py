@@ -1,7 +1,5 @@
 """From a batch's posteriors to the posterior of its class shares, and the signs that it may be off."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """The probability that each training row's label is wrong."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import torch

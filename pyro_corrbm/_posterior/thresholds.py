@@ -1,7 +1,5 @@
 """Thresholds from predictions for rows that the model was not trained on."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

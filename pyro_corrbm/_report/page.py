@@ -1,7 +1,5 @@
 """The reports, each as one HTML file that needs no other file, no network and no script."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

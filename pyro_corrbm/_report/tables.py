@@ -1,7 +1,5 @@
 """The report's tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import numpy as np

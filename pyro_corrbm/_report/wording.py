@@ -1,7 +1,5 @@
 """The metrics' names and meanings in plain words, for the terminal and the page."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 Data files are named by their content and never changed, so replacing model.json commits a save.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Reading model.json, which a command can do before it imports PyTorch."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A fitted model, back from a folder's manifest and tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Files about the classes: a taxonomy, descriptions and a similarity matrix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """A column's cells as texts, names, labels or numbers, with what is doubtful reported by row."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection

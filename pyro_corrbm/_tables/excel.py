@@ -1,7 +1,5 @@
 """Excel workbooks."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """A folder as a table: the parts of a Parquet file, or text files with a subfolder for each class."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

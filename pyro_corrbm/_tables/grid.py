@@ -1,7 +1,5 @@
 """Numbered rows of cells, gathered into DataFrames without their titles and further headers."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice

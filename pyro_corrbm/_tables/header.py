@@ -1,7 +1,5 @@
 """Finding the header under a title, and a column in the header."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from statistics import mode

@@ -1,7 +1,5 @@
 """JSON Lines, and tables that are one JSON value."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Reading a table of any format, whole or in chunks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """A file or standard input, which a reader may open any number of times."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import re

@@ -1,7 +1,5 @@
 """Writing a stream of DataFrames as one table."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper

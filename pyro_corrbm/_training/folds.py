@@ -1,7 +1,5 @@
 """Which rows validation trains on, and which it holds out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Unlabelled texts, and the direction that their guessed labels give each class."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Writing a file or folder so that readers see the old one or the new one, never a part."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -1,7 +1,5 @@
 """The forms in which people write labels down, which files and Python's arguments have in common."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import Counter

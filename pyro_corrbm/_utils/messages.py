@@ -1,7 +1,5 @@
 """Wording shared by errors, warnings and progress bars."""
 
-from __future__ import annotations
-
 import inspect
 import warnings
 from collections.abc import Iterable

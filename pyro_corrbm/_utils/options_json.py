@@ -1,7 +1,5 @@
 """Options as JSON, for saved models and for the fingerprint of a checkpoint."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import os

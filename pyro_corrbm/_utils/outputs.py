@@ -1,7 +1,5 @@
 """Writing a result so that none of the user's own work is lost."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import secrets

@@ -1,7 +1,5 @@
 """The name that standard input goes by."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What every loader returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """The loaders, and the cache of their files. sources.json pins each file's commit and checksum."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The base class of guides, and what one can say about how it is trained and calibrated."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 

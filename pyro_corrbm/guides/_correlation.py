@@ -1,7 +1,5 @@
 """Modules that return the Cholesky factor of a guide's correlation matrix P."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

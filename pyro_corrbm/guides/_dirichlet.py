@@ -1,7 +1,5 @@
 """The guide of belief matching, π(x) ~ Dirichlet(exp f(x))."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

@@ -1,7 +1,5 @@
 """How far a text's own probabilities lie from their prediction, in a form that votes can identify."""
 
-from __future__ import annotations
-
 import math
 
 import torch

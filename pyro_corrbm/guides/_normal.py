@@ -1,7 +1,5 @@
 """The published guide, z(x) ~ N(f(x), diag(h(x)) P diag(h(x))), with three forms of P."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 

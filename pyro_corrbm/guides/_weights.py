@@ -1,7 +1,5 @@
 """Guides on the head's weights: a matrix normal, and the point that is behind the baselines."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """The checks that every metric makes on its arguments."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from typing import Any

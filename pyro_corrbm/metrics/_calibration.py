@@ -1,7 +1,5 @@
 """Whether the probabilities can be taken at their word: the top one, the sets, and abstention."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

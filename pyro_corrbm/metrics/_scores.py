@@ -1,7 +1,5 @@
 """How often the top class is right, the proper scoring rules, and all single numbers at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

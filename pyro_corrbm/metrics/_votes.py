@@ -1,7 +1,5 @@
 """Scores for a posterior's spread, against counts of several people's votes."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike

@@ -1,7 +1,5 @@
 """Predictions against the true labels: reliability, coverage and risk."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

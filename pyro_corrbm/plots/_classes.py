@@ -1,7 +1,5 @@
 """How the classes relate: their correlations, and their ranks by similarity and by probability."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from itertools import accumulate, groupby

@@ -1,7 +1,5 @@
 """What all the figures share."""
 
-from __future__ import annotations
-
 from io import BytesIO
 
 from matplotlib.figure import Figure

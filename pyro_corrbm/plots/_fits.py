@@ -1,7 +1,5 @@
 """The course of one fit, and the scores of several."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

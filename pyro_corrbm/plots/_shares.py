@@ -1,7 +1,5 @@
 """Class shares with their intervals."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """One text's posterior beside its posterior predictive."""
 
-from __future__ import annotations
-
 import textwrap
 from numbers import Integral
 from typing import Any

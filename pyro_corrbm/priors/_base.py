@@ -1,7 +1,5 @@
 """The base class of priors, with the prior on the head's weights that all of them carry."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal

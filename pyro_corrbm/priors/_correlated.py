@@ -1,7 +1,5 @@
 """The normal prior with P0 from what is known about the classes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real

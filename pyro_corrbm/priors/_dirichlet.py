@@ -1,7 +1,5 @@
 """The prior of belief matching, π(x) ~ Dirichlet(β)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

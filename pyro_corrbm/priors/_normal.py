@@ -1,7 +1,5 @@
 """The normal prior on logits, z(x) ~ N(m(x), σ0² P0)."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real

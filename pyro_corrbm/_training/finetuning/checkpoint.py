@@ -1,7 +1,5 @@
 """The state of a fine-tuning run, kept in one safetensors file that is replaced after each epoch."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Keeping the processes of a launcher in step. Without a launcher there is one, and nothing to agree on."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

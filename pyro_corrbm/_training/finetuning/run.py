@@ -1,7 +1,5 @@
 """A fit with fine-tuning: hold out rows, fit the head, train it with the encoder, and calibrate."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import replace

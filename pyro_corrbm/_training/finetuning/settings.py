@@ -1,7 +1,5 @@
 """The options of fine-tuning."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from typing import Literal

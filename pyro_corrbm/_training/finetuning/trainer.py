@@ -1,7 +1,5 @@
 """Training the encoder and the heads together, through the same model, guide and ELBO."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace
