@@ -1,5 +1,6 @@
 """A command's files: where its texts are, and where its table goes. Both are checked before the slow work."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -48,10 +49,11 @@ class Inputs:
 
 
 class TableOutput:
-    """A file, or without a path CSV on standard output."""
+    """A file, or without a path CSV on standard output. It is none of the inputs, nor of ``also_read``."""
 
-    def __init__(self, path: Path | None, options: OutputOptions, inputs: Inputs) -> None:
-        self.output = Output(path, SUFFIXES, inputs.paths, options.overwrite) if path else None
+    def __init__(self, path: Path | None, options: OutputOptions, inputs: Inputs, *also_read: Any) -> None:
+        read = [*inputs.paths, *(Path(name) for name in also_read if name and os.path.exists(name))]
+        self.output = Output(path, SUFFIXES, read, options.overwrite) if path else None
         suffix, separator = path.suffix.lower() if path else ".csv", options.separator
         if (separator and suffix != ".csv") or (options.excel and suffix not in (".csv", ".tsv")):
             raise ValueError(

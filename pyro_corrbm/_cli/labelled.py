@@ -77,8 +77,8 @@ def read_labelled(
             raise ValueError(f"{file} has no weight in {name_rows(given.index[given.isna()])}.")
         if not given.any():
             raise ValueError(f"All weights in {file} are zero, so no row counts.")
-    sources = table.filter(regex=r"(?i)^(corrbm\d*_)?source_row$").astype(object).map(as_text)
-    return Labelled(table["text"], y, weights, (sources != "").any(axis=1))
+    hints = table.filter(regex=r"(?i)^(corrbm\d*_)?likeliest_1$").astype(object).map(as_text)
+    return Labelled(table["text"], y, weights, (hints != "").any(axis=1))
 
 
 def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: bool) -> pd.DataFrame:
@@ -97,9 +97,8 @@ def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: b
         raise ValueError(
             f"Each row of {file} sums to 100. Pass --votes-are percentages, or --votes-are counts."
         )
-    return counts.reindex(cells.index).rename_axis(columns="counts") / (
-        100 if meaning == "percentages" else 1
-    )
+    in_percent = meaning == "percentages" and counts.sum(axis=1).max() > 2  # a cell of 60% is 0.6 already
+    return counts.reindex(cells.index).rename_axis(columns="counts") / (100 if in_percent else 1)
 
 
 def check_calibration(path: object, held_out: Labelled, training: Labelled, known: set[str]) -> None:

@@ -50,8 +50,8 @@ def suggest(
     if model and (odd := shared.given(**vars(about_classes), prompt=prompt)):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
     inputs = Inputs(files, reading, model)
-    output, label = TableOutput(out, writing, inputs), inputs.column("label", label_column)
-    labels = shared.LabelOptions(label_column)
+    output = TableOutput(out, writing, inputs, *vars(about_classes).values())
+    label, labels = inputs.column("label", label_column), shared.LabelOptions(label_column)
     project = read_project(inputs, labels, about_classes, unlabelled=True, first_round=len(files) == 1)
     if project.skipped.all():
         blank = "" if project.pool.empty else " or was left blank in a round"
@@ -116,7 +116,7 @@ def check(
     from .project import read_project
 
     inputs, label = Inputs(files, reading), label_column or "label"
-    output = TableOutput(out, writing, inputs)
+    output = TableOutput(out, writing, inputs, *vars(about_classes).values())
     project = read_project(inputs, shared.LabelOptions(label_column), about_classes, unlabelled=True)
     if (table := project.labelled).texts.empty:
         raise ValueError(f"No row has a label in a column named {label!r}, so there is nothing to check.")

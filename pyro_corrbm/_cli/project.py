@@ -102,7 +102,7 @@ def read_project(
     first_round: bool = False,
 ) -> Project:
     """Without ``unlabelled``, every row must have a label. A first round may name a column to add."""
-    if unlabelled and options.label_column:
+    if (unlabelled or options.vote_columns) and options.label_column:
         has_label_column(inputs.files, inputs.text, options.label_column, may_be_new=first_round)
     options = replace(options, label_column=inputs.column("label", options.label_column))
     classes = Classes.read(about_classes, inputs)
@@ -126,8 +126,10 @@ def read_project(
         if parts and y.isna().all(axis=None):
             warn(f"{file} has no labels. Was it saved after they were filled in?")
         own = pd.DataFrame({"file": file.path, "row": y.index, "text": table.texts, "weight": table.weights})
-        # A round is known by the column that suggest added, or else as a later file that is mostly labelled.
-        own["in_round"] = table.suggested | (bool(parts) and y.notna().any(axis=1).mean() > 0.5)
+        # A round is known by a column that suggest added, or else as earlier texts that are mostly labelled.
+        earlier = pd.Series([text for part in parts for text in part["own"]["text"]], dtype=object)
+        is_round = y.notna().any(axis=1).mean() > 0.5 and _key(table.texts).isin(_key(earlier)).all()
+        own["in_round"] = table.suggested | is_round
         own = pd.concat({"own": own, "y": y}, axis=1)
         parts.append(own if len(tables) == 1 else own.rename(lambda row, file=file: f"{row} of {file}"))
     joined = pd.concat(parts)
@@ -135,7 +137,7 @@ def read_project(
 
     texts, counted = rows["text"], y.notna().any(axis=1)
     if len(tables) > 1:
-        texts = texts.groupby(texts.map(as_written).str.strip()).transform("first")
+        texts = texts.groupby(_key(texts)).transform("first")
         first_file = rows["file"].groupby([texts, *(y[name] for name in y)]).transform("first")
         counted &= rows["file"] == first_file
         if votes is None:
@@ -147,6 +149,11 @@ def read_project(
     labelled = Labelled(texts[counted], (y if votes else y["label"])[counted], weights)
     skipped = stripped[pool.index].isin(stripped[rows["in_round"]])
     return Project(classes, labelled, pool, skipped, rows[["file", "row"]])
+
+
+def _key(texts: pd.Series) -> pd.Series:
+    """The same for a text and for its copy in a round."""
+    return texts.map(lambda text: as_written(text).strip())
 
 
 def _as_classes(

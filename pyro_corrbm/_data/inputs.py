@@ -12,12 +12,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from torch import Tensor
 
+from .._utils.label_forms import ONE_LABEL
 from .._utils.messages import listing
 from .labels import as_pandas, is_missing, label_list, single_labels
 
 #: The most unlabelled texts that are compared with each other, in a fit and in choosing what to label.
 MOST_POOLED = 20_000
-_HINTS = {"texts": " For vectors, use encoder=None.", "labels": " Votes go in a DataFrame, a column a class."}
+_HINTS = {
+    "texts": " For vectors, use encoder=None.",
+    "labels": f" {ONE_LABEL}. Votes go in a DataFrame, a column a class.",
+}
 
 
 def _as_column(values: Any, what: str) -> list[Any]:

@@ -76,6 +76,14 @@ def refuse_joined(
         )
 
 
+def refuse_totals(file: Source, texts: pd.Series, labels: pd.Series) -> None:
+    """A spreadsheet's last row may sum or count numeric labels."""
+    if len(texts) > 2 and re.fullmatch(r"(grand )?totals?:?", folded(texts.iloc[-1])):
+        numbers = pd.to_numeric(labels, errors="coerce")
+        if numbers.iloc[-1] > numbers.iloc[:-1].max():
+            raise ValueError(f"{file}, row {texts.index[-1]} holds the total of the other rows. Delete it.")
+
+
 def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
     """Numbers of at least 0, with NaN for an empty cell. The column's other cells tell what 1.250 means."""
     name, cells = str(column.name).strip(), strings(file, column).str.strip()
@@ -85,9 +93,8 @@ def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
     by_point, by_comma = (typed & point.notna() & comma.isna()).any(), (comma.notna() & point.isna()).any()
     values = comma.fillna(point) if by_comma else point.fillna(comma)
     doubtful = cells[(point - comma).abs() > 0] if by_point == by_comma else cells[:0]
-    # A point is a decimal mark, unless the file looks Continental or only some numbers are padded with zeros.
-    padded = doubtful.str.endswith("0").any() and cells.str.fullmatch(r"[1-9]\d+").any()
-    if not (by_comma or semicolons or padded):
+    # A point is a decimal mark, unless the file looks Continental or has whole numbers such as 980.
+    if not (by_comma or semicolons or cells.str.fullmatch(r"[1-9]\d+").any()):
         doubtful = doubtful[doubtful.str.contains(",")]
     problems = {
         # As an empty cell, a failed count would pass for 0.

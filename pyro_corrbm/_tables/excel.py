@@ -102,6 +102,8 @@ def _add_formats(rows: list[list[Any]], archive: ZipFile, sheet: str) -> None:
                     value = (
                         int(stored) if len(stored) > 15 and stored.isdigit() else rows[row - 1][column - 1]
                     )
+                    if kind == "n" and stored[0] == "-" and isinstance(value, date | time):
+                        value = float(stored)  # Excel has no such date or time, and calamine would wrap it
                     code = format_of.get(int(cell.get("s", 0))) or "General"
                     rows[row - 1][column - 1] = Formatted(stored) if kind == "e" else _as_shown(value, code)
             node.clear()

@@ -134,6 +134,7 @@ def read_rows(
         advice += " To fit with unlabelled rows, pass --unlabelled, or unlabelled=True to read_table."
     texts, labels = labelled["text"], labelled["label"]
     columns.require_filled(file, advice, text=texts, label=labels)
+    columns.refuse_totals(file, texts, labels)
     columns.warn_of_look_alikes(file, "labels", labels)
     columns.warn_of_mixed(f"{file} repeats texts with conflicting labels", labels, texts.str.strip())
     return frame.assign(label=labels)[frame["text"].str.strip() != ""]

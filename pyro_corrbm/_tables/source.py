@@ -84,7 +84,11 @@ class Source:
         if (marked := json.detect_encoding(start[:4])) != "utf-8":  # by a byte-order mark, or UTF-16's zeros
             return marked
         if self.encoding:  # the other files of a project, such as its rounds, are in UTF-8
-            return self.encoding if has(_UNDECODED) or not has(re.compile(".")) else "utf-8"
+            if not has(_UNDECODED) and has(re.compile(".")):
+                return "utf-8"
+            if has(re.compile(f"^(?!.*{_UNDECODED.pattern}).*(?:{_OF_UTF_8.pattern})")):
+                warn(f"{self} is read as {self.encoding}, but some lines look like UTF-8 and may be garbled.")
+            return self.encoding
         if not has(_UNDECODED) or has(_OF_UTF_8):
             return "utf-8"
         warn(f"{self.folder or self} is not UTF-8, so Windows-1252 is assumed. If that is wrong, {_NAME_IT}.")

@@ -29,7 +29,10 @@ def written_items(text: str) -> list[Any]:
     """The same for a list that was saved as text, in JSON or as Python prints it."""
     if _WRITTEN_LIST.fullmatch(text):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return items_of(ast.literal_eval(re.sub(r"'\s+'", "', '", text)))  # NumPy prints no commas
+            with_commas = re.sub(
+                r"(?<=')\s+(?=')|(?<=\d)\s+(?=\d[\d\s]*\]$)", ", ", text
+            )  # NumPy prints none
+            return items_of(ast.literal_eval(with_commas))
     return [text]
 
 
@@ -40,10 +43,11 @@ def joined_labels(labels: Iterable[Any], declared: Collection[Any] = ()) -> set[
     or a pair of attributes, each part keeps its place.
     """
     names = {name for name in (*labels, *declared) if isinstance(name, str)}
-    alone = {name.strip().casefold() for name in names}
+    bare = {name: _unwrapped(name.casefold()) for name in names}
+    alone = set(bare.values())
     joined = {name for name in names if len(written_items(name)) > 1}
     for mark in _BETWEEN_ITEMS + _ALSO_IN_NAMES:
-        split = {name: [*filter(None, map(str.strip, name.casefold().split(mark)))] for name in names}
+        split = {name: [*filter(None, map(_unwrapped, bare[name].split(mark)))] for name in names}
         split = {name: parts for name, parts in split.items() if len(set(parts)) > 1}
         first, later = ({part for parts in split.values() for part in parts[at]} for at in np.s_[:1, 1:])
         uses = Counter(part for parts in set(map(tuple, split.values())) for part in set(parts))
@@ -52,6 +56,12 @@ def joined_labels(labels: Iterable[Any], declared: Collection[Any] = ()) -> set[
         known = free | {part for part, count in uses.items() if count > 1 and is_a_list}
         joined |= {name for name, parts in split.items() if known.issuperset(parts)}
     return joined - set(declared)
+
+
+def _unwrapped(name: str) -> str:
+    """Without the brackets, quotes and last separator that programs put round a list. "(0, 5]" is none."""
+    name = name.strip()
+    return (name[1:-1] if name[:1] + name[-1:] in ("[]", "{}", "()") else name).strip(f" '\"{_BETWEEN_ITEMS}")
 
 
 def rows_of_several(table: np.ndarray) -> np.ndarray:

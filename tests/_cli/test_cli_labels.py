@@ -9,6 +9,9 @@ import pytest
 from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
 
 from pyro_corrbm import BeliefClassifier, load, metrics, priors, read_table
+from pyro_corrbm._cli.labelled import read_labelled
+from pyro_corrbm._cli.options import LabelOptions
+from pyro_corrbm._tables.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
 
@@ -121,6 +124,13 @@ def test_an_ambiguous_table_of_votes_asks_what_it_holds(rows, cells, message):
         assert (
             message in (line := refusal(*command, "--vote-columns", "a,b")) and "--votes-are counts" in line
         )
+
+
+@pytest.mark.parametrize("sign", ["", "%"])
+def test_percentages_are_divided_once(sign):
+    Path("in.csv").write_text(f"text,a,b\none,60{sign},40{sign}\n")
+    options = LabelOptions(vote_columns="a,b", votes_are="percentages")
+    assert read_labelled(Source(Path("in.csv")), "text", options, ()).y.to_numpy().tolist() == [[0.6, 0.4]]
 
 
 @pytest.mark.parametrize(("meaning", "unit"), [("counts", 1), ("percentages", 100)])

@@ -127,15 +127,31 @@ def test_a_label_counts_once_over_files_and_conflicts_are_named():
 @pytest.mark.parametrize(
     ("later", "skipped"),
     [
-        ("text,label,source_row\nv,a,2\nw,,3\nx,,4\n", ["w", "x"]),
-        ("text,label,corrbm_source_row\nw,,3\n", ["w"]),
+        ("text,label,likeliest_1\nv,a,a\nw,,b\nx,,a\n", ["w", "x"]),
+        ("text,label,corrbm_likeliest_1\nw,,a\n", ["w"]),
         ("text,label\nu,b\nv,a\nw,\n", ["w"]),  # a round whose other columns were deleted
         ("text,label\nw,\nnew,\nv,a\n", []),  # more of the pile
+        ("text,label\nnew,a\nother,b\nw,\n", []),  # labels from before
+        ("text,label,source_row\nw,,3\n", []),  # a column of the user's own
     ],
 )
 def test_rows_left_blank_in_a_round_are_known_and_stay_in_the_pool(later, skipped):
     found = project("text\nu\nv\nw\nx\ny\n", later)
     assert found.pool[found.skipped].tolist() == skipped and {"w", "x", "y"} <= set(found.pool)
+
+
+@pytest.mark.parametrize("command", ["suggest", "check"])
+def test_not_even_overwrite_replaces_a_file_of_classes(command):
+    Path("pile.csv").write_text("text\nu\nv\n")
+    Path("about.csv").write_text("label,description\na,ants\nb,bees\n")
+    options = "--descriptions", "about.csv", "--out", "about.csv", "--overwrite"
+    assert "one of the inputs" in refusal(command, "pile.csv", *options)
+
+
+def test_a_label_column_must_exist_beside_votes_too():
+    Path("votes.csv").write_text("text,a,b\nu,3,1\nv,0,4\n")
+    options = "--out", "model", "--vote-columns", "a,b", "--label-column", "topic"
+    assert "no column named 'topic'" in refusal("fit", "votes.csv", *options)
 
 
 def test_a_pile_whose_last_rows_were_left_blank_has_nothing_to_suggest():

@@ -18,7 +18,7 @@ from pyro_corrbm._utils.label_forms import joined_labels
         ["C", "C#", "C++", "F#"],
         ["card", "card/other", "card/pin", "fees/other"],
         ["high;urgent", "high;later", "low;urgent", "low;later"],
-        ["(0, 10]", "(10, 20]", "[other]"],
+        ["(0, 10]", "(10, 20]", "(20, 30]", "[other]"],
     ],
 )
 def test_real_names_are_not_taken_for_joined_labels(names):
@@ -31,6 +31,12 @@ def test_real_names_are_not_taken_for_joined_labels(names):
         (["yes", "no"], ["yes/no"]),
         ([], ["a|b", "a|c", "b|c"]),
         ([], ["a+b", "b+a"]),
+        (["[8]", "[20]"], ["[ 8 20]"]),
+        (["fees;", "card;"], ["fees;card;"]),
+        (["('fees',)", "('card',)"], ["('fees', 'card')"]),
+        (["[fees]", "[card]"], ["[fees, card]"]),
+        (["{fees}", "{card}"], ["{card,fees}"]),
+        (["fees", "card"], ["fees;#card"]),
         (["a", "b"], ["a; rare", "b;rare"]),
         (["Billing, refunds", "Cards"], ["Billing, refunds;Cards"]),
     ],

@@ -76,6 +76,18 @@ def test_an_encoding_that_is_assumed_is_named_and_one_that_is_given_is_used():
         read_table(saved(b"text,label\n\x98,a\n"), encoding="cp1251")
 
 
+def test_a_given_encoding_does_not_garble_a_mixed_file_silently():
+    path = saved("text,label\nx,Brennstäbe\n".encode() + "y,Brennstäbe\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="some lines look like UTF-8"):
+        read_table(path, encoding="cp1252")
+
+
+def test_a_total_of_numeric_labels_is_no_class():
+    with pytest.raises(ValueError, match="row 5 holds the total"):
+        read_table(saved(b"text,label\nx,1\ny,2\nz,2\nTotal,5\n"))
+    assert len(read_table(saved(b"text,label\nx,1\ny,2\nz,2\nTotal,1\n"))) == 4
+
+
 def test_a_folders_texts_take_the_encoding_too(tmp_path):
     (tmp_path / "mail/cards").mkdir(parents=True)
     saved("Моя карта".encode("cp1251"), "mail/cards/1.txt")
@@ -157,9 +169,9 @@ def test_a_columns_other_numbers_tell_thousands_from_decimals(cells, mark, expec
     assert weights(cells, mark) == expected
 
 
-@pytest.mark.parametrize(("cells", "mark"), [("1.250|7", ";"), ("1.250|980", ","), ("1.250|0,5|0.5", ",")])
+@pytest.mark.parametrize(("cells", "mark"), [("1.250|7", ";"), ("1.251|980", ","), ("1.250|0,5|0.5", ",")])
 def test_a_mark_that_stays_ambiguous_is_refused(cells, mark):
-    with pytest.raises(ValueError, match=r"row 2, column 'w': '1\.250' .* thousands or decimals"):
+    with pytest.raises(ValueError, match=r"row 2, column 'w': '1\.25.' .* thousands or decimals"):
         weights(cells, mark)
 
 
@@ -214,6 +226,12 @@ def test_a_workbooks_numbers_and_dates_keep_their_form():
     expected = ["x", 0.125, "2024-05-01", "007", 1234.5, 123456789012345679]
     assert list(json.loads(text_of(copied("in.xlsx", "out.jsonl"))).values()) == expected
     assert read_table("in.xlsx", label=None).iloc[0, 1:3].tolist() == values[:2]
+
+
+@pytest.mark.parametrize(("value", "code"), [(-0.25, "h:mm"), (-5, "yyyy-mm-dd")])
+def test_a_negative_time_keeps_its_number(value, code):
+    workbook([["text", "late"], ["x", value]], {"B2": code}, [])
+    assert text_of(copied("in.xlsx", "out.csv")).endswith(f"x,{value}\n")
 
 
 def test_long_decimals_stay_apart_and_json_stays_json():
