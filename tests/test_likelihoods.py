@@ -9,7 +9,7 @@ import pytest
 import quick
 import torch
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
 from torch import nn
 
 from pyro_corrbm import guides, likelihoods, load, priors
@@ -181,3 +181,27 @@ def test_other_pairs_take_it_too(noisy, blobs, options):
     } | options
     classifier = quick.structured(cv=quick.ONE_FOLD, likelihood=LabelNoise(), **options).fit(*noisy)
     assert classifier.score(*blobs(50, seed=1, noise=0.5)) > 0.9
+
+
+def test_the_spread_from_votes_is_learned_through_the_likelihood():
+    class NoisyVotes(LabelNoise):
+        has_votes = True
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4))
+    truth = softmax(X[:, :3] + rng.normal(size=(400, 3)), axis=1)
+    votes = pd.DataFrame(rng.multinomial(40, 0.6 * truth + 0.4 / 3), columns=list("abc"))
+    classifier = quick.structured(cv=2, likelihood=NoisyVotes()).fit(X[:200], votes[:200])
+    lower, upper = classifier.posterior(X[200:]).interval()
+    assert 0.83 < np.mean((lower <= truth[200:]) & (truth[200:] <= upper)) < 0.97
+
+
+@pytest.mark.parametrize("pair", [quick.brief, quick.dirichlet])
+def test_a_site_of_ones_own_is_trained_and_replicated(pair, blobs):
+    class Shifted(likelihoods.Categorical):
+        def observed(self, label, labels, parents):
+            return dist.Categorical(logits=label.logits.roll(1, -1))
+
+    X, y = blobs()
+    data = pair(cv=2, likelihood=Shifted()).fit(X, y).posterior(X).to_arviz(y, draws=20)
+    assert (data.posterior_predictive["label"] == data.observed_data["label"]).mean() > 0.6

@@ -21,6 +21,7 @@ from .._core.link import SOFTMAX
 from .._core.logits.sampled import as_logits
 from .._core.parts import Context
 from ..likelihoods import Likelihood
+from ..likelihoods._categorical import CategoricalLabel
 
 _PENALTY: Any = {"is_penalty": True}
 
@@ -39,6 +40,7 @@ class Head(nn.Module):
 class Model(nn.Module):
     """What both models hold: the likelihood with its module ``label``, and which classes have rows."""
 
+    label: Any
     absent: Tensor
     parents: Tensor | None
 
@@ -46,10 +48,13 @@ class Model(nn.Module):
         super().__init__()
         self.likelihood, self.label, self.weight_prior = likelihood, likelihood.build(context), weight_prior
         # That a class never occurred says nothing about its texts, so the labels only compare the others.
-        # One class alone has no others, and is compared with those that are absent.
-        rowless = context.counts == 0
-        self.register_buffer("absent", -1e4 * rowless * (int((~rowless).sum()) > 1), persistent=False)
+        self.register_buffer("absent", -1e4 * (context.counts == 0), persistent=False)
         self.register_buffer("parents", context.parents, persistent=False)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether labels are drawn from softmax z and nothing else, for which there are closed forms."""
+        return type(self.label) is CategoricalLabel and type(self.likelihood).observed is Likelihood.observed
 
     def observed(self, logits: Tensor, labels: Tensor | None) -> Any:
         """The distribution of the labels, for a text that may be of any class."""
@@ -84,11 +89,9 @@ class TextModel(Model):
     def forward(self, features: Tensor, labels: Tensor | None = None, total: int | None = None) -> Tensor:
         def under_dirichlet(guide: Mapping[str, Any]) -> Tensor | None:
             # Exact; sampling log π_y is badly biased at small α.
-            exact, q = getattr(self.label, "under_dirichlet", None), guide.get("probs")
-            is_dirichlet = isinstance(q, torch.distributions.Dirichlet)
-            return (
-                exact(guide["probs"].concentration, labels, self.parents) if exact and is_dirichlet else None
-            )
+            if self.is_plain and isinstance(q := guide.get("probs"), torch.distributions.Dirichlet):
+                return self.label.under_dirichlet(q.concentration, labels, self.parents)
+            return None
 
         declare_parameters(self, "model")
         if labels is not None and self.weight_prior is not None:
@@ -106,6 +109,8 @@ class WeightModel(Model):
     """One latent for all texts: the weights W, which give each text the logits Wᵀφ(x)."""
 
     weight_prior: nn.Module
+    #: Whether the logits are a latent site, so that a guide can give each text a spread of its own.
+    logits_are_latent = False
 
     def forward(self, features: Tensor, labels: Tensor | None = None, total: int | None = None) -> Tensor:
         def by_local_draws(guide: Mapping[str, Any]) -> Tensor | None:
@@ -118,8 +123,10 @@ class WeightModel(Model):
         weights = pyro.sample("weights", self.weight_prior())
         with texts_plate(features, total):
             logits = project(features, weights)
-            if labels is None:  # a site, so that a guide can give each text a spread of its own
+            if labels is None and self.logits_are_latent:
                 logits = pyro.sample("logits", dist.Delta(logits, event_dim=1))
+            elif labels is None:
+                pyro.deterministic("logits", logits, event_dim=1)
             return self.observe(logits, labels, by_local_draws)
 
     def prior_logits(self, features: Tensor, count: int) -> Tensor:

@@ -66,7 +66,10 @@ class Export:
             replicate = partial(_draw_votes, voters=votes.sum(1), rng=rng)
         with seeded(as_seed(rng)), torch.no_grad():
             again = np.array(
-                [[replicate(self.model.label(draw).probs.numpy()) for draw in chain] for chain in logits]
+                [
+                    [replicate(self.model.observed(draw, None).probs.numpy()) for draw in chain]
+                    for chain in logits
+                ]
             )
             prior = self.model.prior_logits(self.features, drawn.sizes["draw"])[None]
         groups = {

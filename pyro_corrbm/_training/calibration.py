@@ -13,6 +13,7 @@ import numpy as np
 import pyro
 import torch
 from pyro.distributions import TransformedDistribution
+from pyro.poutine.runtime import _PYRO_STACK
 from torch import Tensor, nn
 from torch.distributions import AffineTransform
 
@@ -46,6 +47,11 @@ class Calibration:
     #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
     disagreement: nn.Module | None = None
 
+    @property
+    def is_by_text(self) -> bool:
+        """Whether it gives each text a spread of its own."""
+        return self.width is not None or self.disagreement is not None
+
     def tempered(self, logits: LogitPosterior) -> LogitPosterior:
         """The guide's logits with the posterior's mean, and still with their own spread."""
         logits = logits.adjusted(self.temperature)
@@ -66,7 +72,7 @@ class Calibration:
 class CalibratedGuide(GuideProgram):
     """A classifier's ``guide_``. For texts without labels it samples the very posterior that is reported.
 
-    Given labels it is the guide as it was trained, or further training would undo the calibration.
+    Given labels, or under SVI, it is the guide as it was trained, or training would undo the calibration.
     """
 
     def __init__(self, pair: ModelGuidePair, calibration: Calibration) -> None:
@@ -75,13 +81,15 @@ class CalibratedGuide(GuideProgram):
 
     def forward(self, features: Tensor, labels: Tensor | None = None, total: int | None = None) -> None:
         site, calibration = self.latent, vars(self)["calibration"]
-        by_text = calibration.width is not None or calibration.disagreement is not None
-        if labels is not None or not (by_text or calibration.temperature != 1 or calibration.widening != 1):
+        is_neutral = not calibration.is_by_text and calibration.temperature == calibration.widening == 1
+        # SVI shows itself by collecting parameters. It may get its labels from poutine.condition.
+        under_svi = any(getattr(handler, "param_only", False) for handler in _PYRO_STACK)
+        if labels is not None or under_svi or is_neutral:
             return super().forward(features, labels, total)
         declare_parameters(self, "guide")
         if site == "weights":
             pyro.sample(site, self._weights(self.distribution(features), calibration))
-            if not by_text:
+            if not calibration.is_by_text:
                 return None
             site = "logits"
         with texts_plate(features, total):
@@ -230,6 +238,9 @@ def fit_disagreement(
     split = int((votes.count_nonzero(1) > 1).sum())
     if split < max(FEWEST_TEXTS, _SPLIT_SHARE * len(texts)) or (module := pair.new_disagreement()) is None:
         return None
+    if not pair.model.is_plain and pair.guide.latent == "probs":  # whose draws have no gradient
+        return None
+    label = None if pair.model.is_plain else lambda logits: pair.model.observed(logits, None).logits
     mean = torch.cat([calibration.tempered(fit.logits).mean() for fit in fits])
     features, mean, votes = (values[votes.sum(1) > 1] for values in (features[texts], mean, votes))
 
@@ -245,7 +256,7 @@ def fit_disagreement(
             (now - start).square().sum() for now, start in zip(module.parameters(), starts, strict=True)
         )
         penalty = moved / (2 * _tuned.DISAGREEMENT_SD**2 * len(votes))
-        (penalty - logits.vote_log_prob(votes[batch]).mean()).backward()
+        (penalty - logits.vote_log_prob(votes[batch], label).mean()).backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()

@@ -16,6 +16,7 @@ from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
 from .._model.pair import ModelGuidePair
+from .._model.programs import WeightModel
 from .calibration import Calibration
 
 
@@ -96,6 +97,8 @@ class FittedModel:
         # Rounding depends on the layout in memory, and a loaded model must predict exactly the same.
         for tensor in (*self.pair.parameters(), *self.pair.buffers()):
             tensor.data = tensor.data.contiguous()
+        if isinstance(self.pair.model, WeightModel):
+            self.pair.model.logits_are_latent = self.calibration.is_by_text
 
     def logit_posterior(self, features: Tensor) -> LogitPosterior:
         return self.calibration.posterior(self.pair, features)

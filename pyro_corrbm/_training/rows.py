@@ -19,6 +19,8 @@ from .._features.feature_map import INTERCEPT, FeatureMap
 from .folds import Fold
 from .pool import Pool
 
+_FAINT = 0.1
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -73,7 +75,7 @@ class Rows:
         """``[class]``, from 0 to 1: how far its description is believed.
 
         Names may be codes, so they are believed as far as they point to their own classes' texts. Each
-        class counts once, and from a centre that no label moves, so that one class can show this too.
+        class counts once, and from a centre that no label moves.
         """
         trust = torch.full((len(self.classes),), float(self.description_vectors is not None))
         if self.description_vectors is None or self.by_name_alone is None or len(self) < FEWEST_TEXTS:
@@ -81,7 +83,14 @@ class Rows:
         named = torch.from_numpy(self.by_name_alone)
         means = class_means(self.inputs.vectors, self.labels.shares) - self._centre
         cosine = torch.cosine_similarity(means, directions(self.description_vectors))[named & self.present]
-        return trust.where(~named, (cosine.mean() / _tuned.TELLING_COSINE).nan_to_num(1.0).clamp(0, 1))
+        # Labels of one class compare none, so the names must keep their order, if only faintly.
+        least = _FAINT if self.present.sum() == 1 else 0.0
+        return trust.where(~named, (cosine.mean() / _tuned.TELLING_COSINE).nan_to_num(1.0).clamp(least, 1))
+
+    @property
+    def believed(self) -> Tensor:
+        """Bool ``[class]``: those whose description is more believed than not."""
+        return self.trust > 0.5
 
     @property
     def _centre(self) -> Tensor:

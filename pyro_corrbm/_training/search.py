@@ -120,7 +120,7 @@ class Search:
         teacher, rows = plain.spec, self.rows
         can_judge = sum(len(fold.held_out) for fold in self.folds) >= FEWEST_TEXTS
         # Such classes already follow the embedding, and no held-out row can show what the pool does for them.
-        rests_on_descriptions = bool(((rows.trust == 1) & ~rows.present).any())
+        rests_on_descriptions = bool((rows.believed & ~rows.present).any())
         if rows.pool is None or not (can_judge or rests_on_descriptions):
             return plain
         ladders, splits = _pool_ladders(given, teacher, rows), list(plain.splits(rows, self.folds))
@@ -186,7 +186,7 @@ def _taught(split: Split, teacher: ModelGuidePair, temperature: float) -> Split:
     rows = split.training
     assert rows.pool is not None
     features = torch.cat([rows.feature_map.of(rows.pool.inputs), split.features])
-    known = (rows.trust == 1) | rows.present
+    known = rows.believed | rows.present
     logits = (teacher.guide.head(features) / temperature).masked_fill(~known, -torch.inf)
     guesses = rows.pool.guessed(teacher.spec.likelihood.link(logits), split.held_out.inputs.vectors)
     shares = torch.cat([guesses, rows.labels.shares.to_dense()])

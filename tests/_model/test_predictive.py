@@ -3,11 +3,12 @@
 import numpy as np
 import own_parts
 import pandas as pd
+import pyro
 import pytest
 import quick
 import torch
 from pyro import poutine
-from pyro.infer import Predictive
+from pyro.infer import SVI, Predictive, Trace_ELBO, autoguide
 
 from pyro_corrbm import ScaledCorrelatedNormal, SoftmaxClassifier, guides
 
@@ -62,3 +63,19 @@ def test_the_guide_is_calibrated_for_new_texts_and_as_trained_for_labelled_ones(
     )
     assert isinstance(new, ScaledCorrelatedNormal) and (new.scale > 1.2 * labelled.scale).all()
     torch.testing.assert_close(labelled.loc, classifier.guide_.head(features))
+
+
+@pytest.mark.parametrize("name", ["Structured", "WeightSpace"])
+def test_svi_trains_on_labels_that_come_by_condition(name, blobs):
+    X, y = blobs(8)
+    classifier = CLASSIFIERS[name].fit(X, y)
+    features, wrong = classifier.features(X), (torch.tensor(classifier.classes_.searchsorted(y)) + 1) % 4
+    model = poutine.condition(classifier.model_, {"label": wrong})
+    svi = SVI(model, classifier.guide_, pyro.optim.Adam({"lr": 0.5}), Trace_ELBO())
+    with torch.random.fork_rng(), pyro.get_param_store().scope():
+        torch.manual_seed(0)
+        for _ in range(60):
+            svi.step(features)
+        assert classifier.score(X, classifier.classes_[wrong]) > 0.8
+        if name == "WeightSpace":
+            assert np.isfinite(Trace_ELBO().loss(model, autoguide.AutoNormal(model), features))

@@ -231,7 +231,7 @@ def test_a_workbooks_numbers_and_dates_keep_their_form():
 @pytest.mark.parametrize(("value", "code"), [(-0.25, "h:mm"), (-5, "yyyy-mm-dd")])
 def test_a_negative_time_keeps_its_number(value, code):
     workbook([["text", "late"], ["x", value]], {"B2": code}, [])
-    assert text_of(copied("in.xlsx", "out.csv")).endswith(f"x,{value}\n")
+    assert pd.read_csv(copied("in.xlsx", "out.csv"))["late"].tolist() == [value]
 
 
 def test_long_decimals_stay_apart_and_json_stays_json():

@@ -1,7 +1,7 @@
 """What every distribution over logits can do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -57,11 +57,14 @@ class LogitPosterior:
             location[rows] = self.link.location_for(mean[rows].float(), deviations)
         return centred.adjusted(shift=location)
 
-    def vote_log_prob(self, votes: Tensor) -> Tensor:
-        """log E Π π_k^votes_k, ``[text]``: the marginal likelihood of counts, less its constant."""
+    def vote_log_prob(self, votes: Tensor, label: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """log E Π p_k^votes_k, ``[text]``: the marginal likelihood of counts, less its constant.
+
+        ``label`` maps logits to the log p of a vote. By default p is π.
+        """
         log_prob = self.location.new_empty(len(votes))
         for rows, logits in self.fixed_draws(MEAN_DRAWS):
-            of_draws = (self.link.log(logits) @ votes[rows, :, None])[..., 0]
+            of_draws = ((label or self.link.log)(logits) @ votes[rows, :, None])[..., 0]
             log_prob[rows] = of_draws.logsumexp(1) - math.log(logits.shape[1])
         return log_prob
 

@@ -99,7 +99,8 @@ class DirichletLogits(LogitPosterior):
     def with_mean(self, mean: Tensor) -> Self:
         return replace(self, location=mean.clamp(min=1e-30).log().float() + self.location.logsumexp(-1, True))
 
-    def vote_log_prob(self, votes: Tensor) -> Tensor:
+    def vote_log_prob(self, votes: Tensor, label: Any = None) -> Tensor:
+        assert label is None
         alpha = self._log_concentration().exp()
         total = alpha.sum(-1)
         return (
