@@ -23,7 +23,7 @@ from .store import Record, stored
 
 NAMES = ("banking77", "clinc150", "arxiv", "news20", "scicite", "sst5")
 SEEDS, PER_CLASS = (0, 1), (4, 16)
-_CLASSES, _HELD_OUT, _POOL = 16, 300, 1000
+_CLASSES, _PROJECT_CLASSES, _HELD_OUT, _POOL = 16, 64, 400, 1500
 DEFAULT = "the default"
 
 
@@ -49,18 +49,14 @@ OF_FITS: dict[str, dict[str, Any]] = {
 }
 OF_FITS |= _neutral(
     FITTED_CURVATURE=1.0,
-    LOG_TEMPERATURE_SD=math.inf,
+    LOG_SCALE_SD=math.inf,
     WEIGHT_SD=0.0,
-    LEARNING_CURVE_DECAY=1.0,
-    SIGMA0_MARGIN=0.005,
     PAIR_AND_PIECE_WEIGHT=0.0,
     NOVELTY_SHRINKAGE=1e6,
     NOVELTY_LOGIT_WEIGHT=0.0,
     NOVELTY_CAP=math.inf,
 )
-OF_PROJECTS = _neutral(
-    RETRY=False,
-    POOL_ERRORS=1.0,
+OF_PROJECTS = {"The pool": {"unlabelled": None}} | _neutral(
     SELECTION_SLOPE=0.0,
     LEAST_DOUBT=0.0,
     LIKENESS_POWER=1,
@@ -82,9 +78,9 @@ class Task(NamedTuple):
 
 
 @cache
-def _task(name: str, seed: int) -> Task:
+def _task(name: str, seed: int, most: int = _CLASSES) -> Task:
     train = dataset(name).train.sample(frac=1, random_state=seed)
-    classes = sorted(np.random.default_rng(seed).permutation(np.unique(train["label"]))[:_CLASSES])
+    classes = sorted(np.random.default_rng(seed).permutation(np.unique(train["label"]))[:most])
     own = train["label"].isin(classes)
     return Task(train[own][_HELD_OUT:], train[own][:_HELD_OUT], train["text"][~own][:_HELD_OUT], classes)
 
@@ -97,15 +93,18 @@ def _reference(name: str, seed: int) -> np.ndarray:
 
 def _switched(switch: str, seed: int, stack: ExitStack) -> BeliefClassifier:
     stack.enter_context(warnings.catch_warnings(action="ignore"))
-    options = {name: value for name, value in SWITCHES[switch].items() if not name.isupper()}
-    for name in SWITCHES[switch].keys() - options.keys():
+    for name in filter(str.isupper, SWITCHES[switch]):
         stack.enter_context(mock.patch.object(_tuned, name, SWITCHES[switch][name]))
+    options = {name: value for name, value in SWITCHES[switch].items() if hasattr(BeliefClassifier(), name)}
     return BeliefClassifier(encoder=ENCODER, random_state=seed, progress=False, **options)
 
 
 def _scores(labels: pd.Series, proba: np.ndarray, classes: list[str]) -> Record:
-    loss = metrics.negative_log_likelihood(labels, proba, classes=classes)
-    return {"accuracy": np.mean(np.array(classes)[proba.argmax(1)] == labels), "nll": loss}
+    return {
+        "accuracy": metrics.accuracy(labels, proba, classes=classes),
+        "nll": metrics.negative_log_likelihood(labels, proba, classes=classes),
+        "ece": metrics.expected_calibration_error(labels, proba, classes=classes),
+    }
 
 
 @stored
@@ -128,16 +127,18 @@ def ablated_fit(switch: str, name: str, per_class: int, seed: int) -> Record:
 
 @stored
 def ablated_project(switch: str, name: str, seed: int) -> Record:
-    """From the names and a pool, two rounds of label_next; the mean of the scores after each."""
-    rest, held_out, _, classes = _task(name, seed)
-    pool, labelled, rounds = rest[:_POOL], rest[:0], []
+    """From the names and a pool, two rounds of label_next; the mean of the scores before and after each."""
+    rest, held_out, _, classes = _task(name, seed, _PROJECT_CLASSES)
+    pool, labelled, rounds = rest[:_POOL], rest[:0], list[Record]()
     with ExitStack() as stack:
         classifier = _switched(switch, seed, stack).set_params(classes=classes)
-        classifier.fit([], [], unlabelled=pool["text"])
-        for _ in range(2):
-            chosen = classifier.posterior(pool["text"]).label_next(2 * _CLASSES)["row"]
-            labelled = pd.concat([labelled, pool.iloc[chosen]])
-            classifier.fit(labelled["text"], labelled["label"], unlabelled=pool["text"])
+        for _ in range(3):
+            unlabelled = pool["text"]
+            if rounds:
+                chosen = classifier.posterior(pool["text"]).label_next(max(20, len(classes)))["row"]
+                labelled = pd.concat([labelled, pool.iloc[chosen]])
+                unlabelled = SWITCHES[switch].get("unlabelled", unlabelled)
+            classifier.fit(labelled["text"], labelled["label"], unlabelled=unlabelled)
             rounds.append(_scores(held_out["label"], classifier.predict_proba(held_out["text"]), classes))
     return pd.DataFrame(rounds).mean().to_dict()
 
@@ -157,9 +158,10 @@ def projects(switch: str) -> pd.DataFrame:
 _COLUMNS = {
     "accuracy": ("Accuracy, points", 100, 1),
     "nll": ("NLL", 1, 3),
+    "ece": ("ECE", 1, 3),
     "ranking": ("Ranking", 1, 3),
     "held": ("Held, points", 100, 1),
-    "score": ("Score ÷ floor", 1, 2),
+    "interval_width": ("Width", 1, 3),
     "novelty": ("Novelty AUROC", 1, 3),
 }
 

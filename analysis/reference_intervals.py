@@ -112,6 +112,15 @@ def _outlook(name: str, runs: pd.DataFrame) -> Record:
     return {"Data": name, "Accuracy now, %": pair(runs, "now", "accuracy"), **gains}
 
 
+def _on_scicite() -> list[Record]:
+    """Few classes that follow wording, where the labels teach slowly."""
+    rows = []
+    for method, per_class in product((methods.NO_WORDS, methods.DEFAULT), (*PER_CLASS, 100)):
+        runs = pd.DataFrame(reference_intervals(method, "scicite", per_class, seed) for seed in SEEDS)
+        rows.append({"Method": method, "Rows per class": per_class, **_intervals(runs)})
+    return rows
+
+
 def tables() -> Tables:
     runs = {
         method: _runs(method)
@@ -129,4 +138,4 @@ def tables() -> Tables:
     setting = every["name"] + ", " + every["per_class"].astype(str) + " per class"
     draw_coverage(every.assign(setting=setting, width=every["interval_width"]), "intervals-real.png")
     outlook = [_outlook(name, frame) for name, frame in runs[methods.DEFAULT].groupby("name", sort=False)]
-    return {"reference-methods": by_method, "reference-outlook": outlook}
+    return {"reference-methods": by_method, "reference-outlook": outlook, "reference-scicite": _on_scicite()}

@@ -1,6 +1,57 @@
-"""The constants that were set on data. Read each at call time, as ``_tuned.NAME``, for studies to patch."""
+"""The constants that were set on data. docs/method.md has their data, and what each earns.
 
-# Class shares. docs/shares.md has the data that set these, and what each contributes.
+Read each at call time, as ``_tuned.NAME``, so that a study can switch it off.
+"""
+
+# The words. Saved models depend on these.
+#: The letters in a piece of a word.
+PIECE_LENGTH = 4
+#: What a piece or a pair of words counts for, beside a word's 1.
+PAIR_AND_PIECE_WEIGHT = 0.5
+#: The share of words that the encoder's vocabulary may lack before the texts look foreign to it.
+FOREIGN_SHARE = 0.38
+
+# The prior.
+#: The mean cosine between classes' names and their texts at which the names are fully believed.
+TELLING_COSINE = 0.2
+#: The weight of the pool's directions, where the search starts or cannot judge.
+POOL_WEIGHT = 13.0
+#: What is added to the covariance behind those directions, in units of its mean variance.
+POOL_SHRINKAGE = 4.0
+#: The part of a guessed label that comes from the text's neighbours.
+NEIGHBOURS_SHARE = 0.8
+#: The power to which a guessed label's probabilities are raised.
+SHARPENING = 4
+
+# The calibration.
+#: The likelihood's curvature at a fitted head, as a share of that at uniform probabilities.
+FITTED_CURVATURE = 0.2
+#: The prior standard deviation of a log temperature, and of each parameter of the spread from votes.
+LOG_SCALE_SD = 0.5
+#: How far the log temperature falls for each standard deviation by which rows look chosen.
+SELECTION_SLOPE = 0.1
+#: The standard deviation of a logit of which the labels have taught nothing.
+WEIGHT_SD = 2.0
+#: The largest σ0 that validation gives a guide on the weights.
+LARGEST_SIGMA0 = 10.0
+#: The factor on the spread of a fitted matrix normal, which is too small.
+WEIGHT_SPACE_WIDENING = 1.2
+
+# Choosing texts.
+#: The power of a cosine that gives two texts' likeness.
+LIKENESS_POWER = 3
+#: What covering a text is worth when the model has no doubt of it.
+LEAST_DOUBT = 0.05
+
+# Novelty. Saved models depend on the last two.
+#: What is added to the covariance within classes, in units of its mean variance.
+NOVELTY_SHRINKAGE = 2.0
+#: The weight of the largest logit, beside the distance's 1.
+NOVELTY_LOGIT_WEIGHT = 0.5
+#: The most that this logit counts for, in units of its typical size.
+NOVELTY_CAP = 1.5
+
+# Class shares.
 #: The most texts that the prior on a group's shares is worth, in the draws that use Jeffreys' prior.
 SHARES_MOST_PRIOR_TEXTS = 10.0
 #: The labelled texts that a class's implied confusion is worth, for each held-out text of that class.
@@ -11,27 +62,3 @@ SHARES_MOST_IMPLIED_WORTH = 100.0
 SHARES_OUT_OF_FOLD_WORTH = 0.3
 #: The part of an audit's prior that follows the group's own mix, and not the confusion.
 SHARES_AUDIT_MIX = 0.5
-
-TELLING_COSINE = 0.2
-FITTED_CURVATURE = 0.2
-LARGEST_SIGMA0 = 10.0
-WEIGHT_SPACE_WIDENING = 1.2
-LOG_TEMPERATURE_SD = 0.5
-POOL_WEIGHT = 13.0
-POOL_ERRORS = 0.0
-RETRY = True
-SELECTION_SLOPE = 0.1
-WEIGHT_SD = 2.0
-LEARNING_CURVE_DECAY = 0.5
-DISAGREEMENT_SD = 0.5
-NEIGHBOURS_SHARE = 0.8
-SHARPENING = 4
-POOL_SHRINKAGE = 4.0
-NOVELTY_SHRINKAGE = 2.0
-NOVELTY_LOGIT_WEIGHT = 0.5
-NOVELTY_CAP = 1.5
-LEAST_DOUBT = 0.05
-LIKENESS_POWER = 3
-SIGMA0_MARGIN = 0.05
-PIECE_LENGTH = 4
-PAIR_AND_PIECE_WEIGHT = 0.5

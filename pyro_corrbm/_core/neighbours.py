@@ -15,7 +15,7 @@ _RECHECKED = 32  # stale gains that the greedy choice brings up to date at once
 
 
 def likeness(cosines: Tensor) -> Tensor:
-    """In place. The cube leaves little to texts that are only loosely alike."""
+    """In place. The power leaves little to texts that are only loosely alike."""
     return cosines.clamp_(min=0).pow_(_tuned.LIKENESS_POWER)
 
 

@@ -19,6 +19,7 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
+from .. import _tuned
 from .._data.inputs import as_texts
 from .._utils.checks import require_count
 from .._utils.messages import listing, progress_bar, warn, warn_of_truncation
@@ -36,8 +37,6 @@ _GROUP = 4096  # texts written to the cache at once
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LETTERS = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+", regex.VERSION1)
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _FEWEST_WORDS = 300, 2000, 30
-# Between the shares that English and twenty other languages gave; see docs/words.md.
-_FOREIGN_SHARE = 0.38
 # Smaller vocabularies are of bytes and larger ones of many languages. Both split words that they know well.
 _ONE_LANGUAGE = range(500, 100_000)
 
@@ -230,7 +229,7 @@ def warn_if_foreign(encoder: LoadedEncoder, texts: Sequence[str]) -> None:
     if counts.total() < _FEWEST_WORDS:
         return
     strange = _strange(encoder, list(counts)) & _strange(encoder, [word.lower() for word in counts])
-    if np.average(strange, weights=list(counts.values())) > _FOREIGN_SHARE:
+    if np.average(strange, weights=list(counts.values())) > _tuned.FOREIGN_SHARE:
         warn(
             f"The texts look foreign to the encoder {encoder.name!r}, whose vocabulary lacks many of their "
             f"words. If they are in another language, try a multilingual encoder such as "

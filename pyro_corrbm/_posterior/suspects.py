@@ -157,7 +157,7 @@ class LabelNoise(nn.Module):
             optimiser.zero_grad()
             joint = self.log_classes(logits, source) + self.log_labels()[nodes]
             prior = self.prior_rows @ self.log_shares.log_softmax(0)
-            prior = prior - (self.log_temperatures / _tuned.LOG_TEMPERATURE_SD).square().sum() / 2
+            prior = prior - (self.log_temperatures / _tuned.LOG_SCALE_SD).square().sum() / 2
             loss = -(joint.logsumexp(1).sum() + prior) / (1 + len(nodes))
             loss.backward()
             return loss

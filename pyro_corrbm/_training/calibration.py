@@ -183,7 +183,7 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
         return None
     # An unsure model's logits are flattened, so they change less than the truth that they follow.
     change = _gap(after - before, rivals).var(correction=0) / spec.likelihood.link(after).amax(1).mean()
-    to_come = change / (_THINNING**_tuned.LEARNING_CURVE_DECAY - 1)
+    to_come = change / (_THINNING - 1)  # as a variance falls in proportion to the rows
     # Logits that have learned nothing do not change either. A linear model says how much that leaves out, at
     # unit length, since words that no row has shorten φ without making a text any surer.
     length, linear, unlearned = (
@@ -255,7 +255,7 @@ def fit_disagreement(
         moved = sum(
             (now - start).square().sum() for now, start in zip(module.parameters(), starts, strict=True)
         )
-        penalty = moved / (2 * _tuned.DISAGREEMENT_SD**2 * len(votes))
+        penalty = moved / (2 * _tuned.LOG_SCALE_SD**2 * len(votes))
         (penalty - logits.vote_log_prob(votes[batch], label).mean()).backward()
         optimiser.step()
         optimiser.zero_grad()

@@ -4,7 +4,7 @@ Each fold builds its own features and P0, and has its own teacher for the pool.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -43,7 +43,6 @@ class Chosen:
     #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
     teacher: ModelSpec | None = None
     temperature: float = 1.0
-    losses: Tensor = field(default_factory=lambda: torch.empty(0))  # held out, if the pool was tried
 
     def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
         """Where the search had all of a fold's rows, their features and mode come too."""
@@ -70,14 +69,7 @@ class Search:
         self._splits = lru_cache(2)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
-        best = self._with_pool(spec, self._without_pool(spec))
-        optional = {name: 0.0 for name, ladder in spec.block_ladders.items() if 0 in ladder.values}
-        if len(best.losses) and any(best.spec.block_weights[name] for name in optional) and _tuned.RETRY:
-            # The blocks were weighed without the pool, and the embedding alone may gain far more from it.
-            spec = replace(spec, block_weights={**spec.block_weights, **optional}, block_ladders={})
-            plain = self._with_pool(spec, self._without_pool(spec))
-            return plain if plain.teacher and beats(plain.losses, best.losses, errors=0) else best
-        return best
+        return self._with_pool(spec, self._without_pool(spec))
 
     def _without_pool(self, spec: ModelSpec) -> Chosen:
         """First the options that move the mode, which is quick and free of noise; then the spread's."""
@@ -137,13 +129,9 @@ class Search:
 
         choices, losses, splits = coordinate_search(ladders, attempt)
         without = scorer.log_losses(temperature)
-        if (
-            not beats(without, losses)
-            if rests_on_descriptions
-            else beats(losses, without, errors=_tuned.POOL_ERRORS)
-        ):
-            return Chosen(teacher.resolved(choices), splits, teacher, temperature, losses)
-        return replace(plain, losses=without)
+        if not beats(without, losses) if rests_on_descriptions else beats(losses, without, errors=0):
+            return Chosen(teacher.resolved(choices), splits, teacher, temperature)
+        return plain
 
     def _at_modes(self, spec: ModelSpec, splits: Sequence[Split]) -> tuple[Scorer, list[Split]]:
         """The splits come back with their modes, for the next candidate to start from."""

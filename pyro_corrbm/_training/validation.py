@@ -66,7 +66,7 @@ class Scorer:
 
         def objective(log_temperature: float) -> float:
             total = (losses or self.log_losses)(math.exp(log_temperature)).sum().item()
-            return total + 0.5 * (log_temperature / _tuned.LOG_TEMPERATURE_SD) ** 2
+            return total + 0.5 * (log_temperature / _tuned.LOG_SCALE_SD) ** 2
 
         return math.exp(
             minimize_scalar(objective, bounds=(-4, 3), method="bounded", options={"xatol": 0.03}).x

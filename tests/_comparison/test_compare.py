@@ -15,7 +15,6 @@ from sklearn.svm import LinearSVC
 from torch.nn.modules.module import register_module_forward_hook
 
 from pyro_corrbm import Encoder, compare
-from pyro_corrbm._features.network import PROBES
 
 
 @pytest.fixture
@@ -138,6 +137,7 @@ def test_texts_are_encoded_once(tiny_encoder, corpus):
             encoded.append(len(output))
 
     encoder = Encoder(tiny_encoder, runtime="torch")  # where a hook can count
+    encoder.encode(["The checks on loading come first."])
     classifiers = {
         "belief matching": quick.dirichlet(encoder=encoder),
         "correlated": quick.brief(encoder=encoder),
@@ -145,9 +145,7 @@ def test_texts_are_encoded_once(tiny_encoder, corpus):
     }
     with register_module_forward_hook(count):
         table = compare(classifiers, rows["text"], rows["label"], seeds=2)
-    assert sum(encoded) == len(rows) + rows["label"].nunique() + 1 + len(
-        PROBES
-    )  # names, and checks on loading
+    assert sum(encoded) == len(rows) + rows["label"].nunique()  # and the names
     assert table["classifier"].nunique() == 3
     assert classifiers["correlated"].encoder is encoder and encoder.cache is None
 
