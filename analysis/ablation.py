@@ -65,7 +65,7 @@ OF_PROJECTS = {"The pool": {"unlabelled": None}} | _neutral(
     POOL_SHRINKAGE=1e6,
     TELLING_COSINE=1e-6,
 )
-SWITCHES = {DEFAULT: {}} | OF_FITS | OF_PROJECTS
+SWITCHES: dict[str, dict[str, Any]] = {DEFAULT: {}} | OF_FITS | OF_PROJECTS
 
 
 class Task(NamedTuple):

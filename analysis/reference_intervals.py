@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -112,13 +113,24 @@ def _outlook(name: str, runs: pd.DataFrame) -> Record:
     return {"Data": name, "Accuracy now, %": pair(runs, "now", "accuracy"), **gains}
 
 
-def _on_scicite() -> list[Record]:
-    """Few classes that follow wording, where the labels teach slowly."""
-    rows = []
-    for method, per_class in product((methods.NO_WORDS, methods.DEFAULT), (*PER_CLASS, 100)):
-        runs = pd.DataFrame(reference_intervals(method, "scicite", per_class, seed) for seed in SEEDS)
-        rows.append({"Method": method, "Rows per class": per_class, **_intervals(runs)})
-    return rows
+@stored
+def intervals_against_own_limit(name: str, per_class: int, seed: int) -> Record:
+    """The reference is the default itself on all rows, which reads words too."""
+    texts = dataset(name).test["text"].sample(_TEST_ROWS, random_state=seed)
+    posterior = methods.fitted(methods.DEFAULT, name, f"{per_class} per class", seed).posterior(texts)
+    return interval_scores(posterior, methods.fitted(methods.DEFAULT, name, "all", 0).predict_proba(texts))
+
+
+def _on_scicite(per_class: int) -> Record:
+    measures: dict[str, Callable[..., Record]] = {
+        "No words": partial(reference_intervals, methods.NO_WORDS),
+        "The default": partial(reference_intervals, methods.DEFAULT),
+        "The default, against itself on all rows": intervals_against_own_limit,
+    }
+    return {"Rows per class": per_class} | {
+        heading: estimate(pd.Series([100 * measure("scicite", per_class, seed)["held"] for seed in SEEDS]), 0)
+        for heading, measure in measures.items()
+    }
 
 
 def tables() -> Tables:
@@ -138,4 +150,5 @@ def tables() -> Tables:
     setting = every["name"] + ", " + every["per_class"].astype(str) + " per class"
     draw_coverage(every.assign(setting=setting, width=every["interval_width"]), "intervals-real.png")
     outlook = [_outlook(name, frame) for name, frame in runs[methods.DEFAULT].groupby("name", sort=False)]
-    return {"reference-methods": by_method, "reference-outlook": outlook, "reference-scicite": _on_scicite()}
+    scicite = [_on_scicite(per_class) for per_class in (*PER_CLASS, 100)]
+    return {"reference-methods": by_method, "reference-outlook": outlook, "reference-scicite": scicite}

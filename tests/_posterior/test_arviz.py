@@ -26,7 +26,7 @@ def normal_posterior(location, classes, texts=None, scale=0.5, caveat=None):
         model=SimpleNamespace(
             prior_logits=lambda x, draws: 3 * torch.randn(draws, len(x), count),
             likelihood=likelihoods.Categorical(),
-            label=likelihoods.Categorical().build(None),
+            observed=lambda logits, labels: torch.distributions.Categorical(logits=logits),
         ),
         caveats=caveats,
         **dict.fromkeys(["held_out", "taxonomy", "feature_map", "known_rows", "learnable"]),

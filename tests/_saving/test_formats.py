@@ -53,6 +53,7 @@ def test_a_saved_model_predicts_what_it_did_and_saves_again(name, tmp_path):
         np.testing.assert_allclose(posterior.interval(), pinned["interval"], atol=tolerance)
 
 
+@pytest.mark.filterwarnings("ignore:No epoch of fine-tuning")
 @pytest.mark.parametrize(
     ("name", "options"), [("structured", {"words": 2.0}), ("weight_space", {"guide": guides.WeightSpace()})]
 )
