@@ -146,18 +146,19 @@ def test_texts_that_all_have_the_same_words_fit(tiny_encoder):
     np.testing.assert_allclose(classifier.predict_proba(["a b"]), 0.5, atol=0.05)
 
 
-def test_fine_tuning_learns_from_a_window_after_the_first(tiny_encoder):
-    def after_preamble(seed):
-        texts, labels = finetuning.rows(seed)
-        return ["of " * 10 + text for text in texts], labels
+@pytest.mark.parametrize("long_texts", ["chunk", "truncate"])
+def test_fine_tuning_learns_from_a_window_after_the_first(tiny_encoder, long_texts):
+    def count_tokens(step, optimiser):
+        vocabulary = max(optimiser.param_groups[0]["params"], key=len)
+        taught.append(int(vocabulary.grad.any(1).sum()))
+        raise finetuning.Enough
 
-    encoder = Encoder(tiny_encoder, max_length=12, precision="float32")
-    tuned = finetuning.classifier(encoder, epochs=12, patience=12, learning_rate=3e-3)
-    tuned.set_params(words=False).fit(*after_preamble(0))
-    frozen = (
-        finetuning.classifier(tuned.encoder).set_params(words=False, finetune=False).fit(*after_preamble(0))
-    )
-    assert tuned.score(*after_preamble(1)) > frozen.score(*after_preamble(1)) + 0.1
+    (texts, labels), taught = finetuning.rows(), []
+    tuned = finetuning.classifier(Encoder(tiny_encoder, max_length=12, long_texts=long_texts))
+    with finetuning.before_each_step(count_tokens), pytest.raises(finetuning.Enough):
+        tuned.set_params(words=False).fit(["of " * 10 + text for text in texts], labels)
+    # The first window holds only "of" and the two special tokens.
+    assert taught[0] == 3 if long_texts == "truncate" else taught[0] > 50
 
 
 def test_a_checkpoint_from_before_words_resumes_without_them(tiny_encoder, tmp_path):

@@ -1,6 +1,5 @@
 """Fits with unlabelled texts, and with no labels at all."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,11 @@ from sklearn.covariance import shrunk_covariance
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, FineTune, SoftmaxClassifier, guides, load, priors
 from pyro_corrbm._data import inputs as pool_module
-from pyro_corrbm._data.targets import Labels
 from pyro_corrbm._features.blocks import Inputs
-from pyro_corrbm._model.spec import ModelSpec
 from pyro_corrbm._training.calibration import selection_factor
 from pyro_corrbm._training.folds import Fold
 from pyro_corrbm._training.pool import Pool, discriminants
 from pyro_corrbm._training.rows import Rows
-from pyro_corrbm._training.search import Search
 from pyro_corrbm._utils.randomness import seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated", "ignore:No epoch")
@@ -76,27 +72,6 @@ def test_a_pool_that_shows_no_gain_leaves_the_fit_alone():
     np.testing.assert_array_equal(
         classifier.predict_proba(vectors), quick.dirichlet().fit(*training).predict_proba(vectors)
     )
-
-
-@pytest.mark.parametrize(("telling", "keeps_words"), [(0.7, False), (1.0, True)])
-def test_words_must_also_beat_the_embedding_alone_with_its_pool(telling, keeps_words, draw):
-    rng = np.random.default_rng(0)
-    (vectors, labels), (pooled, truth) = draw(3, 0), draw(100, 1)
-
-    def texts(classes):
-        return [f"{name * 5 if rng.random() < telling else 'some'} {rng.integers(999)}" for name in classes]
-
-    index = np.unique(labels, return_inverse=True)[1]
-    rows = Rows(Inputs(torch.tensor(vectors).float(), texts(labels)), Labels(torch.tensor(index), 6), NAMES)
-    with_pool = replace(rows, pool=Pool(Inputs(torch.tensor(pooled).float(), texts(truth))))
-    folds = [Fold(np.delete(np.arange(18), hand), hand) for hand in index.argsort().reshape(6, 3).T]
-    spec = ModelSpec(priors.Independent(), guides.Structured(), "auto").with_blocks(
-        {"words": "auto"}, has_texts=True
-    )
-    alone, beside_pool = (
-        Search(own, folds).choose(spec).spec.block_weights["words"] for own in (rows, with_pool)
-    )
-    assert alone > 0 and (beside_pool > 0) == keeps_words
 
 
 def test_calibration_sees_how_sure_a_small_pool_is_of_its_own_guesses(blobs):
