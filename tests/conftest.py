@@ -11,6 +11,26 @@ from pyro_corrbm import datasets
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
+# These run whole fits, commands or processes. `-m "not slow"` leaves the mathematics, the parts and the files.
+SLOW = (
+    *(
+        "_cli/",
+        "_comparison/",
+        "_estimators/",
+        "_export/",
+        "_posterior/",
+        "_report/",
+        "_saving/",
+        "_training/",
+    ),
+    *("_data/test_labels_as_they_come", "test_docs", "test_notebooks", "test_plots"),
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_folders(tmp_path_factory):

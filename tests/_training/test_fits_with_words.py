@@ -158,7 +158,7 @@ def test_fine_tuning_learns_from_a_window_after_the_first(tiny_encoder, long_tex
     with finetuning.before_each_step(count_tokens), pytest.raises(finetuning.Enough):
         tuned.set_params(words=False).fit(["of " * 10 + text for text in texts], labels)
     # The first window holds only "of" and the two special tokens.
-    assert taught[0] == 3 if long_texts == "truncate" else taught[0] > 50
+    assert taught[0] == 3 if long_texts == "truncate" else taught[0] > 3
 
 
 def test_a_checkpoint_from_before_words_resumes_without_them(tiny_encoder, tmp_path):

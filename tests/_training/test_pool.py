@@ -1,6 +1,5 @@
 """Fits with unlabelled texts, and with no labels at all."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
