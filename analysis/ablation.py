@@ -131,7 +131,7 @@ def ablated_project(switch: str, name: str, seed: int) -> Record:
     rest, held_out, _, classes = _task(name, seed, _PROJECT_CLASSES)
     pool, labelled, rounds = rest[:_POOL], rest[:0], list[Record]()
     with ExitStack() as stack:
-        classifier = _switched(switch, seed, stack).set_params(classes=classes)
+        classifier = _switched(switch, seed, stack).set_params(classes=classes, words=False)
         for _ in range(3):
             unlabelled = pool["text"]
             if rounds:

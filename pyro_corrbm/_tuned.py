@@ -12,6 +12,8 @@ PAIR_AND_PIECE_WEIGHT = 0.5
 FOREIGN_SHARE = 0.38
 
 # The prior.
+#: The share of the held-out loss that a larger σ0 must save.
+SIGMA0_MARGIN = 0.05
 #: The mean cosine between classes' names and their texts at which the names are fully believed.
 TELLING_COSINE = 0.2
 #: The weight of the pool's directions, where the search starts or cannot judge.

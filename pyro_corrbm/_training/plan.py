@@ -73,7 +73,7 @@ class FitPlan:
                 rows = chosen.prepared(rows)
                 pair, history = train(chosen.spec, rows)
             # Where the pool does not help, labels do not follow neighbourhoods, and a hole misleads no fold.
-            factor = selection_factor(rows, self.folds) if chosen.teacher else 1.0
+            factor = selection_factor(rows, self.folds) if chosen.pool_helps else 1.0
             calibration = self.calibration(pair, fits, rows.mean_features, factor)
             if fits and self._learns_spread and pair.spec.guide.calibration_rule().width_from_data:
                 calibration = replace(calibration, width=fit_width(fits, pair, rows, chosen))

@@ -43,6 +43,7 @@ class Chosen:
     #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
     teacher: ModelSpec | None = None
     temperature: float = 1.0
+    pool_helps: bool = False  # beyond a standard error
 
     def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
         """Where the search had all of a fold's rows, their features and mode come too."""
@@ -130,7 +131,7 @@ class Search:
         choices, losses, splits = coordinate_search(ladders, attempt)
         without = scorer.log_losses(temperature)
         if not beats(without, losses) if rests_on_descriptions else beats(losses, without, errors=0):
-            return Chosen(teacher.resolved(choices), splits, teacher, temperature)
+            return Chosen(teacher.resolved(choices), splits, teacher, temperature, beats(losses, without))
         return plain
 
     def _at_modes(self, spec: ModelSpec, splits: Sequence[Split]) -> tuple[Scorer, list[Split]]:

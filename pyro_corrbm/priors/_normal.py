@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from .. import _tuned
 from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, Ladder
 from .._utils.checks import is_auto, require_positive
@@ -56,7 +57,8 @@ class NormalPrior(Prior):
         return {
             "description_weight": Ladder(weights, weights[0]),
             **super().ladders(context),
-            "sigma0": Ladder((30.0, 100.0, 300.0), 30.0),
+            # A small σ0 also orders the runner-up classes, which log loss hardly sees.
+            "sigma0": Ladder((30.0, 100.0, 300.0), 30.0, margin=_tuned.SIGMA0_MARGIN),
         }
 
     def check(self) -> None:

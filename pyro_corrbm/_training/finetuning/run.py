@@ -68,7 +68,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         rows, truncated = plan.encoded(frozen, dropout=False)
         chosen = plan.search(rows)
         directions = chosen.searched[0].training.pool_directions if chosen.teacher else None
-        factor = selection_factor(rows, [fold]) if chosen.teacher else 1.0
+        factor = selection_factor(rows, [fold]) if chosen.pool_helps else 1.0
         spec, directions, factor = from_first((chosen.spec, directions, factor))
         training = rows.subset(fold.training).weighted(spec.block_weights).having(pool_directions=directions)
         pair, history = train(spec, training)
