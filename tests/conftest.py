@@ -11,24 +11,15 @@ from pyro_corrbm import datasets
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
-# These run whole fits, commands or processes. `-m "not slow"` leaves the mathematics, the parts and the files.
-SLOW = (
-    *(
-        "_cli/",
-        "_comparison/",
-        "_estimators/",
-        "_export/",
-        "_posterior/",
-        "_report/",
-        "_saving/",
-        "_training/",
-    ),
-    *("_data/test_labels_as_they_come", "test_docs", "test_notebooks", "test_plots"),
+# These run whole fits, commands or processes, and the rest test the mathematics, the parts and the files.
+SLOW = re.compile(
+    r"tests/(_(cli|comparison|estimators|export|posterior|report|saving|training)/"
+    r"|_data/test_labels_as|test_(docs|notebooks|plots))"
 )
 
 
 def pytest_itemcollected(item):
-    if item.nodeid.removeprefix("tests/").startswith(SLOW):
+    if SLOW.match(item.nodeid):
         item.add_marker(pytest.mark.slow)
 
 
