@@ -34,6 +34,8 @@ LOG_SCALE_SD = 0.5
 SELECTION_SLOPE = 0.1
 #: The standard deviation of a logit of which the labels have taught nothing.
 WEIGHT_SD = 2.0
+#: The power of the confidence by which a sharp truth's variance is flattened, if nothing is learned yet.
+DOUBT_POWER = 3.0
 #: The largest σ0 that validation gives a guide on the weights.
 LARGEST_SIGMA0 = 10.0
 #: The factor on the spread of a fitted matrix normal, which is too small.

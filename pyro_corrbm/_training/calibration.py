@@ -181,16 +181,19 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
     rivals = (before + after).topk(2).indices
     if not (of_guide := _gap_variance(fits, rivals)) > 0:
         return None
+    change = _gap(after - before, rivals).var(correction=0)
     # An unsure model's logits are flattened, so they change less than the truth that they follow.
-    change = _gap(after - before, rivals).var(correction=0) / spec.likelihood.link(after).amax(1).mean()
-    to_come = change / (_THINNING - 1)  # as a variance falls in proportion to the rows
+    confidence = spec.likelihood.link(after).amax(1).mean()
     # Logits that have learned nothing do not change either. A linear model says how much that leaves out, at
     # unit length, since words that no row has shorten φ without making a text any surer.
     length, linear, unlearned = (
         torch.cat([fit.features.square() @ _unlearned(fit.pair.context) ** power for fit in fits]).mean()
         for power in (0, 1, 2)
     )
-    variance = to_come + 2 * _tuned.WEIGHT_SD**2 * unlearned / length
+    usual = change / confidence / (_THINNING - 1) + 2 * _tuned.WEIGHT_SD**2 * unlearned / length
+    # A truth that is much sharper than that prior is learned slowly, and flattened far more.
+    sharp = change / confidence ** (_tuned.DOUBT_POWER * linear / length) / (_THINNING**0.5 - 1)
+    variance = usual.maximum(sharp)
     return _unlearned(pair.context) * variance / (of_guide * linear)
 
 
