@@ -127,9 +127,10 @@ def read_project(
             warn(f"{file} has no labels. Was it saved after they were filled in?")
         own = pd.DataFrame({"file": file.path, "row": y.index, "text": table.texts, "weight": table.weights})
         # A round is known by a column that suggest added, or else as earlier texts that are mostly labelled.
-        earlier = pd.Series([text for part in parts for text in part["own"]["text"]], dtype=object)
-        is_round = y.notna().any(axis=1).mean() > 0.5 and _key(table.texts).isin(_key(earlier)).all()
-        own["in_round"] = table.suggested | is_round
+        own["in_round"] = table.suggested
+        if parts and y.notna().any(axis=1).mean() > 0.5:
+            earlier = pd.concat(part["own"]["text"] for part in parts)
+            own["in_round"] |= _key(table.texts).isin(_key(earlier)).all()
         own = pd.concat({"own": own, "y": y}, axis=1)
         parts.append(own if len(tables) == 1 else own.rename(lambda row, file=file: f"{row} of {file}"))
     joined = pd.concat(parts)

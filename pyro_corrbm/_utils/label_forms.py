@@ -13,6 +13,7 @@ ONE_LABEL = "A text can have only one label"
 _BETWEEN_ITEMS, _ALSO_IN_NAMES = ",;|#\t\n", "/+&"
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _WRITTEN_LIST = re.compile(r"""\[.{0,5000}\]|\{\s*["']choices["'].{0,5000}\}""", re.DOTALL)
+_MISSING_COMMA = re.compile(r"(?<=')\s+(?=')|(?<=\d)\s+(?=\d[\d\s]*\]$)")  # as NumPy prints a list
 _NUMERAL = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -29,10 +30,7 @@ def written_items(text: str) -> list[Any]:
     """The same for a list that was saved as text, in JSON or as Python prints it."""
     if _WRITTEN_LIST.fullmatch(text):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            with_commas = re.sub(
-                r"(?<=')\s+(?=')|(?<=\d)\s+(?=\d[\d\s]*\]$)", ", ", text
-            )  # NumPy prints none
-            return items_of(ast.literal_eval(with_commas))
+            return items_of(ast.literal_eval(_MISSING_COMMA.sub(", ", text)))
     return [text]
 
 
