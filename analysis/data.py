@@ -32,6 +32,9 @@ def dataset(name: str) -> datasets.Dataset:
     if "CORRBM_CSV" not in os.environ:
         raise FileNotFoundError(f"Set CORRBM_CSV to the folder that holds {name}/; see docs/datasets.md.")
     folder = Path(os.environ["CORRBM_CSV"]).expanduser() / name
+    if (folder / "all.csv").exists():  # it has no test file
+        rows = pd.read_csv(folder / "all.csv", keep_default_na=False).drop_duplicates("text")
+        return datasets.Dataset(name, rows, rows[:0])
     train, test = (pd.read_csv(folder / f"{part}.csv", keep_default_na=False) for part in ("train", "test"))
     parents = folder / "taxonomy.csv"
     taxonomy = pd.read_csv(parents, index_col="label")["parent"].to_dict() if parents.exists() else None

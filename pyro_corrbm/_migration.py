@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7  # it adds a labelling project's random sample, which no earlier model has
 
 Tensors = dict[str, dict[str, Any]]  # by group and name
 

@@ -30,8 +30,8 @@ SHARPENING = 4
 FITTED_CURVATURE = 0.2
 #: The prior standard deviation of a log temperature, and of each parameter of the spread from votes.
 LOG_SCALE_SD = 0.5
-#: How far the log temperature falls for each standard deviation by which rows look chosen.
-SELECTION_SLOPE = 0.1
+#: The distance within which two rows are near-copies, as a share of the usual one within a class.
+NEAR_COPY_DISTANCE = 0.5
 #: The standard deviation of a logit of which the labels have taught nothing.
 WEIGHT_SD = 2.0
 #: The power of the confidence by which a sharp truth's variance is flattened, if nothing is learned yet.
@@ -44,8 +44,6 @@ WEIGHT_SPACE_WIDENING = 1.2
 # Choosing texts.
 #: The power of a cosine that gives two texts' likeness.
 LIKENESS_POWER = 3
-#: What covering a text is worth when the model has no doubt of it.
-LEAST_DOUBT = 0.05
 
 # Novelty. Saved models depend on the last two.
 #: What is added to the covariance within classes, in units of its mean variance.
@@ -64,5 +62,5 @@ SHARES_IMPLIED_WORTH = 2.5
 SHARES_MOST_IMPLIED_WORTH = 100.0
 #: What a held-out text counts for in the confusion if a fold's head predicted it, and not the final one.
 SHARES_OUT_OF_FOLD_WORTH = 0.3
-#: The part of an audit's prior that follows the group's own mix, and not the confusion.
-SHARES_AUDIT_MIX = 0.5
+#: The prior probability that a class has the same share in a batch as among the labelled texts.
+SHARES_UNSHIFTED = 0.2

@@ -38,7 +38,7 @@ def demo(
 
     from .._report.evaluation import Evaluation
     from .._report.page import write_report
-    from .._report.wording import INTERVALS, score_table
+    from .._report.wording import INTERVALS, outlook_sentence, score_table
 
     about_classes = {"taxonomy": corpus.taxonomy, "descriptions": corpus.descriptions}
     classifier = shared.RunOptions(encoder, quiet=quiet).new_classifier({}, **about_classes)
@@ -50,8 +50,9 @@ def demo(
     for row in (-posterior.mean.max(1)).argsort()[[0, len(test) // 2, 9 * len(test) // 10, -1]]:
         text, label = test.iloc[row][["text", "label"]]
         echo(f"\n{textwrap.fill(text, 100)}\n{_ranked_classes(posterior[row], label)}")
-    now, plenty = posterior.outlook()
-    outlook = f"The model expects to get {now:.0%} of these right, and {plenty:.0%} with plenty of labels."
+    outlook = textwrap.fill(
+        f"The accuracy to expect on these is {outlook_sentence(posterior.outlook())}", 100
+    )
     echo(f"\n{textwrap.fill(INTERVALS, 100)}\n\n{outlook}")
 
     echo("\nIf they had no labels, these would be the most worth labelling next:\n")

@@ -125,7 +125,7 @@ def fit(
         echo("The saved model reveals which words these texts contain. Fit with --no-words to avoid that.")
     if len(project.pool):
         echo(use_of_pool(classifier.set_params(progress=False), project.pool))
-    echo(f"\n{out_of_fold_scores(classifier, table, matrix, chosen=unlabelled)}")
+    echo(f"\n{out_of_fold_scores(classifier, table, matrix)}")
 
 
 def export(

@@ -74,13 +74,15 @@ def suggest(
         with naming_truncated(pool.index):
             posterior = classifier.posterior(pool)
     count = count or max(_SMALLEST_BATCH, len(posterior.classes))
-    chosen = candidates[posterior[candidates].label_next(count)["row"]]
+    batch = posterior[candidates].label_next(count)
+    chosen = candidates[batch["row"]]
     if not len(chosen):
         raise ValueError(f"{model} was fitted on all these texts, so there is nothing to suggest.")
     places = project.places.loc[pool.index[chosen]]
     rows, answers = _own_rows(places, inputs, label)
     ranked = posterior.classes[(-posterior[chosen].mean).argsort(axis=1, kind="stable")[:, :_LIKELIEST]]
     added = pd.DataFrame(ranked, index=rows.index).rename(columns=lambda rank: f"likeliest_{rank + 1}")
+    added["random"] = batch["random"].to_numpy()
     added["source_row"] = places["row"]
     if places["file"].nunique() > 1:
         added["source_file"] = places["file"].map(str)

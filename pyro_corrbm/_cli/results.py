@@ -1,14 +1,16 @@
 """What the commands give back: the columns of ``predict``, the table of ``shares``, and a fit's figures."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 
 import numpy as np
 import pandas as pd
+from scipy.stats import beta
 
 from .. import BeliefClassifier, ClassShares, Posterior, metrics
-from .._report.wording import score_table
+from .._report.wording import outlook_sentence, score_table
 from .._tables.columns import name_rows
 from .._utils.messages import listing, progress_bar, warn
 from .console import collecting_truncated, naming_truncated, warn_of_truncated
@@ -31,6 +33,7 @@ class Results:
     novel_above: float | None
     abstain_below: float | None
     explain: bool
+    _abstained: Counter[bool] = field(default_factory=Counter)  # of the texts so far
 
     def added_to(
         self, chunks: Iterable[tuple[pd.DataFrame, list[str]]], total: int
@@ -43,12 +46,24 @@ class Results:
                 with collecting_truncated(frame.index, truncated):
                     results = self._columns([text or _STAND_IN for text in texts] or [_STAND_IN])
                 results = results.iloc[np.flatnonzero(filled)].set_axis(frame.index[filled])
+                self._abstained.update(map(bool, results.get("abstain", ())))
                 yield pd.concat([frame, named_apart(results.reindex(frame.index), frame.columns)], axis=1)
                 empty += frame.index[~filled].tolist()
                 bar.update(len(frame))
         warn_of_truncated(truncated, total)
         if empty:
             warn(f"There is no text, and so no result, in {name_rows(empty)}.")
+
+    def answered_in_words(self) -> str:
+        answered, texts = self._abstained[False], self._abstained.total()
+        if self.abstain_below is None or self.abstain_below > 1:
+            return f"None of the {texts:,} texts is answered."
+        fewest, most = self.classifier.expected_errors(self.abstain_below, answered, self.level)
+        return (
+            f"{answered:,} of the {texts:,} texts are answered, with a probability of at least "
+            f"{self.abstain_below:.3f}. Expect {fewest:,} to {most:,} of them to be wrong "
+            f"({self.level:.0%} interval)."
+        )
 
     def _columns(self, texts: list[str]) -> pd.DataFrame:
         posterior = self.classifier.posterior(texts)
@@ -104,10 +119,13 @@ def shares_table(estimate: ClassShares, level: float, change: tuple[str, str] | 
 def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
     if len(classifier.out_of_fold_.rows) < _FEWEST_FOR_OUTLOOK:
         return "There are too few labels yet to say what accuracy to expect."
-    now, plenty = posterior.outlook()
-    return (
-        f"Expected accuracy on the unlabelled texts: {now:.0%} now, and {plenty:.0%} with plenty of labels."
-    )
+    lines = [f"Expected accuracy on the unlabelled texts: {outlook_sentence(posterior.outlook())}"]
+    if len(doubtful := posterior.outlook(per_class=True).query("now_lower < 0.5").sort_values("now").index):
+        lines.append(
+            f"Half of the texts of these classes may still be missed: {listing(doubtful)}. "
+            "Go on labelling if they matter."
+        )
+    return "\n".join(lines)
 
 
 def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
@@ -118,10 +136,7 @@ def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
     return f"The {len(pool):,} unlabelled texts {use}.\n{outlook}"
 
 
-def out_of_fold_scores(
-    classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None, chosen: bool
-) -> str:
-    """``chosen`` is whether the labelled rows may have been picked from a pool."""
+def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity: pd.DataFrame | None) -> str:
     _, labels, proba = classifier.out_of_fold_
     if not len(labels):
         return "No text could be held out, so there are no out-of-fold metrics."
@@ -134,12 +149,18 @@ def out_of_fold_scores(
         similarity=similarity,
         sample_weight=weights,
     )
+    chosen = classifier.rows_were_chosen_
     lines = [
         f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
+        *["These are the random texts of corrbm suggest, since the chosen ones are not typical."] * chosen,
         "They also chose the model's settings, so new texts may score a little worse.",
-        *["If corrbm suggest chose the rows, these mislead; go by the expected accuracy."] * chosen,
-        *_omissions(table, set(classes), set(labels)),
+        *([] if chosen else _omissions(table, set(classes), set(labels))),
     ]
+    right, worth = classes[proba.argmax(1)] == labels, np.ones(len(labels)) if weights is None else weights
+    texts = worth.sum() ** 2 / np.square(worth).sum()
+    found = texts * np.average(right, weights=worth)
+    lower, upper = beta.interval(0.9, found + 0.5, texts - found + 0.5)
+    lines.append(f"With so many texts, the accuracy's 90% interval is {lower:.0%} to {upper:.0%}.")
     return "\n".join([*lines, "", score_table(scores.to_dict())])
 
 

@@ -161,12 +161,15 @@ def sampled(rows: np.ndarray, seed: int = 0) -> np.ndarray:
 
 
 def pool_beside(
-    pool: list[str] | Tensor, labelled: list[str] | Tensor, seed: int
-) -> list[str] | Tensor | None:
+    pool: list[str] | Tensor | None, labelled: list[str] | Tensor, seed: int
+) -> tuple[list[str] | Tensor | None, np.ndarray]:
+    """The unlabelled texts that a fit reads, and the digests of all that there are."""
+    if pool is None:
+        return None, np.empty(0, np.int64)
     if isinstance(pool, Tensor) and isinstance(labelled, Tensor) and pool.shape[1] != labelled.shape[1]:
         raise ValueError(
             f"The vectors in unlabelled have {pool.shape[1]} dimensions, but those in X have "
             f"{labelled.shape[1]}."
         )
-    rows = sampled(new_texts(digests(pool), digests(labelled)), seed)
-    return take(pool, rows) if len(rows) else None
+    new = new_texts(of_pool := digests(pool), digests(labelled))
+    return take(pool, sampled(new, seed)) if len(new) else None, of_pool[new]

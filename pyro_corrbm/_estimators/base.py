@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
-from .._data.inputs import as_pool, as_texts, as_vectors, feature_names, is_empty, pool_beside, take
+from .._data.inputs import as_pool, as_texts, as_vectors, digests, feature_names, is_empty, pool_beside, take
+from .._data.near_copies import near_copies
+from .._data.random_sample import find_sample
 from .._data.targets import first_occurrences, gathered
 from .._export.folder import write_export
 from .._features.blocks import BLOCKS, Embedding
@@ -21,7 +23,7 @@ from .._model.spec import ModelSpec
 from .._saving.folder import write_model
 from .._training.calibration import CalibratedGuide
 from .._training.finetuning.settings import FineTune
-from .._training.folds import make_folds
+from .._training.folds import make_folds, sample_folds
 from .._training.plan import FitPlan
 from .._training.result import FittedModel
 from .._utils.checks import is_auto
@@ -41,6 +43,7 @@ class OutOfFold(NamedTuple):
     ----------
     rows : ndarray of shape (n_held_out,)
         Positions in the training data, one for each text. Of many texts, only some are held out.
+        If ``label_next`` picked the texts, these are its random sample.
     labels : ndarray of shape (n_held_out,)
         Their labels. For a text with several votes, one of them is drawn at random.
     proba : ndarray of shape (n_held_out, n_classes)
@@ -178,7 +181,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
         )
         if is_auto(getattr(self, "likelihood", "auto")):
             spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
-        folds = make_folds(self.cv, targets, groups, seed, finetune and finetune._parts(len(inputs)))
+        texts = take(inputs, targets.first_rows)
+        pool, of_pool = pool_beside(pool, texts, seed)
+        sample = find_sample(digests(texts), of_pool)
+        alike = near_copies(texts, targets.strata[targets.first_rows])
+        folds = make_folds(self.cv, targets, groups, seed, finetune and finetune._parts(len(inputs)), alike)
+        of_sample = (
+            sample_folds(sample.texts, targets, groups, seed, alike, bool(finetune))
+            if sample and folds
+            else []
+        )
         if finetune is not None and not folds:
             raise ValueError(
                 "Fine-tuning needs rows to hold out, but no class has two rows with different texts, or "
@@ -195,7 +207,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             calibrate=self.calibrate,
             seed=seed,
             progress=self.progress,
-            pool=None if pool is None else pool_beside(pool, take(inputs, targets.first_rows), seed),
+            pool=pool,
+            sample=sample,
+            sample_folds=of_sample,
         )
 
     def save(self, path: str | os.PathLike[str], with_encoder: bool = False) -> None:
@@ -324,11 +338,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     @property
     def out_of_fold_(self) -> OutOfFold:
-        """The fit's predictions for the training rows that it held out."""
-        held_out = self._fitted.out_of_fold
+        """The fit's predictions for the rows that it held out; after ``label_next``, for the random ones."""
+        held_out = self._fitted.sample or self._fitted.out_of_fold
         return OutOfFold(held_out.rows, self.classes_[held_out.labels], held_out.proba)
 
     @property
     def out_of_fold_weights_(self) -> np.ndarray | None:
         """The weights that validation gave the rows of ``out_of_fold_``; None if all are equal."""
-        return self._fitted.out_of_fold.weights
+        return (self._fitted.sample or self._fitted.out_of_fold).weights
+
+    @property
+    def rows_were_chosen_(self) -> bool:
+        """Whether the fit found the random sample of ``label_next``, and so takes the rest as chosen."""
+        return self._fitted.sample is not None

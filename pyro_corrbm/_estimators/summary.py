@@ -32,9 +32,8 @@ def fit_facts(fitted: FittedModel) -> dict[str, str]:
             "Prior": describe(spec.prior),
             "Guide": f"{describe(spec.guide)}, with ψ = {fitted.pair.psi:.3g}",
         }
-    source = (
-        "training texts, each held out in turn" if fitted.conformal is None else "separate labelled texts"
-    )
+    source = "random training texts" if fitted.sample else "training texts"
+    source = "separate labelled texts" if fitted.conformal else f"{source}, each held out in turn"
     return facts | {
         "Temperature": f"{fitted.calibration.temperature:.3g}",
         "Conformal threshold": f"from {len(fitted.held_out.rows):,} {source}",

@@ -192,6 +192,8 @@ class TextClassifier(Estimator):
         audit : array-like of shape (n_texts,), Series or mapping, optional
             The true labels of a random sample of the texts, with None for the others. If X has an index,
             a Series may hold only the audited texts. Otherwise a mapping may, by their positions.
+            The model may have trained on them. By default, the audit is the random sample of ``label_next``,
+            if these texts include it.
         sample_weight : array-like of shape (n_texts,), optional
             Survey weights. Only their ratios matter.
         draws : int, default=1000
@@ -376,21 +378,43 @@ class TextClassifier(Estimator):
         """
         return thresholds.novelty_threshold(self._fitted.held_out, false_alarm_rate)
 
-    def abstention_threshold(self, error_rate: float = 0.05) -> float:
+    def abstention_threshold(self, error_rate: float = 0.05, confidence: float | None = None) -> float:
         """Answer only texts whose top probability is at least this, to expect at most that error rate.
 
         Parameters
         ----------
         error_rate : float, default=0.05
-            The share of the answered texts that may be wrong. This is an estimate and no guarantee.
+            The share of the answered texts that may be wrong.
+        confidence : float, optional
+            The probability, such as 0.9, that the rate is kept. Without it, more texts are answered, and the
+            true rate may fall on either side of ``error_rate``.
 
         Returns
         -------
         float
-            It is infinite, with a warning, if no threshold reaches the rate.
+            It is infinite, if no threshold reaches the rate. A warning then says how many more labels would.
         """
         self._fitted.pair.spec.likelihood.require("abstention_threshold")
-        return thresholds.abstention_threshold(self._fitted.held_out, error_rate)
+        return thresholds.abstention_threshold(self._fitted.held_out, error_rate, confidence)
+
+    def expected_errors(self, threshold: float, answered: int, level: float = 0.9) -> tuple[int, int]:
+        """The fewest and the most errors to expect among texts whose top probability reaches a threshold.
+
+        Parameters
+        ----------
+        threshold : float
+            Such as one from :meth:`abstention_threshold`.
+        answered : int
+            How many texts reach it.
+        level : float, default=0.9
+            The probability of the range.
+
+        Returns
+        -------
+        lower, upper : int
+        """
+        self._fitted.pair.spec.likelihood.require("abstention_threshold")
+        return thresholds.error_range(self._fitted.held_out, threshold, answered, level)
 
     def _known(self, annotations: Annotations) -> ClassInfo:
         class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, annotations.names)

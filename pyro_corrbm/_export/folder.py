@@ -1,5 +1,6 @@
 """Writing an export's folder, which is kept only once its predictor has given the classifier's answers."""
 
+import inspect
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from .._features.blocks import BLOCKS
 from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError
 from .._features.network import PROBES, TOLERANCES, agree
+from .._posterior import abstention
 from .._training.result import FittedModel
 from .._utils.atomic import is_systems_own, replacing_folder
 from .._utils.randomness import generator
@@ -89,10 +91,14 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
         "thresholds": parts.threshold_tables(fitted),
     }
     (folder / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-    # The predictor is one file, so the module that it shares with the package takes the place of its import.
-    shared = Path(portable.__file__).read_text(encoding="utf-8").split("import annotations\n")[1]
+    # The predictor is one file, so each module that it shares with the package replaces its import.
     script = Path(__file__).with_name("predictor.py").read_text(encoding="utf-8")
-    script = re.sub(r"from \.\._features\.portable import (\([^)]*\)|.*)", lambda _: shared, script)
+    for module in (portable, abstention):
+        shared = inspect.getsource(module).split("import annotations\n")[1]
+        statement = re.search(
+            rf"from \.{module.__name__.removeprefix('pyro_corrbm')} import (\([^)]*\)|.*)", script
+        )
+        script = script.replace(statement[0], shared)  # type: ignore[index]
     (folder / "predictor.py").write_text(script, encoding="utf-8")
 
 

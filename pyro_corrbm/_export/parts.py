@@ -91,4 +91,5 @@ def threshold_tables(fitted: FittedModel) -> Settings:
         "per_class": list(map(table, thresholds.conformal_steps(held_out, per_class=True))),
         "novelty": table(thresholds.novelty_steps(held_out)),
         "abstention": table(thresholds.abstention_steps(held_out) if abstains else never),
+        "errors": thresholds.error_curve(held_out).tolist() if abstains else [],
     }

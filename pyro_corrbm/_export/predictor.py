@@ -30,6 +30,7 @@ from .._features.portable import (
     pairs_and_pieces,
     pooled,
 )
+from .._posterior.abstention import confident_threshold
 
 PENDING = ".corrbm-pending"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -92,9 +93,18 @@ class Predictor:
         """The novelty that about this share of ordinary texts exceed."""
         return _threshold(self._settings["thresholds"]["novelty"], 1 - false_alarm_rate)
 
-    def abstention_threshold(self, error_rate: float = 0.05) -> float:
+    def abstention_threshold(self, error_rate: float = 0.05, confidence: float | None = None) -> float:
         """Answer only texts whose top probability is at least this, to expect at most that error rate."""
-        return _threshold(self._settings["thresholds"]["abstention"], 1 - error_rate)
+        if confidence is None:
+            return _threshold(self._settings["thresholds"]["abstention"], 1 - error_rate)
+        if not (0 < error_rate < 1 and 0 < confidence < 1):
+            raise ValueError("error_rate and confidence must lie strictly between 0 and 1.")
+        threshold = confident_threshold(self._settings["thresholds"]["errors"], error_rate, confidence)
+        if threshold == np.inf:
+            warnings.warn(
+                "The calibration rows cannot support that rate, so no text is answered.", stacklevel=2
+            )
+        return threshold
 
     def _limits(self, level: float, per_class: bool) -> np.ndarray:
         tables = self._settings["thresholds"]["per_class" if per_class else "conformal"]

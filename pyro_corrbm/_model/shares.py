@@ -1,15 +1,17 @@
-"""Draws from the two models of a batch's class shares, whose data are counts of predicted classes.
+"""Draws from the models of a batch's class shares, whose data are counts of predicted classes.
 
 docs/shares.md states the models, and the tests hold these draws to them as Pyro programs.
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from .. import _tuned
 
 _MOST_STEPS, _TOLERANCE = 300, 1e-4
 _PIECE = 2**18  # cells of confusion matrices, which then stay in the processor's cache
 _TINY = 1e-12
+_SHIFTS = np.r_[0, 2.0 ** np.arange(-2, 7)]  # as multiples of a rare class's own share
 
 
 def prior_texts(classes: int, draws: int = 2) -> np.ndarray:
@@ -22,12 +24,17 @@ def prior_texts(classes: int, draws: int = 2) -> np.ndarray:
 
 
 def draw_under_label_shift(
-    predicted: np.ndarray, confusion: np.ndarray, draws: int, rng: np.random.Generator
+    predicted: np.ndarray,
+    confusion: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+    rows: np.ndarray | float = np.inf,
 ) -> np.ndarray:
     """``[draw, group, class]``, from counts ``[group, predicted]`` and the Dirichlet ``[class, predicted]``.
 
     Each draw perturbs the confusion, the counts and the prior, and finds the mode. This is the weighted
-    Bayesian bootstrap, and it is exact for a classifier that never errs.
+    Bayesian bootstrap, and it is exact for a classifier that never errs. A class's recall is known no
+    better than its labelled ``rows`` can show it.
     """
     groups, classes = predicted.shape
     shares = np.empty((draws, groups, classes), np.float32)
@@ -35,7 +42,7 @@ def draw_under_label_shift(
     cuts, priors = range(step, draws, step), prior_texts(classes, draws)[:, None]
     recall = normalised(confusion).diagonal().mean()
     for piece, prior in zip(np.split(shares, cuts), np.split(priors, cuts), strict=True):
-        rates = _dirichlet(confusion, len(piece), rng)
+        rates = _rates(confusion, rows, len(piece), rng)
         prior = rng.standard_gamma(prior, piece.shape) + _TINY
         counts = rng.standard_gamma(predicted, piece.shape)
         mode = mixture_weights(rates, counts, prior)
@@ -46,12 +53,42 @@ def draw_under_label_shift(
 def draw_stratified(
     predicted: np.ndarray, within: np.ndarray, draws: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """``[draw, class]``, exactly, from counts ``[predicted]`` and the Dirichlet ``[predicted, class]``."""
-    shares = normalised(rng.standard_gamma(predicted + prior_texts(len(predicted), draws)) + _TINY)
-    step = max(1, _PIECE // within.size)
-    for piece in np.split(shares, range(step, draws, step)):
-        piece[:] = (piece[:, None] @ _dirichlet(within, len(piece), rng))[:, 0]
+    """``[draw, group, class]``, from counts ``[group, predicted]`` and a Dirichlet for each stratum."""
+    shares = np.empty((draws, *predicted.shape), np.float32)
+    cuts = range(step := max(1, _PIECE // max(within.size, predicted.size)), draws, step)
+    for piece, prior in zip(
+        np.split(shares, cuts), np.split(prior_texts(len(within), draws), cuts), strict=True
+    ):
+        strata = normalised(rng.standard_gamma(predicted + prior[:, None]) + _TINY)
+        piece[:] = strata @ _dirichlet(within, len(piece), rng)
     return shares
+
+
+def with_unanswered(shares: np.ndarray, unanswered: float, rng: np.random.Generator) -> np.ndarray:
+    """A sample's unanswered part has a mix of its own, which for two equal classes could be any."""
+    if not unanswered:
+        return shares
+    return shares + unanswered * (normalised(rng.standard_gamma(2 * shares) + _TINY) - shares)
+
+
+def shift_variances(
+    change: np.ndarray, noise: np.ndarray, slope: np.ndarray, mix: np.ndarray, quantiles: np.ndarray
+) -> np.ndarray:
+    """``[quantile, class]``: the posterior of τ², where a share has moved from the ``mix`` by N(0, τ²).
+
+    What is seen is the ``change`` in the share predicted as it: ``slope`` times that move, with the variance
+    ``noise``. The classes share a prior on the ladder of τ, and learn it together (Stephens, 2017).
+    """
+    variances = np.minimum(_SHIFTS[:, None] * mix * (1 - mix), 0.5) ** 2
+    seen = noise + slope**2 * variances
+    likelihoods = softmax(-(change**2 / seen + np.log(seen)) / 2, axis=0) + _TINY
+    prior = np.r_[
+        _tuned.SHARES_UNSHIFTED, np.full(len(_SHIFTS) - 1, (1 - _tuned.SHARES_UNSHIFTED) / (len(_SHIFTS) - 1))
+    ]
+    # Each class counts for a little less than one, as the last share follows from the others.
+    (weights,) = mixture_weights(likelihoods, np.full((1, len(mix)), 1 - 1 / len(mix)), prior[None])
+    below = normalised(likelihoods.T * weights).cumsum(1)[:, :-1]
+    return np.take_along_axis(variances, (quantiles[:, None, None] > below).sum(-1), 0)
 
 
 def mixture_weights(likelihoods: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -80,6 +117,18 @@ def _residual_step(shares: np.ndarray, residual: np.ndarray, recall: float) -> n
     largest = np.flip(np.sort(stepped), -1).cumsum(-1)
     excess = ((largest - 1) / np.arange(1, shares.shape[-1] + 1)).max(-1, keepdims=True)
     return (stepped - excess).clip(min=_TINY)
+
+
+def _rates(
+    confusion: np.ndarray, rows: np.ndarray | float, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A Dirichlet's row is a beta for the recall and a Dirichlet for the errors. Here the beta is wider."""
+    right, totals = confusion.diagonal(), confusion.sum(1)
+    worth = np.minimum(1, (rows + 1) / totals)
+    recall = rng.beta(worth * right + 1e-3, worth * (totals - right) + 1e-3, (draws, len(right)))[..., None]
+    own = np.eye(len(right))
+    errors = normalised((rng.standard_gamma(confusion, (draws, *own.shape)) + _TINY) * (1 - own))
+    return (recall * own + (1 - recall) * errors).clip(min=_TINY)
 
 
 def _dirichlet(concentration: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

@@ -112,6 +112,15 @@ class ModelSpec:
                 ladders[name] = Ladder(values, values[0], errors=0)
         return replace(self, block_weights=weights, block_ladders=ladders)
 
+    def with_further_blocks(self, used: bool) -> Self:
+        """With the search left no say in whether the embedding is read alone."""
+        if not used:
+            return replace(self, block_weights={}, block_ladders={})
+        weights = {name: tuple(filter(None, ladder.values)) for name, ladder in self.block_ladders.items()}
+        return replace(
+            self, block_ladders={name: Ladder(own, own[0], errors=0) for name, own in weights.items()}
+        )
+
     @property
     def blocks(self) -> list[str]:
         """The further blocks that the fit may use."""

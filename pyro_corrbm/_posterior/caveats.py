@@ -9,19 +9,23 @@ from .._utils.messages import warn
 
 _ADVICE = "A BeliefClassifier takes its width from the data by default, and with guides.WeightSpace()."
 
-_TOO_FEW = "Too few texts could be held out"
+_FINE_TUNED = "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
+_WITHOUT_INTERVALS = "these intervals would be too narrow. Use conformal_sets, or fit without finetune."
 # Below this, the gap between the two accuracies was far too small; see docs/labelling.md.
 _ROWS_A_CLASS_FOR_PLENTY = 3
 
 
 @dataclass(frozen=True)
 class Caveat:
-    """A warning that is given once, however many posteriors share the set ``given``."""
+    """An error, or a warning that is given once, however many posteriors share the set ``given``."""
 
     message: str | None
     given: set[str] = field(default_factory=set)
+    refuses: bool = False
 
-    def warn(self) -> None:
+    def give(self) -> None:
+        if self.refuses:
+            raise ValueError(self.message)
         if self.message and self.message not in self.given:
             self.given.add(self.message)
             warn(self.message)
@@ -38,21 +42,17 @@ def caveats_of(fitted: FittedModel) -> Caveats:
         return Caveat(cause and f"{cause}, so {effect}", fitted.caveats_given)
 
     cause, from_votes = _why_unproven(fitted), fitted.calibration.disagreement is not None
-    return Caveats(
-        intervals=caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}"),
-        outlook=caveat(*_doubt_of_outlook(fitted, cause)),
-    )
-
-
-def _doubt_of_outlook(fitted: FittedModel, cause: str | None) -> tuple[str | None, str]:
-    if len(fitted.held_out.rows) < FEWEST_TEXTS:
-        return cause or _TOO_FEW, "the accuracy, now or with plenty of labels, is not to be trusted."
+    intervals = caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}")
+    if fitted.is_fine_tuned and not from_votes:
+        intervals = Caveat(f"{_FINE_TUNED}, so {_WITHOUT_INTERVALS}", refuses=True)
     if cause is None and fitted.n_rows < _ROWS_A_CLASS_FOR_PLENTY * len(fitted.classes):
-        return (
-            f"There are fewer than {_ROWS_A_CLASS_FOR_PLENTY} labels a class",
-            "the accuracy now may be far too high, and that with plenty of labels too low. Go on labelling.",
+        few = f"There are fewer than {_ROWS_A_CLASS_FOR_PLENTY} labels a class"
+        return Caveats(
+            intervals, caveat(few, "the accuracy with plenty of labels may be far too low. Go on labelling.")
         )
-    return cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}"
+    return Caveats(
+        intervals, caveat(cause, f"the accuracy with plenty of labels is not to be trusted. {_ADVICE}")
+    )
 
 
 def _why_unproven(fitted: FittedModel) -> str | None:
@@ -61,8 +61,8 @@ def _why_unproven(fitted: FittedModel) -> str | None:
         return "No text is labelled yet, and the probabilities are uncalibrated"
     if not guide.intervals_cover:
         return "This classifier's spread has not been shown to follow the evidence"
-    if fitted.encoder is not None and fitted.encoder.name is None:
-        return "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
+    if fitted.is_fine_tuned:
+        return _FINE_TUNED
     if (rule := guide.calibration_rule()).width_from_data:
         if len(fitted.out_of_fold.rows) < FEWEST_TEXTS:
             return "Too few texts could be held out to measure the width"

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _tuned
 from .._core.neighbours import Coverage
 from .._data.inputs import new_texts, sampled
+from .._data.random_sample import ONE_IN, next_of_sample
 from .._features.feature_map import FeatureMap, unit
 from .._training.result import KnownRows
 
@@ -16,31 +16,53 @@ from .._training.result import KnownRows
 _MOST_BY_COVERAGE = 2000
 
 
-def by_coverage(
+def next_batch(
     count: int,
+    strategy: str,
     features: Tensor,
     digests: np.ndarray,
     margins: Callable[[np.ndarray], np.ndarray],
     feature_map: FeatureMap,
     known: KnownRows | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and which of them are random. Those are spread evenly, as a batch may be labelled in part."""
+    labelled = digests[:0] if known is None or known.digests is None else known.digests
+    in_sample = np.zeros(len(labelled), bool) if known is None or known.random is None else known.random
+    new = new_texts(digests, labelled)
+    offered = new if strategy == "coverage" else np.arange(len(digests))
+    # Counted on from the labels so far, so that batches of one text have their share too.
+    is_random = (len(labelled) + 1 + np.arange(min(count, len(offered)))) % ONE_IN == 0
+    is_random &= is_random.cumsum() <= len(new)
+    rows = np.empty(len(is_random), int)
+    rows[is_random] = new[next_of_sample(digests[new], labelled[in_sample], is_random.sum(), len(labelled))]
+
+    offered, wanted = np.setdiff1d(offered, rows[is_random]), int((~is_random).sum())
+    chosen = offered[:0]
+    if strategy == "coverage" and wanted:
+        chosen = _by_coverage(wanted, sampled(offered), features, margins, feature_map, known)
+    if len(chosen) < wanted:
+        rest = np.setdiff1d(offered, chosen)
+        chosen = np.concatenate([chosen, rest[np.argsort(margins(rest), kind="stable")]])
+    rows[~is_random] = chosen[:wanted]
+    return rows, is_random
+
+
+def _by_coverage(
+    count: int,
+    rows: np.ndarray,
+    features: Tensor,
+    margins: Callable[[np.ndarray], np.ndarray],
+    feature_map: FeatureMap,
+    known: KnownRows | None,
 ) -> np.ndarray:
-    """The rows that stand for the most doubtful texts which no labelled text stands for yet."""
-    new = new_texts(digests, digests[:0] if known is None or known.digests is None else known.digests)
-    if not len(new):
-        return new
-    rows = sampled(new)
+    """The rows that stand for the most doubtful texts which no chosen text stands for yet."""
     # The embedding alone shows which texts are alike; the cosines of words are too small.
     pool = feature_map.embedding_directions(unit(features[rows]))
-    labelled = (
-        pool[:0]
-        if known is None
-        else feature_map.embedding_directions(torch.tensor(known.directions).float())
-    )
+    covering = pool[:0]
+    if known is not None:
+        directions = known.directions if known.random is None else known.directions[~known.random]
+        covering = feature_map.embedding_directions(torch.tensor(directions).float())
     # Names alone may be sure and wrong, so the first batch covers all texts alike.
-    first = known is not None and not len(labelled)
-    doubt = None if first else torch.from_numpy(1 + _tuned.LEAST_DOUBT - margins(rows)).float()
-    chosen = rows[Coverage(pool, labelled, doubt).choose(min(count, _MOST_BY_COVERAGE))]
-    if len(chosen) < min(count, len(new)):
-        rest = np.setdiff1d(new, chosen)
-        chosen = np.concatenate([chosen, rest[np.argsort(margins(rest), kind="stable")]])
-    return chosen[:count]
+    first = known is not None and not len(covering)
+    doubt = None if first else torch.from_numpy(1 - margins(rows)).float()
+    return rows[Coverage(pool, covering, doubt).choose(min(count, _MOST_BY_COVERAGE))]

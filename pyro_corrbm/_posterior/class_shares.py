@@ -46,6 +46,7 @@ class ClassShares:
     n_texts: np.ndarray
     n_audited: np.ndarray
     cautions: list[str]
+    _shares: np.ndarray  # [group, class]
     _draws: np.ndarray  # [draw, group, class]
     _taxonomy: Taxonomy | None
 
@@ -68,12 +69,14 @@ class ClassShares:
     def __getitem__(self, group: Any) -> ClassShares:
         at = [self._position(group)]
         counts = {"n_texts": self.n_texts[at], "n_audited": self.n_audited[at]}
-        return replace(self, groups=None, _draws=self._draws[:, at], **counts)  # type: ignore[arg-type]
+        return replace(self, groups=None, _shares=self._shares[at], _draws=self._draws[:, at], **counts)  # type: ignore[arg-type]
 
     __iter__ = None  # or Python would count up from shares[0]
 
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
         """Each class's share, with an equal-tailed interval.
+
+        For a rare class the draws have a long tail, and the share then lies below their mean.
 
         Parameters
         ----------
@@ -86,7 +89,7 @@ class ClassShares:
             The ``group``, if there are any, and ``label``, ``share``, ``lower`` and ``upper``. Its
             ``attrs`` hold the ``level``, the ``assumption`` and the ``cautions``.
         """
-        share, lower, upper = _summary(self._draws, level)
+        share, (lower, upper) = self._shares, _interval(self._shares, self._draws, level)
         edge = _AS_GOOD_AS_NONE / self.n_texts[:, None]
         lower, upper = np.where(lower < edge, 0, lower), np.where(upper > 1 - edge, 1, upper)
         cells = {"share": share.ravel(), "lower": lower.ravel(), "upper": upper.ravel()}
@@ -110,8 +113,9 @@ class ClassShares:
         DataFrame
             ``label``, ``difference``, ``lower`` and ``upper``.
         """
-        change = self._draws[:, self._position(second)] - self._draws[:, self._position(first)]
-        difference, lower, upper = _summary(change, level)
+        before, after = self._position(first), self._position(second)
+        difference = self._shares[after] - self._shares[before]
+        lower, upper = _interval(difference, self._draws[:, after] - self._draws[:, before], level)
         return self._frame(level, label=self.classes, difference=difference, lower=lower, upper=upper)
 
     def roll_up(self, depth: int = 1, *, taxonomy: Taxonomy | None = None) -> ClassShares:
@@ -137,8 +141,13 @@ class ClassShares:
             nodes.setdefault(lineage[:depth], []).append(position)
         uses = Counter(path[-1] for path in nodes)
         labels = [" / ".join(map(str, path)) if uses[path[-1]] > 1 else path[-1] for path in nodes]
-        draws = np.stack([self._draws[..., under].sum(-1) for under in nodes.values()], -1)
-        return replace(self, classes=np.array(labels, dtype=object), _draws=draws, _taxonomy=None)
+        shares, draws = (
+            np.stack([values[..., under].sum(-1) for under in nodes.values()], -1)
+            for values in (self._shares, self._draws)
+        )
+        return replace(
+            self, classes=np.array(labels, dtype=object), _shares=shares, _draws=draws, _taxonomy=None
+        )
 
     def to_arviz(self) -> Any:
         """The draws as the variable ``shares``, with the assumption among the posterior's attributes.
@@ -179,9 +188,8 @@ class ClassShares:
         return int(position)
 
 
-def _summary(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _interval(estimate: np.ndarray, draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     require_level("level", level)
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0).astype(float)
-    mean = draws.mean(0, dtype=float)
-    # A skewed posterior's mean may lie past a quantile, and an interval should hold its own estimate.
-    return mean, np.minimum(lower, mean), np.maximum(upper, mean)
+    # A skewed posterior's estimate may lie past a quantile, and an interval should hold it.
+    return np.minimum(lower, estimate), np.maximum(upper, estimate)

@@ -19,9 +19,9 @@ from .._model.programs import Model
 from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
-from . import thresholds
+from . import outlook, thresholds
 from .caveats import Caveats
-from .choosing import by_coverage
+from .choosing import next_batch
 from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
@@ -107,7 +107,7 @@ class Posterior:
 
     @property
     def outlook_is_reliable(self) -> bool:
-        """Whether :meth:`outlook` can be trusted. If not, it warns and says why."""
+        """Whether :meth:`outlook`'s ``plenty`` can be trusted. If not, it warns and says why."""
         return self._origin.caveats.outlook.message is None
 
     def sample(self, draws: int = 1000, random_state: RandomState = None) -> np.ndarray:
@@ -138,6 +138,7 @@ class Posterior:
         π(x) is what a model with plenty of labels would say, or with votes, what all voters would. So an
         interval from near 0 to near 1 means that more labels would settle the text. Read a bound near 0 or
         1 as good to about 0.01. Where the width does not come from the data, the first call warns.
+        After fine-tuning it is refused, unless the spread was learned from votes.
 
         Parameters
         ----------
@@ -187,7 +188,7 @@ class Posterior:
         ndarray of bool of shape (n_texts, n_classes)
         """
         proba = self._unshifted_mean  # the guarantee needs texts to be scored as the calibration rows were
-        self._origin.caveats.sets.warn()
+        self._origin.caveats.sets.give()
         return thresholds.conformal_sets(self._origin.held_out, proba, self.classes, level, per_class)
 
     def uncertainty(self) -> pd.DataFrame:
@@ -206,28 +207,33 @@ class Posterior:
         epistemic = epistemic.clip(0, total)
         return pd.DataFrame({"total": total, "aleatoric": total - epistemic, "epistemic": epistemic})
 
-    def outlook(self) -> pd.Series:
-        """The accuracy to expect on these texts ``now``, and with ``plenty`` of labels.
+    def outlook(self, *, per_class: bool = False) -> pd.Series | pd.DataFrame:
+        """The accuracy on these texts ``now``, with a 90% interval, and with ``plenty`` of labels.
 
-        Both come from the posterior alone: they are the means over the texts of max E π and of E max π.
-        If they are close, more labelling is not worth it. Pass texts that the model has not trained on.
+        ``now`` is the mean top probability, corrected by the held-out rows, which after ``label_next`` are
+        its random ones. ``plenty`` adds the gain that the posterior expects, which is a forecast. Pass texts
+        that the model has not trained on.
+
+        Parameters
+        ----------
+        per_class : bool, default=False
+            Give the share of each class's own texts that are found. Look at this before you stop labelling,
+            since a rare class can be missed altogether while the accuracy is high.
 
         Returns
         -------
-        Series
-            The two accuracies, from 0 to 1.
+        Series, or with ``per_class`` a DataFrame by label
+            ``now``, ``now_lower``, ``now_upper`` and ``plenty``, from 0 to 1.
         """
         self._origin.model.likelihood.require("outlook")
-        self._origin.caveats.outlook.warn()
-        logits, gains = self._logits, np.empty(len(self))
+        self._origin.caveats.outlook.give()
+        logits = self._logits
         if self._origin.learnable is not None:
             logits = self._origin.learnable(self._features)
             logits = logits if self._shift is None else logits.adjusted(shift=self._shift)
-        for rows, draws in logits.fixed_draws(MEAN_DRAWS):
-            proba = logits.link(draws)
-            gains[rows] = (proba.amax(-1).mean(1) - proba.mean(1).amax(-1)).numpy()
-        now = self.mean.max(1).mean()
-        return pd.Series({"now": now, "plenty": min(1.0, now + max(0.0, gains.mean()))}, name="accuracy")
+        if per_class:
+            return outlook.of_classes(self.mean, logits, self._origin.held_out).set_axis(self.classes)
+        return outlook.overall(self.mean, logits, self._origin.held_out)
 
     def roll_up(self, level: float = 0.9, *, taxonomy: Taxonomy | None = None) -> pd.DataFrame:
         """Each text's deepest node of the taxonomy whose probability reaches ``level``.
@@ -278,7 +284,9 @@ class Posterior:
     def label_next(
         self, count: int | None = None, strategy: Literal["coverage", "margin"] = "coverage"
     ) -> pd.DataFrame:
-        """The texts most worth labelling, best first.
+        """The texts most worth labelling, best first, with a random one in every fourth place.
+
+        The next fit knows the random texts again, and rests its figures on them. So label them too.
 
         Parameters
         ----------
@@ -293,21 +301,22 @@ class Posterior:
         -------
         DataFrame
             Each text's ``row`` in this posterior, its likeliest ``label`` and ``runner_up``, the ``margin``
-            between their probabilities, and its ``novelty``.
+            between their probabilities, its ``novelty``, and whether it is ``random``.
         """
         if count is not None:
             require_count("count", count)
-        if strategy == "margin":
-            rows = np.argsort(self._margins(), kind="stable")[:count]
-        elif strategy == "coverage":
-            known = self._origin.feature_map, self._origin.known_rows
-            rows = by_coverage(count or len(self), self._features, self._digests, self._margins, *known)
-        else:
+        if strategy not in ("coverage", "margin"):
             raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
+        texts, known = (self._features, self._digests), (self._origin.feature_map, self._origin.known_rows)
+        rows, is_random = next_batch(count or len(self), strategy, *texts, self._choosing_margins, *known)
         label, runner_up = self.classes[np.argsort(-self._mean_of(rows), axis=1, kind="stable")[:, :2]].T
         novelty = self._novelty(self._features[rows]).numpy()
         return self._identify(rows).assign(
-            label=label, runner_up=runner_up, margin=self._margins(rows), novelty=novelty
+            label=label,
+            runner_up=runner_up,
+            margin=_margins(self._mean_of(rows)),
+            novelty=novelty,
+            random=is_random,
         )
 
     def to_arviz(self, labels: Any = None, *, draws: int = 200, random_state: RandomState = 0) -> Any:
@@ -341,7 +350,7 @@ class Posterior:
     def _bounds(self, level: float, columns: np.ndarray | None = None) -> np.ndarray:
         """Both bounds for all classes, or for each text's own ``columns``, as sorting is the slow part."""
         require_level("level", level)
-        self._origin.caveats.intervals.warn()
+        self._origin.caveats.intervals.give()
         bounds = np.empty((2, len(self), len(self.classes) if columns is None else columns.shape[1]))
         for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
             proba = self._logits.link(logits)
@@ -358,8 +367,15 @@ class Posterior:
             self[rows].mean if 0 < 2 * len(rows) < len(self) and "mean" not in vars(self) else self.mean[rows]
         )
 
-    def _margins(self, rows: np.ndarray | None = None) -> np.ndarray:
-        return np.diff(np.sort(self.mean if rows is None else self._mean_of(rows))[:, -2:])[:, 0]
+    def _choosing_margins(self, rows: np.ndarray) -> np.ndarray:
+        if (known := self._origin.known_rows) is None or known.choosing_head is None:
+            return _margins(self._mean_of(rows))
+        logits = self._features[rows] @ torch.tensor(known.choosing_head)
+        return _margins(self._logits.link(logits if self._shift is None else logits + self._shift).numpy())
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})
+
+
+def _margins(proba: np.ndarray) -> np.ndarray:
+    return np.diff(np.sort(proba)[:, -2:])[:, 0]

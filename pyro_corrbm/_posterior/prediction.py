@@ -94,7 +94,7 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
     if isinstance(class_shares, ClassShares):
         if class_shares.groups is not None:
             raise ValueError("These shares have groups. Pass one group's, as in class_shares=shares[group].")
-        class_shares = pd.Series(class_shares.draws.mean(0), class_shares.classes)
+        class_shares = class_shares.to_frame().set_index("label")["share"]
     given, classes = by_label("class_shares", class_shares, "its share"), fitted.classes.tolist()
     if odd := sorted(set(given) ^ set(classes), key=str):
         raise ValueError(f"class_shares must name exactly the classes; it differs in {listing(odd)}.")

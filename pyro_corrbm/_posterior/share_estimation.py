@@ -1,19 +1,28 @@
-"""From a batch's posteriors to the posterior of its class shares, and the signs that it may be off."""
+"""From a batch's posteriors to the posterior of its class shares."""
 
-import math
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.stats import betabinom
 
 from .. import _tuned
-from .._data.batch import UNAUDITED, Batch
-from .._model.shares import draw_stratified, draw_under_label_shift, mixture_weights, normalised, prior_texts
-from .._training.result import FittedModel, HeldOut
+from .._data.batch import Batch
+from .._model.shares import (
+    draw_stratified,
+    draw_under_label_shift,
+    mixture_weights,
+    normalised,
+    prior_texts,
+    shift_variances,
+    with_unanswered,
+)
+from .._training.result import FittedModel
 from .._utils.checks import require_count
 from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
+from . import share_cautions
+from .audit import Audit, cross_fitted, is_rest_of_pool
 from .class_shares import ClassShares
 from .posterior import Posterior
 
@@ -21,11 +30,10 @@ DRAWS = 1000
 MOST_CELLS = 5 * 10**7  # of draws × groups × classes, which take 200 MB
 _KEPT_CELLS = 10**7  # of probabilities; a larger batch keeps those of a random sample
 
-# What is worth a warning. None of these moves an estimate.
-_ORDINARY_NOVEL, _MANY_NOVEL, _FALSE_ALARMS = 0.05, 0.12, 0.01
-_TEXTS_TO_ONE_OF_THE_PRIORS = 10
-_LEAST_GAP, _ERRORS = 0.1, 3.0  # a gap in accuracy must pass both, as folds train on fewer rows
-_ADVICE = "Label a random sample of the batch, and pass it as the audit."
+
+class Estimate(NamedTuple):
+    shares: np.ndarray  # [group, class]
+    draws: np.ndarray  # [draw, group, class]
 
 
 def estimate_shares(
@@ -46,7 +54,9 @@ def estimate_shares(
     rows, classes, mix = fitted.held_out, len(fitted.classes), _favoured_mix(fitted)
     kept = np.zeros(len(batch), bool)
     kept[rng.permutation(np.flatnonzero(batch.weights))[: _KEPT_CELLS // classes]] = True
-    predicted, novelty, likelihoods = _read(posteriors, mix, kept)
+    predicted, novelty, digests, likelihoods = _read(posteriors, mix, kept)
+    audit = Audit.of(fitted, batch, digests)
+    predicted = cross_fitted(fitted, audit, predicted, lambda proba: _likelihoods(proba, mix).argmax(1), rng)
     counts = _effective_counts(batch.group_of, predicted, batch.weights, (batch.n_groups, classes))
 
     of_rows = _likelihoods(rows.proba, mix)
@@ -55,23 +65,27 @@ def estimate_shares(
     sizes = held_out.sum(1, keepdims=True).clip(min=1)
     worth = 1 / (1 / (_tuned.SHARES_IMPLIED_WORTH * sizes) + 1 / _tuned.SHARES_MOST_IMPLIED_WORTH)
     confusion = worth * implied + (1 if fitted.conformal else _tuned.SHARES_OUT_OF_FOLD_WORTH) * held_out
-    shares = draw_under_label_shift(counts, confusion, draws, rng)
+    is_rest = not len(audit.rows) and is_rest_of_pool(fitted, batch, digests)
+    estimate = _unaudited(fitted, counts, held_out, confusion, draws, rng, is_rest)
 
-    audit = np.flatnonzero(batch.audit != UNAUDITED)
-    n_audited = np.bincount(batch.group_of[audit], minlength=batch.n_groups)
-    for group in np.flatnonzero(n_audited):
-        own = audit[batch.group_of[audit] == group]
-        audited = _effective_counts(predicted[own], batch.audit[own], batch.weights[own], confusion.shape)
-        within = _small_sample(_audit_prior(confusion, shares[:, group].mean(0)) + audited)
-        shares[:, group] = draw_stratified(counts[group], within, draws, rng)
+    for group in np.unique(batch.group_of[audit.rows]):
+        own = batch.group_of[audit.rows] == group
+        strata, labels = predicted[audit.rows[own]], audit.labels[own]
+        sample = _effective_counts(strata, labels, audit.weights[own], confusion.shape)
+        mismatch = _mismatch(sample.T) * np.mean(audit.training_text[audit.rows[own]] >= 0) ** 2
+        others = _discounted((counts[[group]] - sample.sum(1)).clip(min=0), mismatch)
+        shares, drawn = _from_sample(others, sample, confusion, estimate.shares[group], draws, rng)
+        estimate.shares[group] = shares[0]
+        estimate.draws[:, group] = with_unanswered(drawn[:, 0], audit.unanswered, rng)
 
+    n_audited = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups) + is_rest * len(rows.labels)
     cautions = [
-        *_novelty_caution(batch, novelty, rows),
-        *_size_caution(batch, counts),
-        *_audit_caution(predicted[audit], batch.audit[audit], held_out),
+        *share_cautions.novelty_caution(batch, novelty, rows),
+        *share_cautions.size_caution(batch, counts),
+        *share_cautions.audit_caution(predicted[audit.rows], audit.labels, held_out),
     ]
     if not n_audited.all():
-        cautions += _confusion_cautions(fitted.classes, held_out, implied, len(likelihoods))
+        cautions += share_cautions.confusion_cautions(fitted.classes, held_out, implied, len(likelihoods))
         if batch.groups is not None and n_audited.any():
             cautions.append(
                 f"No text was audited in the groups {listing(batch.groups[n_audited == 0])}, so their "
@@ -80,15 +94,55 @@ def estimate_shares(
     for caution in cautions:
         warn(caution)
     n_texts = np.bincount(batch.group_of, batch.weights > 0).astype(int)
-    return ClassShares(fitted.classes, batch.groups, n_texts, n_audited, cautions, shares, fitted.taxonomy)
+    return ClassShares(fitted.classes, batch.groups, n_texts, n_audited, cautions, *estimate, fitted.taxonomy)
+
+
+def _unaudited(
+    fitted: FittedModel,
+    counts: np.ndarray,
+    held_out: np.ndarray,
+    confusion: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+    never_moved: bool = False,
+) -> Estimate:
+    """The held-out rows audit a share that has not moved. If it has, only their confusion carries over."""
+    shifted = draw_under_label_shift(counts, confusion, draws, rng, held_out.sum(1))
+    estimate, rows = Estimate(shifted.mean(0, dtype=float), shifted), fitted.held_out
+    if not len(rows.labels):
+        return estimate
+    sample = _effective_counts(np.zeros_like(rows.labels), rows.labels, rows.weights, (1, len(held_out))).T
+    sample = held_out * sample / held_out.sum(1, keepdims=True).clip(min=1e-30)  # weighted across classes too
+    mismatch = 0.0 if fitted.conformal else _mismatch(sample)
+    others = _discounted(counts, mismatch)
+    unshifted = _from_sample(others, sample.T, confusion, fitted.training_shares.astype(float), draws, rng)
+    unshifted = unshifted._replace(draws=with_unanswered(unshifted.draws, rows.unanswered, rng))
+    if never_moved:
+        return unshifted
+
+    mix, rates = normalised(sample.sum(1) + prior_texts(len(sample)).mean(0)), normalised(confusion)
+    slope = (rates.diagonal() - mix @ rates) / (1 - mix)
+    quantiles = np.append(rng.random(draws), 0.5)  # for the draws, and last for the estimate
+    for group, own in enumerate(others):
+        pooled = (own + sample.sum(0) + 0.5) / (own.sum() + sample.sum() + 1)
+        noise = pooled * (1 - pooled) * (1 / own.sum() + 1 / sample.sum())
+        variances = shift_variances(normalised(own) - normalised(sample.sum(0)), noise, slope, mix, quantiles)
+        # Draws that spread further than the median shift show the classifier's weakness, and not a shift.
+        part = np.minimum(1, variances[-1] / shifted[:, group].var(0).clip(min=1e-12))
+        start = unshifted.shares[group]
+        estimate.shares[group] = normalised(start + part * (estimate.shares[group] - start))
+        estimate.draws[:, group] = normalised(
+            np.where(variances[:-1] > 0, shifted[:, group], unshifted.draws[:, group])
+        )
+    return estimate
 
 
 def _read(posteriors: Iterable[Posterior], mix: np.ndarray, kept: np.ndarray) -> Iterator[np.ndarray]:
-    """Each text's predicted class, each text's novelty, and the likelihoods of the ``kept`` texts."""
+    """Each text's predicted class, novelty and digest, and the likelihoods of the ``kept`` texts."""
     chunks = []
     for posterior in posteriors:
         likelihoods, (here, kept) = _likelihoods(posterior.mean, mix), np.split(kept, [len(posterior)])
-        chunks.append((likelihoods.argmax(1), posterior.novelty, likelihoods[here]))
+        chunks.append((likelihoods.argmax(1), posterior.novelty, posterior._digests, likelihoods[here]))
     return map(np.concatenate, zip(*chunks, strict=True))
 
 
@@ -122,11 +176,24 @@ def _implied_confusion(likelihoods: np.ndarray, weights: np.ndarray, stand_ins: 
     return normalised(confusion.T)
 
 
-def _audit_prior(confusion: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """One text's worth of P(class | predicted), ``[predicted, class]``, from the unaudited ``shares``."""
-    expected = normalised(normalised(confusion).clip(min=1e-30).T * shares)
-    # Texts that have changed may be predicted as anything, so the group's own mix is a part too.
-    return expected + _tuned.SHARES_AUDIT_MIX * (shares - expected)
+def _from_sample(
+    others: np.ndarray,
+    sample: np.ndarray,
+    confusion: np.ndarray,
+    shares: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    """From a labelled ``sample``, ``[predicted, class]``, and the ``others``' counts, ``[group, predicted]``.
+
+    Each stratum has one text's worth of prior, from the ``confusion`` and a first guess at the ``shares``.
+    """
+    within = sample + normalised(normalised(confusion).clip(min=1e-30).T * shares)
+    counts = others + sample.sum(1)
+    # A class that the sample lacks may be anywhere, whatever the model says. This widens the draws alone.
+    unseen = normalised(counts.sum(0))[:, None] * prior_texts(len(shares)).mean(0)
+    drawn = draw_stratified(counts, _small_sample(within + unseen), draws, rng)
+    return Estimate(normalised(counts @ normalised(within)), drawn)
 
 
 def _small_sample(within: np.ndarray) -> np.ndarray:
@@ -138,6 +205,22 @@ def _small_sample(within: np.ndarray) -> np.ndarray:
     return within * total / (total + 3)
 
 
+def _mismatch(held_out: np.ndarray) -> float:
+    """How far the final head's predicted classes differ from the folds', as the inverse of a count.
+
+    Holding out one of a class's n rows moves its odds by 1/n, and with them the texts wrongly given to it.
+    """
+    if not (total := held_out.sum()):
+        return 0.0
+    wrong = (held_out.sum(0) - held_out.diagonal()) / total
+    moved = np.square(wrong / held_out.sum(1).clip(min=1)) / normalised(held_out.sum(0) + 0.5)
+    return float(moved.sum() / (len(held_out) - 1))
+
+
+def _discounted(counts: np.ndarray, mismatch: float) -> np.ndarray:
+    return counts / (1 + mismatch * counts.sum(-1, keepdims=True))
+
+
 def _effective_counts(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, shape: tuple[int, ...]
 ) -> np.ndarray:
@@ -145,70 +228,3 @@ def _effective_counts(
     weights = np.ones(len(rows)) if weights is None else weights
     mass = np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1]).reshape(shape)
     return mass * (mass.sum(1) / np.bincount(rows, weights**2, shape[0]).clip(min=1e-300))[:, None]
-
-
-def _novelty_caution(batch: Batch, novelty: np.ndarray, held_out: HeldOut) -> Iterator[str]:
-    ordinary = np.sort(held_out.novelty)
-    if not (above := math.floor(_ORDINARY_NOVEL * (len(ordinary) + 1))):
-        return
-    counted = batch.weights > 0
-    texts = np.bincount(batch.group_of, counted)
-    novel = np.bincount(batch.group_of, counted & (novelty > ordinary[-above]))
-    # The last entry is the whole batch, where small groups may show together what none shows alone.
-    texts, novel = np.append(texts, texts.sum()), np.append(novel, novel.sum())
-    chance = betabinom.sf(novel - 1, texts, above, len(ordinary) + 1 - above)
-    if (many := (novel > _MANY_NOVEL * texts) & (chance < _FALSE_ALARMS / batch.n_groups)).any():
-        where, rate = "", novel[-1] / texts[-1]
-        if batch.groups is not None and many[:-1].any():
-            named = np.flatnonzero(many[:-1])
-            where = f" in the groups {listing(batch.groups[named])}"
-            rate = novel[named].sum() / texts[named].sum()
-        yield (
-            f"{rate:.0%} of the texts{where} are novel, where about {_ORDINARY_NOVEL:.0%} is usual. Each "
-            "text is counted under some class, so read the most novel ones, and add a class if one is "
-            "missing."
-        )
-
-
-def _audit_caution(predicted: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> Iterator[str]:
-    """Labels that are matched to the wrong texts agree with the predicted classes only by chance."""
-    if not (len(labels) and held_out.any()):
-        return
-    chance = np.bincount(predicted, minlength=len(held_out))[labels].mean() / len(labels)
-    found, usual = np.mean(predicted == labels), held_out.trace() / held_out.sum()
-    if found < (2 * chance + usual) / 3 and usual - found > _ERRORS * 0.5 / math.sqrt(len(labels)):
-        yield (
-            f"The classifier agrees with only {found:.0%} of the audit's labels, against {usual:.0%} of its "
-            "own. Check that each label is matched to its text; a Series is matched by its index."
-        )
-
-
-def _size_caution(batch: Batch, counts: np.ndarray) -> Iterator[str]:
-    enough = round(_TEXTS_TO_ONE_OF_THE_PRIORS * prior_texts(counts.shape[1]).sum(1).mean())
-    if (small := counts.sum(1).round() < enough).any():
-        where = "The batch has" if batch.groups is None else f"The groups {listing(batch.groups[small])} have"
-        yield (
-            f"{where} the weight of fewer than {enough} texts, so the prior pulls the estimates towards "
-            "equal shares. Go by the intervals."
-        )
-
-
-def _confusion_cautions(
-    classes: np.ndarray, held_out: np.ndarray, implied: np.ndarray, n_texts: int
-) -> Iterator[str]:
-    rows = held_out.sum(1)
-    if not rows.all():
-        yield (
-            f"No labelled text of the classes {listing(classes[rows == 0])} was held out, so "
-            f"their errors are unknown and the intervals may be too narrow. {_ADVICE}"
-        )
-    if not rows.any():
-        return
-    found, expected = held_out.trace() / rows.sum(), rows @ implied.diagonal() / rows.sum()
-    error = math.sqrt(expected * (1 - expected) * (1 / rows.sum() + 1 / n_texts))
-    if abs(found - expected) > max(_LEAST_GAP, _ERRORS * error):
-        yield (
-            f"The classifier is right on {found:.0%} of the labelled texts, but expects {expected:.0%} on "
-            "these. So the two differ within the classes, as when label_next chose the labelled ones, and "
-            f"the shares may be off. {_ADVICE}"
-        )

@@ -50,7 +50,7 @@ def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
 def _known_rows(fitted: FittedModel) -> KnownRows:
     if not fitted.n_rows:
         raise ValueError("No text is labelled yet, so there are no labels to check.")
-    if fitted.encoder is not None and fitted.encoder.name is None:
+    if fitted.is_fine_tuned:
         raise ValueError(
             "A fine-tuned encoder has learned its training labels, the wrong ones too, so it cannot check "
             "them. Call suspect_labels on a classifier fitted to the same rows without finetune."

@@ -4,15 +4,19 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.stats import betabinom, binom
 
 from .._training.result import HeldOut
-from .._utils.checks import require_level
+from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, warn
 from ..metrics._calibration import risk_coverage
+from .abstention import confident_threshold
 
 # A class is rare if it has under this share of the average class's calibration rows.
 _RARE = 0.25
 _SHORTFALL = 0.1  # of a rare class's coverage, past which it is named
+_TESTS = 100  # about so many thresholds are tested
 
 
 class Steps(NamedTuple):
@@ -34,13 +38,17 @@ def _quantile_steps(scores: np.ndarray, weights: np.ndarray) -> Steps:
 
 def conformal_steps(held_out: HeldOut, per_class: bool) -> list[Steps]:
     """For each class, or one for all of them."""
-    labels, scores, weights = held_out.labels, _scores(held_out), _weights(held_out)
+    labels, scores, weights = held_out.labels, _scores(held_out), held_out.worth
     groups = [labels == k for k in range(held_out.proba.shape[1])] if per_class else [labels >= 0]
-    return [_quantile_steps(scores[rows], weights[rows]) for rows in groups]
+    found = [_quantile_steps(scores[rows], weights[rows]) for rows in groups]
+    for levels, _ in found if held_out.reused else ():
+        # A search keeps what did well on these rows, by about a standard error, so the sets give that back.
+        levels[:-1] -= np.sqrt(levels * (1 - levels) / len(labels))[:-1]
+    return found
 
 
 def novelty_steps(held_out: HeldOut) -> Steps:
-    return _quantile_steps(held_out.novelty, _weights(held_out))
+    return _quantile_steps(held_out.novelty, held_out.worth)
 
 
 def abstention_steps(held_out: HeldOut) -> Steps:
@@ -54,12 +62,18 @@ def abstention_steps(held_out: HeldOut) -> Steps:
     return Steps(1 - risk.to_numpy(), curve["threshold"].to_numpy())
 
 
+def error_curve(held_out: HeldOut) -> np.ndarray:
+    """The lines that :func:`confident_threshold` takes."""
+    top, wrong = held_out.proba.max(1), held_out.proba.argmax(1) != held_out.labels
+    totals = (
+        pd.DataFrame(held_out.worth[:, None] * np.c_[np.ones(len(top)), wrong, 1 - top]).groupby(top).sum()
+    )
+    curve = totals[::-1].cumsum().reset_index().to_numpy(float)
+    return curve[:: -max(1, len(curve) // _TESTS)][::-1]
+
+
 def _scores(held_out: HeldOut) -> np.ndarray:
     return 1 - held_out.proba[np.arange(len(held_out.labels)), held_out.labels]
-
-
-def _weights(held_out: HeldOut) -> np.ndarray:
-    return np.ones(len(held_out.labels)) if held_out.weights is None else held_out.weights
 
 
 def _rows_needed(level: float) -> int:
@@ -103,12 +117,49 @@ def novelty_threshold(held_out: HeldOut, false_alarm_rate: float) -> float:
     return threshold
 
 
-def abstention_threshold(held_out: HeldOut, error_rate: float) -> float:
+def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float | None) -> float:
     require_level("error_rate", error_rate)
-    if math.isfinite(threshold := abstention_steps(held_out).at(1 - error_rate)):
-        return threshold
-    warn(
-        f"No threshold keeps the error rate within {error_rate} on the {len(held_out.labels)} calibration "
-        "rows, so every text is left to a person."
+    curve = error_curve(held_out)
+    if confidence is None:
+        threshold, assurance = abstention_steps(held_out).at(1 - error_rate), ""
+    else:
+        require_level("confidence", confidence)
+        threshold = confident_threshold(curve.tolist(), error_rate, confidence)
+        assurance = f", with a confidence of {confidence},"
+    if math.isinf(threshold):
+        warn(
+            f"No threshold keeps the error rate within {error_rate}{assurance} on the {len(held_out.labels)} "
+            f"calibration rows, so every text is left to a person. "
+            + _labels_needed(curve, error_rate, confidence)
+        )
+    return threshold
+
+
+def _labels_needed(curve: np.ndarray, error_rate: float, confidence: float | None) -> str:
+    """If new rows err as these did, with the model's expectation as a guard against a lucky run."""
+    if not len(curve):
+        return "Label a random sample of the texts."
+    counts, errors = curve[:, 1], (curve[:, 2] + curve[:, 3]) / 2
+    for growth in 1.1 ** np.arange(1, 73):  # up to a thousand times the rows
+        grown, wrong = growth * counts, growth * errors
+        if confidence is None:
+            passes = wrong + 1 <= error_rate * (grown + 1)
+        else:
+            passes = binom.cdf(wrong.round(), grown.round(), error_rate) <= 1 - confidence
+        if passes.any():
+            more = max(10, float(f"{(growth - 1) * counts[-1]:.2g}"))
+            return f"About {more:,.0f} more random labels would support it."
+    return "Even the surest texts err more often, so the model itself must improve first."
+
+
+def error_range(held_out: HeldOut, threshold: float, answered: int, level: float) -> tuple[int, int]:
+    """The beta-binomial interval, under Jeffreys' prior."""
+    require_level("level", level)
+    require_count("answered", answered, least=0)
+    worth = held_out.worth * (held_out.proba.max(1) >= threshold)
+    errors = worth @ (held_out.proba.argmax(1) != held_out.labels)
+    chances = betabinom.pmf(
+        np.arange(answered + 1), answered, errors + 0.5, max(0, worth.sum() - errors) + 0.5
     )
-    return math.inf
+    lower, upper = np.searchsorted(chances.cumsum(), [(1 - level) / 2, (1 + level) / 2]).clip(max=answered)
+    return int(lower), int(upper)

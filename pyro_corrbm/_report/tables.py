@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from .evaluation import Evaluation
+from .wording import outlook_sentence
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
 _PAIRS, _TEXTS = 10, 12
@@ -100,11 +101,13 @@ def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
     return texts.assign(lower=lower, upper=upper)
 
 
-def outlook(evaluation: Evaluation) -> pd.Series | None:
+def outlook(evaluation: Evaluation) -> str | None:
     """From a sample of the texts, which are encoded again; None if it is not to be trusted."""
     sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
     posterior = evaluation.classifier.posterior
-    return posterior(sample).outlook() if posterior(sample[:1]).outlook_is_reliable else None
+    return (
+        outlook_sentence(posterior(sample).outlook()) if posterior(sample[:1]).outlook_is_reliable else None
+    )
 
 
 def _mistakes(evaluation: Evaluation) -> np.ndarray:

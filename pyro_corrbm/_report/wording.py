@@ -60,3 +60,9 @@ def score_table(scores: Mapping[str, float]) -> str:
     ]
     names, values, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(f"{name:<{names}}  {value:>{values}}  {meaning}" for name, value, meaning in rows)
+
+
+def outlook_sentence(outlook: Mapping[str, float]) -> str:
+    """The end of a sentence on the accuracy to expect."""
+    now = "{now:.0%} now (90% interval: {now_lower:.0%} to {now_upper:.0%})".format(**outlook)
+    return f"{now}, and perhaps {outlook['plenty']:.0%} with plenty of labels."

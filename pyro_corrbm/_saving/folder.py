@@ -105,6 +105,7 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
         "spread": {"width": spread.width},
         "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
         "out_of_fold": vars(fitted.out_of_fold),
+        "sample": vars(fitted.sample) if fitted.sample else {},
         "conformal": vars(fitted.conformal) if fitted.conformal else {},
     }
     data = dump_tensors(

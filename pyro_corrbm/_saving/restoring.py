@@ -99,6 +99,7 @@ def without_encoder(
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
         known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,
+        sample=HeldOut(**_arrays(tensors["sample"])) if "sample" in tensors else None,
         conformal=HeldOut(**_arrays(tensors["conformal"])) if "conformal" in tensors else None,
         **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
     )
@@ -128,4 +129,4 @@ def _positive(manifest: dict[str, Any], name: str) -> float:
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, Any]:
-    return {name: tensor.numpy() for name, tensor in tensors.items()}
+    return {name: tensor.numpy() if tensor.dim() else tensor.item() for name, tensor in tensors.items()}

@@ -4,7 +4,6 @@ A temperature divides the logits' location. The spread then gets a width from th
 how votes divide, and neither of those moves the mean. docs/method.md has the formulas.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,7 +19,6 @@ from torch.distributions import AffineTransform
 from .. import _tuned
 from .._core.distributions import MatrixNormal, draws_like
 from .._core.logits import MEAN_DRAWS, LogitPosterior, MeanPreserving
-from .._core.neighbours import Coverage
 from .._core.parts import Context
 from .._data.targets import FEWEST_TEXTS, Labels, Targets
 from .._model.pair import ModelGuidePair
@@ -35,7 +33,7 @@ _WIDEST = 30.0  # at this spread every draw is as good as one-hot, so more would
 _THINNING = 3  # the learning curve has a second point at this many times fewer rows
 _SPLIT_SHARE = 0.05  # a few conflicting copies among single labels are no sample of how people disagree
 _STEPS, _LEARNING_RATE, _BATCH, _BATCH_CELLS = 120, 0.1, 128, 2**21  # of learning from votes
-_DRAWS, _PROBES = 128, 300
+_DRAWS = 128
 
 
 @dataclass(frozen=True)
@@ -119,43 +117,19 @@ class FoldFit(NamedTuple):
         return self.pair.logit_posterior(self.features)
 
 
-def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair, factor: float) -> Calibration:
-    """``factor`` corrects it for the way in which the rows were chosen."""
+def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair) -> Calibration:
     rule = pair.spec.guide.calibration_rule()
     calibration = Calibration(widening=rule.widening)
     if not fits:
         return calibration
     scorer = Scorer(Predicted(fit.pair.model, calibration.tempered(fit.logits), fit.labels) for fit in fits)
     if not rule.cautious:
-        return replace(calibration, temperature=factor * scorer.temperature())
+        return replace(calibration, temperature=scorer.temperature())
     # A temperature fitted to noise would move narrow intervals off the truth. The score is Brier's, since the
     # mean of a wide posterior has thin tails, and log loss would make all texts pay for a few surprises.
     best = scorer.temperature(scorer.brier_losses)
     rejected = beats(scorer.brier_losses(best), scorer.brier_losses(1.0))
-    return replace(calibration, temperature=factor * (best if rejected else 1.0))
-
-
-def selection_factor(rows: Rows, folds: Sequence[Fold]) -> float:
-    """What the out-of-fold temperature must be multiplied by to suit new texts; 1 for random rows.
-
-    A row chosen for coverage stands alone for many texts. Held out, it lies in a hole that the final model
-    does not have, so its fold is surprised more often than new texts will surprise that model. The gap is
-    how much more of the pool the held-out rows would cover than the pool's own texts would.
-    """
-    if (pool := rows.pool) is None or not folds or len(pool.directions) < 4:
-        return 1.0
-    order, labelled = torch.randperm(len(pool.directions)), pool.directions_of(rows.inputs.vectors)
-    probes, others = pool.directions[order].tensor_split([min(_PROBES, len(order) // 2)])
-    of_rows, of_pool = [], []
-    for fold in folds:
-        coverage = Coverage(others, labelled[fold.training])
-        of_rows.append(coverage.gains(labelled[fold.held_out]))
-        of_pool.append(coverage.gains(probes))
-    held_out, usual = ((torch.cat(gains) + 0.1).log() for gains in (of_rows, of_pool))
-    gap = float((held_out.mean() - usual.mean()) / usual.std().clamp(min=1e-3))
-    if abs(gap) < 2 * math.sqrt(1 / len(held_out) + 1 / len(probes)):
-        return 1.0
-    return math.exp(-_tuned.SELECTION_SLOPE * max(-2, min(gap, 2)))
+    return replace(calibration, temperature=best if rejected else 1.0)
 
 
 def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen: Chosen) -> Tensor | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from torch import Tensor
 from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
+from .._data.random_sample import RandomSample
 from .._data.targets import Targets
 from .._features.blocks import BLOCKS, Inputs
 from .._features.encoder import Encoder, LoadedEncoder, warn_if_foreign
@@ -21,12 +23,12 @@ from .._model.spec import ModelSpec
 from .._utils.checks import is_auto
 from .._utils.messages import progress_bar, warn
 from .._utils.randomness import seeded
-from .calibration import Calibration, FoldFit, fit_disagreement, fit_temperature, fit_width, selection_factor
+from .calibration import Calibration, FoldFit, fit_disagreement, fit_temperature, fit_width
 from .folds import Fold
-from .optimisation import Record, train
+from .optimisation import Record, at_mode, train
 from .pool import Pool
 from .result import FittedModel, HeldOut, KnownRows
-from .rows import Rows
+from .rows import Rows, Split
 from .search import Chosen, Search
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
@@ -48,6 +50,8 @@ class FitPlan:
     seed: int
     progress: bool
     pool: list[str] | Tensor | None = None  # different texts, none of them labelled
+    sample: RandomSample | None = None
+    sample_folds: Sequence[Fold] = ()
 
     @cached_property
     def inputs(self) -> list[str] | Tensor:
@@ -63,21 +67,55 @@ class FitPlan:
             if not self.folds:
                 warn(self._why_uncalibrated())
             chosen, fits = self.search(rows), []
-            with progress_bar(self.progress, "Training", len(self.folds) + 1) as bar:
-                for fold, (training, held_out, _) in zip(
-                    self.folds, chosen.splits(rows, self.folds), strict=True
-                ):
+            of_sample = (
+                chosen.taught(Split.by(f, rows, chosen.spec.block_weights)) for f in self.sample_folds
+            )
+            folds, splits = (
+                [*self.folds, *self.sample_folds],
+                chain(chosen.splits(rows, self.folds), of_sample),
+            )
+            with progress_bar(self.progress, "Training", len(folds) + 1) as bar:
+                for fold, (training, held_out, _) in zip(folds, splits, strict=True):
                     pair = train(chosen.spec, training, for_a_fold=True)[0]
                     fits.append(FoldFit(pair, fold, held_out.labels, held_out.passes_by(pair.feature_map)))
                     bar.update()
                 rows = chosen.prepared(rows)
                 pair, history = train(chosen.spec, rows)
-            # Where the pool does not help, labels do not follow neighbourhoods, and a hole misleads no fold.
-            factor = selection_factor(rows, self.folds) if chosen.pool_helps else 1.0
-            calibration = self.calibration(pair, fits, rows.mean_features, factor)
+            fits, sample_fits = fits[: len(self.folds)], fits[len(self.folds) :]
+            calibration = self.calibration(pair, fits, rows.mean_features)
             if fits and self._learns_spread and pair.spec.guide.calibration_rule().width_from_data:
                 calibration = replace(calibration, width=fit_width(fits, pair, rows, chosen))
-            return self.result(pair, fits, calibration, rows.mean_features, encoder, history, truncated)
+            fitted = self.result(pair, fits, calibration, rows.mean_features, encoder, history, truncated)
+            return self.with_sample(fitted, sample_fits, self._choosing_head(rows, chosen, calibration))
+
+    def _choosing_head(self, rows: Rows, chosen: Chosen, calibration: Calibration) -> np.ndarray | None:
+        """On the final features, so that choosing needs no second pass over the texts."""
+        if self.sample is None:
+            return None
+        others = np.flatnonzero(~self.sample.texts)
+        own = rows.subset(others).having(
+            feature_map=rows.feature_map, mean_features=rows.mean_features[others]
+        )
+        weights = at_mode(chosen.spec, chosen.prepared(own)).guide.head.weights
+        return weights.detach().numpy() / calibration.temperature
+
+    def with_sample(
+        self, fitted: FittedModel, fits: Sequence[FoldFit], choosing_head: np.ndarray | None = None
+    ) -> FittedModel:
+        """Its figures then rest on the random rows that these fits held out."""
+        if self.sample is None or fitted.known_rows is None:
+            return fitted
+        held_out = self._out_of_fold(fitted.pair, fits, fitted.calibration, self.sample.texts)
+        return replace(
+            fitted,
+            sample=replace(held_out, unanswered=self.sample.unanswered),
+            known_rows=replace(
+                fitted.known_rows,
+                random=self.sample.texts,
+                choosing_head=choosing_head,
+                n_unlabelled=self.sample.n_unlabelled,
+            ),
+        )
 
     def encoded(self, encoder: LoadedEncoder | None, dropout: bool) -> tuple[Rows, np.ndarray]:
         """The rows as vectors, and which of the given rows were truncated."""
@@ -122,11 +160,9 @@ class FitPlan:
     def _learns_spread(self) -> bool:
         return self.calibrate and is_auto(self.spec.psi)
 
-    def calibration(
-        self, pair: ModelGuidePair, fits: Sequence[FoldFit], features: Tensor, factor: float
-    ) -> Calibration:
+    def calibration(self, pair: ModelGuidePair, fits: Sequence[FoldFit], features: Tensor) -> Calibration:
         """All but the width, whose learning curve needs further fits."""
-        calibration = fit_temperature(fits, pair, factor) if self.calibrate else Calibration()
+        calibration = fit_temperature(fits, pair) if self.calibrate else Calibration()
         if not (fits and self._learns_spread and pair.spec.likelihood.has_votes):
             return calibration
         return replace(
@@ -160,7 +196,11 @@ class FitPlan:
         )
 
     def _out_of_fold(
-        self, pair: ModelGuidePair, fits: Sequence[FoldFit], calibration: Calibration
+        self,
+        pair: ModelGuidePair,
+        fits: Sequence[FoldFit],
+        calibration: Calibration,
+        among: np.ndarray | None = None,
     ) -> HeldOut:
         if not fits:
             return HeldOut(
@@ -170,7 +210,10 @@ class FitPlan:
         novelty = torch.cat([fit.pair.novelty_of(mean_of_passes(fit.features), like=pair) for fit in fits])
         # A user's folds may overlap.
         texts, first = np.unique(np.concatenate([fit.fold.held_out for fit in fits]), return_index=True)
-        return HeldOut.of(self.targets, texts, proba.numpy()[first], novelty.numpy()[first], self.seed)
+        if among is not None:
+            texts, first = texts[among[texts]], first[among[texts]]
+        held_out = HeldOut.of(self.targets, texts, proba.numpy()[first], novelty.numpy()[first], self.seed)
+        return replace(held_out, reused=among is None)
 
     def _why_uncalibrated(self) -> str:
         if not len(self.targets):

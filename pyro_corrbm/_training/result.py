@@ -29,6 +29,8 @@ class HeldOut:
     proba: np.ndarray  # [text, class]
     novelty: np.ndarray  # [text]
     weights: np.ndarray | None = None  # [text] with mean 1; None if all are equal
+    unanswered: float = 0.0  # as in RandomSample
+    reused: bool = False  # whether these very rows chose the options, and so are a little flattered
 
     @classmethod
     def of(
@@ -48,6 +50,13 @@ class HeldOut:
         equal = len(np.unique(weights)) < 2
         return cls(rows, labels, proba[drawn.index], novelty[drawn.index], None if equal else weights)
 
+    @property
+    def worth(self) -> np.ndarray:
+        """``[text]``: the weights, scaled to sum to Kish's effective number of texts, (Σw)² / Σw²."""
+        if self.weights is None:
+            return np.ones(len(self.labels))
+        return self.weights * self.weights.sum() / np.square(self.weights).sum()
+
 
 @dataclass(frozen=True)
 class KnownRows:
@@ -60,6 +69,11 @@ class KnownRows:
     digests: np.ndarray | None = None  # [text]
     text_of_row: np.ndarray | None = None
     strata: np.ndarray | None = None
+    #: Bool [text]: those of the random sample. The choice of texts must not know of them, or each would lie
+    #: in a hole when it is held out. So it has a head of its own, [feature, class], trained on the others.
+    random: np.ndarray | None = None
+    choosing_head: np.ndarray | None = None
+    n_unlabelled: int | None = None  # the different texts of the pool that the sample was found in
 
     @classmethod
     def of(cls, targets: Targets, features: Tensor, digests: np.ndarray) -> KnownRows:
@@ -87,6 +101,7 @@ class FittedModel:
     known_rows: KnownRows | None = None  # an older model may lack them
     parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
     truncated_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # not saved
+    sample: HeldOut | None = None  # the random rows, if the others were chosen
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the names of the "text" and the "label" column
@@ -104,8 +119,13 @@ class FittedModel:
         return self.calibration.posterior(self.pair, features)
 
     @property
+    def is_fine_tuned(self) -> bool:
+        return self.encoder is not None and self.encoder.name is None
+
+    @property
     def held_out(self) -> HeldOut:
-        return self.conformal or self.out_of_fold
+        """The rows that stand for new texts, and so the ones that every stated figure rests on."""
+        return self.conformal or self.sample or self.out_of_fold
 
     @property
     def training_shares(self) -> np.ndarray:

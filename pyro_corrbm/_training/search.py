@@ -43,7 +43,6 @@ class Chosen:
     #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
     teacher: ModelSpec | None = None
     temperature: float = 1.0
-    pool_helps: bool = False  # beyond a standard error
 
     def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
         """Where the search had all of a fold's rows, their features and mode come too."""
@@ -51,13 +50,16 @@ class Chosen:
             whole = own is not None and len(own.training) == len(fold.training)
             yield own if whole else Split.by(fold, rows, self.spec.block_weights)
 
-    def prepared(self, rows: Rows) -> Rows:
-        """All the rows, as the last fit takes them."""
-        rows = rows.weighted(self.spec.block_weights)
+    def taught(self, split: Split) -> Split:
+        """With the pool's directions, if the pool is used."""
         if self.teacher is None:
-            return rows
-        nothing_held_out = Split(rows, rows.subset(np.empty(0, int)), rows.mean_features[:0])
-        return _taught(nothing_held_out, at_mode(self.teacher, rows), self.temperature).training
+            return split
+        return _taught(split, at_mode(self.teacher, split.training), self.temperature)
+
+    def prepared(self, rows: Rows) -> Rows:
+        """The rows as a fit takes them if it holds none out."""
+        rows = rows.weighted(self.spec.block_weights)
+        return self.taught(Split(rows, rows.subset(np.empty(0, int)), rows.mean_features[:0])).training
 
 
 class Search:
@@ -131,7 +133,7 @@ class Search:
         choices, losses, splits = coordinate_search(ladders, attempt)
         without = scorer.log_losses(temperature)
         if not beats(without, losses) if rests_on_descriptions else beats(losses, without, errors=0):
-            return Chosen(teacher.resolved(choices), splits, teacher, temperature, beats(losses, without))
+            return Chosen(teacher.resolved(choices), splits, teacher, temperature)
         return plain
 
     def _at_modes(self, spec: ModelSpec, splits: Sequence[Split]) -> tuple[Scorer, list[Split]]:

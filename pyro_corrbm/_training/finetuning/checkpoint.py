@@ -45,11 +45,15 @@ class Checkpoint:
         if self._path.exists():
             self._read()
             migrate_checkpoint(self._metadata, self._tensors, on_weights)
+        self.run, centre = (
+            self._metadata["run"],
+            self._tensors.get("module", {}).get("pair.feature_map.centre"),
+        )
+        #: The size of all the blocks that it was trained on; None if it has not begun.
+        self.coordinates = None if centre is None else len(centre)
         #: Whether it began with the embedding of a text's start alone, and must go on so.
         self.reads_plainly = self._metadata["reading"] == "null"
-        if self._metadata["run"] not in runs or not (
-            self.reads_plainly or self._metadata["reading"] == reading
-        ):
+        if self.run not in runs or not (self.reads_plainly or self._metadata["reading"] == reading):
             raise ValueError(
                 f"The checkpoint in {folder} is from a fit with other rows, options or random_state. "
                 "Name another folder, or delete it to start again."

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..._data.inputs import digests
+from ..._data.near_copies import near_copies
+from ..._data.targets import FEWEST_TEXTS
 from ..._features.encoder import LoadedEncoder
 from ..._features.pretrained import load_network
 from ..._features.revisions import former_revisions
@@ -19,8 +22,8 @@ from ..._utils.messages import INTERRUPTED, warn
 from ..._utils.options_json import to_json
 from ..._utils.randomness import seeded
 from ...likelihoods import Categorical, Votes
-from ..calibration import FoldFit, selection_factor
-from ..folds import make_folds
+from ..calibration import FoldFit
+from ..folds import Fold, make_folds
 from ..optimisation import train
 from ..plan import TRAINING_PASSES, FitPlan
 from ..result import FittedModel
@@ -36,16 +39,21 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     frozen = settings._load()
     # Under a launcher every process gets here, and with random_state=None each has its own seed.
     accelerator = join(frozen.network.model.device)
-    seed, fold = from_first((plan.seed, plan.folds[0]))
-    texts, held_texts = ([all_texts[row] for row in rows] for rows in fold)
+    seed, fold = from_first((plan.seed, _fold(plan)))
     plan = replace(plan, seed=seed, folds=[fold])
-    # An earlier release may have known the same encoder by another revision.
+    # An earlier release may have known the same encoder by another revision, and may have parted near-copies.
     source = Path(str(frozen.name))
     revisions = [
         frozen.network.revision,
         *(former_revisions(source) if source.is_dir() else [settings.revision]),
     ]
-    runs = [_fingerprint(plan, frozen, revision, finetune) for revision in dict.fromkeys(revisions)]
+    default_split = partial(make_folds, None, plan.targets, None, seed, finetune._parts(len(plan.given)))
+    default = default_split(near_copies(all_texts, plan.targets.strata[plan.targets.first_rows]))
+    runs = {
+        _fingerprint(replace(plan, folds=[own]), frozen, revision, finetune): own
+        for own in ([fold, *default_split()[:1]] if _is_first(fold, default) else [fold])
+        for revision in revisions
+    }
     spec = plan.spec
     tried = {
         name: spec.block_ladders[name].values if name in spec.block_ladders else [spec.block_weights[name]]
@@ -53,23 +61,30 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     }
     reading = json.dumps([tried, frozen.long_texts])
     require_same(
-        runs[0] + reading,
+        next(iter(runs)) + reading,
         "The processes were given different rows or options. Give each all the rows, in the same order.",
     )
     with failing_together():
         folder = finetune.checkpoint
-        checkpoint = None if folder is None else Checkpoint(folder, runs, reading, spec.on_weights)
+        checkpoint = None if folder is None else Checkpoint(folder, list(runs), reading, spec.on_weights)
     if from_first(checkpoint is not None and checkpoint.reads_plainly):
         warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
-        plan = replace(plan, spec=replace(spec, block_weights={}, block_ladders={}))
         frozen = replace(frozen, long_texts="truncate")
+    fold, coordinates = from_first(
+        (runs[checkpoint.run], checkpoint.coordinates) if checkpoint else (fold, None)
+    )
+    texts, held_texts = ([all_texts[row] for row in rows] for rows in fold)
 
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
+        if (
+            coordinates is not None
+        ):  # this release's search might choose other blocks than those that were trained
+            spec = spec.with_further_blocks(coordinates > rows.inputs.vectors.shape[1])
+        plan = replace(plan, folds=[fold], spec=spec)
         chosen = plan.search(rows)
         directions = chosen.searched[0].training.pool_directions if chosen.teacher else None
-        factor = selection_factor(rows, [fold]) if chosen.pool_helps else 1.0
-        spec, directions, factor = from_first((chosen.spec, directions, factor))
+        spec, directions = from_first((chosen.spec, directions))
         training = rows.subset(fold.training).weighted(spec.block_weights).having(pool_directions=directions)
         pair, history = train(spec, training)
         precision = frozen.runtime.precision
@@ -88,14 +103,29 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
             if plan.dropout_draws:
                 passes, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
                 fit = fit._replace(features=pair.feature_map(passes, held_texts))
-            calibration = plan.calibration(pair, [fit], features, factor)
-            return plan.result(pair, [fit], calibration, features, encoder, history, truncated)
+            calibration = plan.calibration(pair, [fit], features)
+            fitted = plan.result(pair, [fit], calibration, features, encoder, history, truncated)
+            return plan.with_sample(fitted, [fit])
 
         try:
             return finish()
         except KeyboardInterrupt:
             warn(f"{INTERRUPTED} while calibrating, which restarts. One more discards the fit.")
             return finish()
+
+
+def _fold(plan: FitPlan) -> Fold:
+    """The encoder cannot be trained again for each fold, so a random sample is held out whole."""
+    labels = plan.targets.strata[plan.targets.first_rows]
+    for training, held_out in plan.sample_folds:
+        only = ~np.isin(labels[held_out], labels[training])  # of their classes, which must be learned
+        if (~only).sum() >= FEWEST_TEXTS:
+            return Fold(np.union1d(training, held_out[only]), held_out[~only])
+    return plan.folds[0]
+
+
+def _is_first(fold: Fold, folds: list[Fold]) -> bool:
+    return bool(folds) and all(map(np.array_equal, fold, folds[0]))
 
 
 def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, finetune: FineTune) -> str:
@@ -108,7 +138,7 @@ def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, fi
     ]
     # The default split is left out, so that checkpoints from before the option cv still resume.
     default = make_folds(None, plan.targets, None, plan.seed, finetune._parts(len(plan.given)))
-    if not default or not all(map(np.array_equal, plan.folds[0], default[0])):
+    if not _is_first(plan.folds[0], default):
         parts.append(list(plan.folds[0]))
     # So is the tally of rows that have one label each and no weights.
     tally = plan.targets.tally
