@@ -16,6 +16,8 @@ STUDIES = (
     "reference_intervals",
     "votes",
     "labelling",
+    "chosen_labels",
+    "random_labels",
     "pools",
     "wrong_labels",
     "shares",

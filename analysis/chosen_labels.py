@@ -20,7 +20,18 @@ from .store import Record, stored
 
 NAMES = ("banking77", "clinc150", "arxiv", "scicite", "sst5", "review_nudging")
 POOLS, ROUNDS = range(5), (60, 150, 300, 450, 600)
-_POOL, _FRESH, _RARE, _ERROR_RATES = 2000, 500, 0.05, (0.05, 0.1, 0.2)
+ERROR_RATES = (0.05, 0.1, 0.2)
+_POOL, _FRESH, _RARE = 2000, 500, 0.05
+
+
+def abstention(classifier: BeliefClassifier, posterior: Posterior, is_label: np.ndarray) -> Record:
+    """For each rate at a confidence of 0.9: the share answered, and whether those erred more often."""
+    wrong, record = ~is_label[np.arange(len(posterior)), posterior.mean.argmax(1)], {}
+    for rate in ERROR_RATES:
+        answered = posterior.mean.max(1) >= classifier.abstention_threshold(rate, confidence=0.9)
+        record[f"answered_{rate}"] = answered.mean()
+        record[f"exceeded_{rate}"] = float((answered & wrong).sum() > rate * answered.sum())
+    return record
 
 
 def _figures(
@@ -42,11 +53,7 @@ def _figures(
         record[f"{part}_held"] = held.mean()
         if (truth < _RARE).any():
             record[f"{part}_rare_held"] = held[truth < _RARE].mean()
-    for rate in _ERROR_RATES:
-        answered = posterior.mean.max(1) >= classifier.abstention_threshold(rate, confidence=0.9)
-        record[f"answered_{rate}"] = answered.mean()
-        record[f"exceeded_{rate}"] = float((answered & ~right).sum() > rate * answered.sum())
-    return record
+    return record | abstention(classifier, posterior, is_label)
 
 
 def _rounds(name: str, random_part: bool, seed: int) -> Iterator[tuple[int, Record]]:
@@ -59,7 +66,15 @@ def _rounds(name: str, random_part: bool, seed: int) -> Iterator[tuple[int, Reco
         posterior = classifier.posterior((rest := pool.drop(labelled.index))["text"])
         if len(labelled):
             record = _figures(classifier, posterior, pool, rest) if random_part else {}
-            yield len(labelled), record | {"fresh": classifier.score(fresh["text"], fresh["label"])}
+            is_label, new = (
+                fresh["label"].to_numpy()[:, None] == classifier.classes_,
+                classifier.posterior(fresh["text"]),
+            )
+            record["fresh"] = is_label[np.arange(_FRESH), new.mean.argmax(1)].mean()
+            if random_part:
+                record["fresh_sets"] = new.conformal_sets()[is_label].mean()
+                record["fresh_alarms"] = np.mean(new.novelty > classifier.novelty_threshold())
+            yield len(labelled), record
         if goal is not None:
             labelled = pd.concat([labelled, rest.iloc[posterior.label_next(goal - len(labelled))["row"]]])
 
@@ -70,7 +85,8 @@ def chosen_labels(name: str, random_part: bool, seed: int) -> Record:
     turned = lambda digests: (places(digests) + seed * 0.618) % 1  # noqa: E731
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.enter_context(patch("pyro_corrbm._data.random_sample.places", turned))
+        for module in ("_data.random_sample", "_posterior.audit"):
+            stack.enter_context(patch(f"pyro_corrbm.{module}.places", turned))
         if not random_part:
             stack.enter_context(patch("pyro_corrbm._posterior.choosing.ONE_IN", 10**9))
         rounds = list(_rounds(name, random_part, seed))
@@ -105,17 +121,21 @@ def _outlook(name: str) -> Record:
 
 def _decisions(name: str) -> Record:
     runs = _runs(name)
+    alarms = runs[["false_alarms", "fresh_alarms"]].groupby("labels").mean()
     shares = {"Pool's shares": "pool", "Shares of the rest": "rest"}
     return {
         "Data set": name,
-        "90% sets hold": _by_pool(runs["sets"]),
-        "Novel, worst round": f"{runs['false_alarms'].groupby('labels').mean().max():.1f}",
+        "Sets, on the rest": _by_pool(runs["sets"]),
+        "Sets, on new texts": _by_pool(runs["fresh_sets"]),
+        "Novel, worst round": f"{alarms.max(axis=None):.1f}",
         **{
             heading: f"{runs[f'{part}_held'].mean():.0f}"
             + (f" ({runs[rare].mean():.0f})" if (rare := f"{part}_rare_held") in runs else "")
             for heading, part in shares.items()
         },
-        "Error rate exceeded": f"{runs.filter(like='exceeded').mean(axis=None):.0f}",
+        "Answered (rate exceeded)": "{:.0f} ({:.0f})".format(
+            *(runs.filter(like=key).mean(axis=None) for key in ("answered", "exceeded"))
+        ),
     }
 
 

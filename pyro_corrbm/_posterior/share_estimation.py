@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.optimize import minimize_scalar
+from torch import nn
 
 from .. import _tuned
 from .._data.batch import Batch
+from .._features.feature_map import INTERCEPT
 from .._model.shares import (
     draw_stratified,
     draw_under_label_shift,
@@ -66,14 +69,16 @@ def estimate_shares(
     worth = 1 / (1 / (_tuned.SHARES_IMPLIED_WORTH * sizes) + 1 / _tuned.SHARES_MOST_IMPLIED_WORTH)
     confusion = worth * implied + (1 if fitted.conformal else _tuned.SHARES_OUT_OF_FOLD_WORTH) * held_out
     is_rest = not len(audit.rows) and is_rest_of_pool(fitted, batch, digests)
-    estimate = _unaudited(fitted, counts, held_out, confusion, draws, rng, is_rest)
+    mismatch = _mismatch(fitted, mix)
+    trusted = counts if fitted.conformal else _discounted(counts, mismatch)
+    estimate = _unaudited(fitted, trusted, held_out, confusion, draws, rng, is_rest)
 
     for group in np.unique(batch.group_of[audit.rows]):
         own = batch.group_of[audit.rows] == group
         strata, labels = predicted[audit.rows[own]], audit.labels[own]
         sample = _effective_counts(strata, labels, audit.weights[own], confusion.shape)
-        mismatch = _mismatch(sample.T) * np.mean(audit.training_text[audit.rows[own]] >= 0) ** 2
-        others = _discounted((counts[[group]] - sample.sum(1)).clip(min=0), mismatch)
+        by_folds = np.mean(audit.training_text[audit.rows[own]] >= 0)
+        others = _discounted((counts[[group]] - sample.sum(1)).clip(min=0), mismatch * by_folds**2)
         shares, drawn = _from_sample(others, sample, confusion, estimate.shares[group], draws, rng)
         estimate.shares[group] = shares[0]
         estimate.draws[:, group] = with_unanswered(drawn[:, 0], audit.unanswered, rng)
@@ -113,9 +118,7 @@ def _unaudited(
         return estimate
     sample = _effective_counts(np.zeros_like(rows.labels), rows.labels, rows.weights, (1, len(held_out))).T
     sample = held_out * sample / held_out.sum(1, keepdims=True).clip(min=1e-30)  # weighted across classes too
-    mismatch = 0.0 if fitted.conformal else _mismatch(sample)
-    others = _discounted(counts, mismatch)
-    unshifted = _from_sample(others, sample.T, confusion, fitted.training_shares.astype(float), draws, rng)
+    unshifted = _from_sample(counts, sample.T, confusion, fitted.training_shares.astype(float), draws, rng)
     unshifted = unshifted._replace(draws=with_unanswered(unshifted.draws, rows.unanswered, rng))
     if never_moved:
         return unshifted
@@ -123,14 +126,18 @@ def _unaudited(
     mix, rates = normalised(sample.sum(1) + prior_texts(len(sample)).mean(0)), normalised(confusion)
     slope = (rates.diagonal() - mix @ rates) / (1 - mix)
     quantiles = np.append(rng.random(draws), 0.5)  # for the draws, and last for the estimate
-    for group, own in enumerate(others):
+    for group, own in enumerate(counts):
         pooled = (own + sample.sum(0) + 0.5) / (own.sum() + sample.sum() + 1)
         noise = pooled * (1 - pooled) * (1 / own.sum() + 1 / sample.sum())
-        variances = shift_variances(normalised(own) - normalised(sample.sum(0)), noise, slope, mix, quantiles)
-        # Draws that spread further than the median shift show the classifier's weakness, and not a shift.
-        part = np.minimum(1, variances[-1] / shifted[:, group].var(0).clip(min=1e-12))
-        start = unshifted.shares[group]
-        estimate.shares[group] = normalised(start + part * (estimate.shares[group] - start))
+        change, start = normalised(own) - normalised(sample.sum(0)), unshifted.shares[group]
+        variances, step = (
+            shift_variances(change, noise, slope, mix, quantiles),
+            estimate.shares[group] - start,
+        )
+        # Draws that spread further than the median shift show a weak classifier, and lean to equal shares.
+        # The estimate follows them only in part, and only the way that the predictions have moved.
+        part = variances[-1] / shifted[:, group].var(0).clip(min=1e-12)
+        estimate.shares[group] = normalised(start + step * np.where(part >= 1, 1, part * (step * change > 0)))
         estimate.draws[:, group] = normalised(
             np.where(variances[:-1] > 0, shifted[:, group], unshifted.draws[:, group])
         )
@@ -205,16 +212,25 @@ def _small_sample(within: np.ndarray) -> np.ndarray:
     return within * total / (total + 3)
 
 
-def _mismatch(held_out: np.ndarray) -> float:
-    """How far the final head's predicted classes differ from the folds', as the inverse of a count.
+def _mismatch(fitted: FittedModel, mix: np.ndarray) -> float:
+    """How far the final head's predicted classes differ from the folds', as the inverse of a count of texts.
 
-    Holding out one of a class's n rows moves its odds by 1/n, and with them the texts wrongly given to it.
+    A class's last row moves its odds by 1/n, and with them the texts wrongly given to it. The intercepts
+    differ too, which for a weak model can move every text across the border.
     """
-    if not (total := held_out.sum()):
+    rows = fitted.out_of_fold
+    if fitted.is_fine_tuned or not len(rows.labels):
         return 0.0
-    wrong = (held_out.sum(0) - held_out.diagonal()) / total
-    moved = np.square(wrong / held_out.sum(1).clip(min=1)) / normalised(held_out.sum(0) + 0.5)
-    return float(moved.sum() / (len(held_out) - 1))
+    centre = nn.functional.pad(torch.tensor([[INTERCEPT]]), (fitted.pair.context.n_features - 1, 0))
+    logs = np.log(rows.proba.clip(min=1e-30) / mix)
+    moved = logs - logs.mean(0) + np.log(fitted.logit_posterior(centre).mean().numpy().clip(min=1e-30) / mix)
+    predicted = logs.argmax(1)
+    before, after, wrong, sizes = (
+        np.bincount(classes, minlength=len(mix))
+        for classes in (predicted, moved.argmax(1), predicted[predicted != rows.labels], rows.labels)
+    )
+    squares = np.square(wrong / sizes.clip(min=1)) + np.square(after - before)
+    return float(np.sum(squares / (before + 0.5)) / len(predicted) / (len(mix) - 1))
 
 
 def _discounted(counts: np.ndarray, mismatch: float) -> np.ndarray:

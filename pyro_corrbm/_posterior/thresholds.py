@@ -117,7 +117,7 @@ def novelty_threshold(held_out: HeldOut, false_alarm_rate: float) -> float:
     return threshold
 
 
-def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float | None) -> float:
+def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float | None = None) -> float:
     require_level("error_rate", error_rate)
     curve = error_curve(held_out)
     if confidence is None:
@@ -136,10 +136,10 @@ def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float
 
 
 def _labels_needed(curve: np.ndarray, error_rate: float, confidence: float | None) -> str:
-    """If new rows err as these did, with the model's expectation as a guard against a lucky run."""
+    """If new rows err as these did, or as the model expects if that is more, since a run may be lucky."""
     if not len(curve):
         return "Label a random sample of the texts."
-    counts, errors = curve[:, 1], (curve[:, 2] + curve[:, 3]) / 2
+    counts, errors = curve[:, 1], curve[:, 2:].max(1)
     for growth in 1.1 ** np.arange(1, 73):  # up to a thousand times the rows
         grown, wrong = growth * counts, growth * errors
         if confidence is None:

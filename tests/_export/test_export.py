@@ -95,6 +95,9 @@ def test_sets_and_thresholds_are_the_same_at_any_level(weighted, blobs, tmp_path
             assert sets == [classifier.classes_[row].tolist() for row in expected]
         assert predictor.novelty_threshold(1 - level) == classifier.novelty_threshold(1 - level)
         assert predictor.abstention_threshold(1 - level) == classifier.abstention_threshold(1 - level)
+        assert predictor.abstention_threshold(1 - level, 0.8) == classifier.abstention_threshold(
+            1 - level, 0.8
+        )
 
 
 def test_words_long_texts_and_any_script_give_the_same_probabilities(of_texts, folder, texts):

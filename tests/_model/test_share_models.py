@@ -72,7 +72,7 @@ def test_the_draws_with_an_audit_agree_with_the_models_density_on_a_grid():
     sites = ["strata", "predicted", "within", "audited"]
     weights = sum(trace.nodes[site]["log_prob"].sum(-1) for site in sites).softmax(0).numpy()
     shares = trace.nodes["shares"]["value"][:, 0, 0].numpy()
-    draws = draw_stratified(predicted, expected + audited, 20_000, np.random.default_rng(0))[:, 0]
+    draws = draw_stratified(predicted[None], expected + audited, 20_000, np.random.default_rng(0))[:, 0, 0]
     assert draws.mean() == pytest.approx(weights @ shares, abs=0.002)
     assert draws.var() == pytest.approx(weights @ (shares - weights @ shares) ** 2, rel=0.05)
 

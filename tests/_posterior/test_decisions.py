@@ -76,7 +76,9 @@ def test_without_calibration_rows_the_out_of_fold_predictions_serve(classifier, 
     held_out, (X, y) = classifier.out_of_fold_, fresh
     np.testing.assert_array_equal(held_out.labels, training[1][held_out.rows])
     of_truth = held_out.proba[held_out.labels[:, None] == classifier.classes_]
-    floor = np.sort(of_truth)[int(0.1 * (len(of_truth) + 1)) - 1]
+    # These rows chose the options, so the level must be reached with a standard error to spare.
+    levels = np.arange(len(of_truth), 0, -1) / (len(of_truth) + 1)
+    floor = np.sort(of_truth)[levels - np.sqrt(levels * (1 - levels) / len(levels)) >= 0.9][-1]
     sets = classifier.conformal_sets(X, 0.9)
     np.testing.assert_array_equal(sets, classifier.predict_proba(X) >= floor)
     assert sets[y[:, None] == classifier.classes_].mean() == pytest.approx(0.9, abs=0.04)
@@ -221,7 +223,7 @@ def test_the_margin_strategy_starts_with_the_closest_calls(classifier, fresh):
     posterior = classifier.posterior(fresh[0][:100])
     second, first = np.sort(posterior.mean)[:, -2:].T
     chosen = posterior.label_next(10, strategy="margin")
-    np.testing.assert_array_equal(chosen["row"], np.argsort(first - second)[:10])
+    np.testing.assert_array_equal(chosen["row"][~chosen["random"]], np.argsort(first - second)[:8])
     np.testing.assert_allclose(chosen["margin"], (first - second)[chosen["row"]])
     ranked = posterior[chosen["row"]].to_frame(top=2)["label"]
     assert chosen[["label", "runner_up"]].to_numpy().ravel().tolist() == ranked.tolist()

@@ -23,7 +23,7 @@ def test_a_number_of_folds_holds_out_every_row_once(blobs, cv):
 
 
 @pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
-def test_groups_keep_near_copies_from_flattering_validation(cv):
+def test_near_copies_and_groups_do_not_flatter_validation(cv):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(30), 4)
     X, y = rng.normal(size=(30, 40))[groups] + 0.01 * rng.normal(size=(120, 40)), groups % 2
@@ -33,7 +33,8 @@ def test_groups_keep_near_copies_from_flattering_validation(cv):
         return np.mean(proba.argmax(1) == labels)
 
     assert accuracy(quick.dirichlet(cv=cv).fit(X, y, groups=groups)) < 0.75
-    assert accuracy(quick.dirichlet().fit(X, y)) > 0.9
+    assert accuracy(quick.dirichlet().fit(X, y)) < 0.75
+    assert accuracy(quick.dirichlet(cv=quick.ONE_FOLD).fit(X, y)) > 0.9  # a user's own folds are kept
 
 
 @pytest.mark.filterwarnings("ignore:No epoch", "ignore:.*truncated")

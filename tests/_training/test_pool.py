@@ -10,12 +10,7 @@ from sklearn.covariance import shrunk_covariance
 
 from pyro_corrbm import BeliefClassifier, DropoutClassifier, FineTune, SoftmaxClassifier, guides, load, priors
 from pyro_corrbm._data import inputs as pool_module
-from pyro_corrbm._features.blocks import Inputs
-from pyro_corrbm._training.calibration import selection_factor
-from pyro_corrbm._training.folds import Fold
-from pyro_corrbm._training.pool import Pool, discriminants
-from pyro_corrbm._training.rows import Rows
-from pyro_corrbm._utils.randomness import seeded
+from pyro_corrbm._training.pool import discriminants
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated", "ignore:No epoch")
 
@@ -115,21 +110,6 @@ def test_the_directions_are_fishers(blobs):
     unit = lambda columns: columns / np.linalg.norm(columns, axis=0)  # noqa: E731
     np.testing.assert_allclose(unit(found[:-1]), unit(expected), atol=1e-4)
     np.testing.assert_allclose(np.append(means.mean(0), 0.25) @ found, 0, atol=1e-5)
-
-
-def test_the_temperature_is_corrected_for_chosen_rows_and_not_for_random_ones():
-    rng = np.random.default_rng(0)
-    centres = rng.normal(size=(60, 32))
-    pool = torch.tensor(centres.repeat(15, 0) + 0.3 * rng.normal(size=(900, 32))).float()
-    folds = [Fold(np.delete(np.arange(60), hand), hand) for hand in np.arange(60).reshape(5, -1)]
-
-    def factor(picked):
-        rows = Rows(Inputs(pool[picked]), None, NAMES, pool=Pool(Inputs(np.delete(pool, picked, 0))))
-        with seeded(0):
-            return selection_factor(rows, folds)
-
-    assert factor(rng.choice(900, 60, replace=False)) == 1
-    assert 0.8 < factor(np.arange(0, 900, 15)) < 0.97
 
 
 @pytest.mark.parametrize(

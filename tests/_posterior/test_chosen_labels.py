@@ -1,0 +1,136 @@
+"""After label_next, every stated figure rests on its random rows."""
+
+import numpy as np
+import pytest
+from scipy.stats import beta
+
+from pyro_corrbm import BeliefClassifier, SoftmaxClassifier, guides, load, priors
+
+NAMES = ("ant", "bee", "cat", "dog")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(calibrated|not to be trusted|Go on labelling|too low)")
+
+
+def labelled_in_rounds(classifier, pool, truth, counts, strategy="coverage"):
+    batches = []
+    rows = []
+    for count in counts:
+        classifier.fit(pool[rows], truth[rows], unlabelled=pool)
+        rest = np.setdiff1d(np.arange(len(pool)), rows)
+        batches.append(batch := classifier.posterior(pool[rest]).label_next(count, strategy))
+        batch["row"] = rest[batch["row"]]
+        rows += batch["row"].tolist()
+    random = [row for batch in batches for row in batch["row"][batch["random"]]]
+    return classifier.fit(pool[rows], truth[rows], unlabelled=pool), np.array(rows), np.array(random)
+
+
+@pytest.fixture(scope="module")
+def project(blobs):
+    """Margin picks are the hardest texts, so their own accuracy is far below the pool's."""
+    pool, truth = blobs(600, NAMES, noise=1.3)
+    classifier = BeliefClassifier(encoder=None, classes=NAMES, progress=False)
+    return pool, truth, *labelled_in_rounds(classifier, pool, truth, (20, 140, 160), "margin")
+
+
+def test_a_quarter_of_each_batch_is_random_and_is_what_the_fit_holds_out(project):
+    _, _, classifier, rows, random = project
+    held_out = rows[classifier.out_of_fold_.rows]
+    assert classifier.rows_were_chosen_ and len(random) == 80
+    assert set(random) <= set(held_out) and len(held_out) < 100
+
+
+def test_the_figures_hold_where_the_chosen_rows_mislead(project):
+    pool, truth, classifier, rows, _ = project
+    posterior, truth = classifier.posterior(np.delete(pool, rows, 0)), np.delete(truth, rows)
+    accuracy, outlook = np.mean(posterior.classes[posterior.mean.argmax(1)] == truth), posterior.outlook()
+    of_all = classifier._fitted.out_of_fold
+    assert np.mean(of_all.proba.argmax(1) == of_all.labels) < accuracy - 0.15
+    assert list(outlook.index) == ["now", "now_lower", "now_upper", "plenty"]
+    assert accuracy - 0.15 < outlook["now_lower"] < accuracy < outlook["now_upper"] < accuracy + 0.15
+    assert 0.85 < posterior.conformal_sets()[truth[:, None] == posterior.classes].mean() < 0.97
+    assert np.mean(posterior.novelty > classifier.novelty_threshold()) < 0.1
+
+
+def test_the_choice_of_texts_knows_nothing_of_the_random_rows_labels(project):
+    pool, truth, _, rows, random = project
+    prior = priors.Independent(sigma0=30.0, weight_scale=3.0)
+    picks = []
+    for labels in (truth, np.where(np.isin(np.arange(len(pool)), random), "ant", truth)):
+        classifier = BeliefClassifier(encoder=None, prior=prior, calibrate=False).fit(
+            pool[rows], labels[rows]
+        )
+        batch = classifier.posterior(pool).label_next(24)
+        picks.append(batch["row"].tolist())
+    assert picks[0] == picks[1]
+
+
+def test_the_sample_audits_its_pool_and_no_other_batch(project, blobs):
+    pool, truth, classifier, rows, _ = project
+    sample = len(classifier.out_of_fold_.rows)
+    whole, rest = classifier.estimate_shares(pool), classifier.estimate_shares(np.delete(pool, rows, 0))
+    assert whole.n_audited == rest.n_audited == sample
+    for table in (whole.to_frame(0.99), rest.to_frame(0.99)):
+        assert (table["lower"] < 0.25).all() and (table["upper"] > 0.25).all()
+    given = classifier.estimate_shares(pool, audit=dict(zip(rows, truth[rows], strict=True)))
+    np.testing.assert_array_equal(given.draws, whole.draws)  # the chosen labels are no audit
+    others = np.vstack([blobs(520, NAMES, seed=5, noise=1.3)[0], pool[rows[:8]]])
+    assert not classifier.estimate_shares(others).n_audited
+
+
+def test_a_loaded_model_keeps_the_sample(project, tmp_path):
+    pool, _, classifier, rows, _ = project
+    classifier.save(tmp_path)
+    rest, results = np.delete(pool, rows, 0), []
+    for own in (classifier, load(tmp_path)):
+        posterior, shares = own.posterior(rest), own.estimate_shares(rest, draws=20)
+        results.append([posterior.label_next(8), posterior.outlook(), shares.to_frame()])
+    assert all(first.equals(second) for first, second in zip(*results, strict=True))
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        SoftmaxClassifier(encoder=None),
+        BeliefClassifier(encoder=None, prior=priors.Dirichlet()),
+        BeliefClassifier(encoder=None, guide=guides.WeightSpace()),
+    ],
+)
+def test_any_classifier_can_take_a_project_over(project, classifier):
+    pool, truth, _, rows, random = project
+    classifier.fit(pool[rows[:80]], truth[rows[:80]], unlabelled=pool[:1200], groups=np.arange(80) // 2)
+    assert set(random[:20]) <= set(rows[classifier.out_of_fold_.rows])
+    assert classifier.posterior(pool).label_next(8)["random"].sum() == 2
+
+
+def test_batches_of_one_text_have_their_random_share_too(blobs):
+    pool, truth = blobs(50, NAMES)
+    classifier = BeliefClassifier(encoder=None, classes=NAMES)
+    assert len(labelled_in_rounds(classifier, pool, truth, [1] * 8)[2]) == 2
+
+
+def test_with_no_evidence_the_outlook_is_wide(blobs):
+    pool, _ = blobs(50, NAMES)
+    posterior = BeliefClassifier(encoder=None, classes=NAMES).fit([], [], unlabelled=pool).posterior(pool)
+    for outlook in (posterior.outlook(), posterior.outlook(per_class=True)):
+        assert np.all(outlook["now_lower"] < 0.01) and np.all(outlook["now_upper"] > 0.99)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_rare_class_that_is_not_found_is_not_given_up():
+    rng = np.random.default_rng(0)
+    pool, truth = rng.normal(size=(700, 16)), np.where(rng.random(700) < 0.03, "wanted", "other")
+    classifier = BeliefClassifier(encoder=None, classes=["other", "wanted"])
+    _, rows, _ = labelled_in_rounds(classifier, pool, truth, (30, 30, 30))
+    rest, left = np.delete(pool, rows, 0), np.mean(np.delete(truth, rows) == "wanted")
+    assert classifier.posterior(rest).outlook(per_class=True).loc["wanted", "now_lower"] < 0.05
+    assert classifier.estimate_shares(rest).to_frame()["upper"][1] > left
+
+
+def test_a_model_that_tells_nothing_leaves_jeffreys_interval(blobs):
+    X, y = blobs(25, NAMES)
+    classifier = BeliefClassifier(encoder=None).fit(X, y)
+    calibration = np.repeat(X[:1], 200, 0) + 1e-6 * np.random.default_rng(0).normal(size=(200, 8))
+    predicted = classifier.predict(X[:1])[0]
+    other = next(name for name in NAMES if name != predicted)
+    classifier.conformalize(calibration, [predicted] * 140 + [other] * 60)
+    outlook = classifier.posterior(np.repeat(X[:1], 20_000, 0)).outlook()
+    np.testing.assert_allclose(outlook[:3], [0.7, *beta.interval(0.9, 140.5, 60.5)], atol=0.003)
