@@ -58,8 +58,6 @@ OF_FITS |= _neutral(
     NOVELTY_CAP=math.inf,
 )
 OF_PROJECTS = {"The pool": {"unlabelled": None}} | _neutral(
-    SELECTION_SLOPE=0.0,
-    LEAST_DOUBT=0.0,
     LIKENESS_POWER=1,
     SHARPENING=1,
     NEIGHBOURS_SHARE=0.0,

@@ -36,6 +36,10 @@ def dataset(name: str) -> datasets.Dataset:
         rows = pd.read_csv(folder / "all.csv", keep_default_na=False).drop_duplicates("text")
         return datasets.Dataset(name, rows, rows[:0])
     train, test = (pd.read_csv(folder / f"{part}.csv", keep_default_na=False) for part in ("train", "test"))
+    if "labels" in train:  # several a text: those with one are kept, of the classes that have 40 such rows
+        train, test = (part.rename(columns={"labels": "label"}) for part in (train, test))
+        sizes = train["label"][train["label"].str.fullmatch(r"[^|]+")].value_counts()
+        train, test = (part[part["label"].isin(sizes.index[sizes >= 40])] for part in (train, test))
     parents = folder / "taxonomy.csv"
     taxonomy = pd.read_csv(parents, index_col="label")["parent"].to_dict() if parents.exists() else None
     return datasets.Dataset(name, train, test, taxonomy=taxonomy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,10 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
     # Early stopping may keep the encoder as it was, and then its features are affine in the frozen vectors.
     affine, features = np.c_[vectors, np.ones(len(texts))], classifier.features(texts).numpy()
     changed = np.abs(affine @ np.linalg.lstsq(affine, features)[0] - features).max() > 1e-3
+    # A fine-tuned classifier refuses intervals because of this study, so they come from its draws.
+    draws = posterior.sample(2000, random_state=0)
+    bounds = lambda level: np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)  # noqa: E731
+    posterior = SimpleNamespace(classes=posterior.classes, mean=posterior.mean, interval=bounds)
     return {**interval_scores(posterior, truth[800:]), "encoder_changed": changed}
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from pyro_corrbm import BeliefClassifier
+from pyro_corrbm._data.random_sample import ONE_IN
 
 from .data import SEEDS, dataset, unlabelled_rows
 from .markdown import ROOT, Tables, estimate
@@ -31,14 +33,7 @@ def _scores(classifier: BeliefClassifier, name: str) -> Record:
     test = dataset(name).test
     posterior = classifier.posterior(test["text"])
     scores = score(name, test["label"], posterior.mean, classifier.classes_)
-    record = {metric: scores[metric] for metric in ("accuracy", "nll", "ece", "ece_floor")}
-    if len(classifier.out_of_fold_.rows) >= 20:
-        truth = test["label"].to_numpy()[:, None] == classifier.classes_
-        _, labels, proba = classifier.out_of_fold_
-        record["sets"] = posterior.conformal_sets()[truth].mean()
-        record["false_alarms"] = (posterior.novelty > classifier.novelty_threshold()).mean()
-        record["out_of_fold"] = (classifier.classes_[proba.argmax(1)] == labels).mean()
-    return record | {"pool_weight": classifier.pool_weight_}
+    return {metric: scores[metric] for metric in ("accuracy", "nll", "ece", "ece_floor")}
 
 
 def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]:
@@ -55,8 +50,6 @@ def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]
             record = _scores(classifier, name)
             if strategy in (OURS, MARGIN):
                 posterior = classifier.posterior(rest["text"])
-            if strategy == OURS:
-                record |= posterior.outlook().to_dict()
             yield len(labelled), record
         if goal is not None:
             rows = np.arange(goal - len(labelled))
@@ -67,7 +60,9 @@ def _rounds(name: str, strategy: str, seed: int) -> Iterator[tuple[int, Record]]
 
 @stored
 def labelling(name: str, strategy: str, seed: int) -> Record:
-    with warnings.catch_warnings():
+    # Margin picks are the plain ones that other tools make, with no random part.
+    one_in = 10**9 if strategy == MARGIN else ONE_IN
+    with warnings.catch_warnings(), patch("pyro_corrbm._posterior.choosing.ONE_IN", one_in):
         warnings.filterwarnings("ignore", ".*(uncalibrated|not calibrated|held out|Go on labelling)")
         rounds = list(_rounds(name, strategy, seed))
     return {f"{metric} {labels}": value for labels, record in rounds for metric, value in record.items()}
@@ -82,24 +77,7 @@ def _accuracies(name: str, labels: int) -> Record:
     for strategy in STRATEGIES:
         runs = _runs(name, strategy)
         row[strategy.capitalize()] = estimate(100 * runs.get(f"accuracy {labels}", pd.Series()), 1)
-    return row
-
-
-def _honesty(name: str, labels: int) -> Record:
-    runs = _runs(name, OURS)
-    percentages = {
-        "accuracy": "Test accuracy",
-        "out_of_fold": "Out of fold",
-        "now": "`now`",
-        "plenty": "`plenty`",
-    }
-    return {
-        "Data set": name,
-        "Labels": labels,
-        **{heading: f"{100 * runs[f'{key} {labels}'].mean():.1f}" for key, heading in percentages.items()},
-        "ECE": estimate(runs[f"ece {labels}"], 3),
-        "90% sets hold": estimate(100 * runs[f"sets {labels}"], 1),
-    }
+    return row | {"ECE of coverage": estimate(_runs(name, OURS)[f"ece {labels}"], 3)}
 
 
 def _draw_curves() -> None:
@@ -134,7 +112,6 @@ def tables() -> Tables:
     points = [(name, labels) for name, (_, shown) in ROUNDS.items() for labels in shown]
     result = {
         "labelling": [_accuracies(*point) for point in points],
-        "labelling-honesty": [_honesty(*point) for point in points],
     }
     _draw_curves()
     return result

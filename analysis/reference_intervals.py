@@ -21,6 +21,7 @@ from .markdown import Tables, cells, estimate
 from .store import Record, stored
 
 NAMES = (*SETS, "news20")
+UNTUNED = ("cefr", "goemotions", "reuters")  # no constant of the width was set on these
 PER_CLASS = (4, 10, 30)
 FIXED_WIDTH = "CorrBM, width 1"
 _TEST_ROWS, _DROPOUT_TEST_ROWS, _DROPOUT_DRAWS = 1000, 100, 40
@@ -133,6 +134,14 @@ def _on_scicite(per_class: int) -> Record:
     }
 
 
+def _untuned(name: str) -> Record:
+    runs = pd.DataFrame(
+        reference_intervals(methods.DEFAULT, name, *cell) for cell in product(PER_CLASS, SEEDS)
+    )
+    held = {f"Held at {count}, %": estimate(100 * own["held"], 0) for count, own in runs.groupby("per_class")}
+    return {"Data": name, **held, **_intervals(runs.groupby("seed").mean(numeric_only=True))}
+
+
 def tables() -> Tables:
     runs = {
         method: _runs(method)
@@ -151,4 +160,9 @@ def tables() -> Tables:
     draw_coverage(every.assign(setting=setting, width=every["interval_width"]), "intervals-real.png")
     outlook = [_outlook(name, frame) for name, frame in runs[methods.DEFAULT].groupby("name", sort=False)]
     scicite = [_on_scicite(per_class) for per_class in (*PER_CLASS, 100)]
-    return {"reference-methods": by_method, "reference-outlook": outlook, "reference-scicite": scicite}
+    return {
+        "reference-methods": by_method,
+        "reference-outlook": outlook,
+        "reference-scicite": scicite,
+        "reference-untuned": list(map(_untuned, UNTUNED)),
+    }

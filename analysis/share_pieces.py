@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections import defaultdict
 from contextlib import nullcontext
 from itertools import product
@@ -13,14 +12,13 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from pyro_corrbm import BeliefClassifier, Posterior
 from pyro_corrbm._model.shares import prior_texts
 from pyro_corrbm._posterior.share_estimation import _implied_confusion
 
 from .batches import BATCH, DOMINANT, Population
 from .data import SEEDS
 from .markdown import Tables, estimate
-from .shares import AUDITED, DOMAINS, Figures, fitted, length_rank, means, share_data
+from .shares import AUDITED, DOMAINS, Figures, estimated, fitted, length_rank, means, share_data
 from .store import Record, stored
 
 # Each set is fitted on 10 rows per class, and on this many random rows.
@@ -49,7 +47,7 @@ PIECES: dict[str, tuple[str, str, Any]] = {
     "The implied confusion's 2.5": (SHIFTED, "_tuned.SHARES_IMPLIED_WORTH", 1.0),
     "Its limit of 100": (SHIFTED, "_tuned.SHARES_MOST_IMPLIED_WORTH", math.inf),
     "An out-of-fold text's 0.3": (SHIFTED, "_tuned.SHARES_OUT_OF_FOLD_WORTH", 1.0),
-    "The group's mix in the audit's prior": (AUDIT, "_tuned.SHARES_AUDIT_MIX", 0.0),
+    "The chance of no shift": (UNSHIFTED, "_tuned.SHARES_UNSHIFTED", 1e-9),
     "The small-sample correction": (AUDIT, f"{_ESTIMATION}._small_sample", lambda within: within),
 }
 
@@ -67,15 +65,6 @@ def _batch(
         return rows, pd.Series({dominant: DOMINANT})
     truth = population.shifted_shares()
     return among[population.batches(truth)[0]], pd.Series(truth)
-
-
-def _table(classifier: BeliefClassifier, posterior: Posterior, audit: Any) -> pd.DataFrame:
-    """The posterior is passed in, so that its mean is found once for all variants."""
-    with (
-        patch.object(classifier, "_in_chunks", lambda _: [posterior]),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        return classifier.estimate_shares(posterior.texts, audit=audit, draws=DRAWS).to_frame()
 
 
 @stored
@@ -101,7 +90,7 @@ def share_pieces(name: str, random: bool, seed: int) -> Record:
         }
         for variant, switch in variants.items():
             with switch:
-                table = _table(classifier, batch, audit).loc[truth.index]
+                table = estimated(classifier, batch, audit=audit, draws=DRAWS).to_frame().loc[truth.index]
             figures[f"error {variant}"] += list((table["share"] - own[truth.index]).abs())
             figures[f"held {variant}"] += list(truth.between(table["lower"], table["upper"]))
             figures[f"width {variant}"] += list(table["upper"] - table["lower"])

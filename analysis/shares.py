@@ -6,13 +6,14 @@ import warnings
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 from sklearn.base import clone
 
-from pyro_corrbm import BeliefClassifier, ClassShares, datasets
+from pyro_corrbm import BeliefClassifier, ClassShares, Posterior, datasets
 
 from .batches import DOMINANT, Population
 from .data import ENCODER, SEEDS, dataset
@@ -23,6 +24,7 @@ from .store import Record, stored
 DOMAINS = "clinc150's domains"
 CELLS = [(name, per_class) for name in ("news20", "arxiv", DOMAINS) for per_class in (10, 50)]
 REPEATS, AUDITED = 12, 100  # batches of each kind a fit, and texts an audit
+_DRAWS = 400
 
 Figures = defaultdict[str, list[float]]
 
@@ -47,9 +49,13 @@ def _fit(data: datasets.Dataset, training: pd.DataFrame, seed: int) -> tuple[Bel
     return fitted(data, training, seed), unseen
 
 
-def _estimate(classifier: BeliefClassifier, texts: np.ndarray, **options: Any) -> ClassShares:
-    with warnings.catch_warnings(action="ignore"):  # they are counted from the result
-        return classifier.estimate_shares(texts, **options)
+def estimated(classifier: BeliefClassifier, posterior: Posterior, **options: Any) -> ClassShares:
+    """The posterior is passed in, so that a text is predicted once for all the batches that it is in."""
+    with (
+        patch.object(classifier, "_in_chunks", lambda _: [posterior]),
+        warnings.catch_warnings(action="ignore"),  # they are counted from the result
+    ):
+        return classifier.estimate_shares(posterior.texts, **{"draws": _DRAWS, **options})
 
 
 def _note(figures: Figures, kind: str, lower: Any, upper: Any, truth: np.ndarray) -> np.ndarray:
@@ -73,19 +79,21 @@ def shares(name: str, per_class: int, seed: int) -> Record:
     logistic = TunedLogistic(ENCODER, seed).fit(training["text"], training["label"])
     y = np.searchsorted(classifier.classes_, training["label"])
     pacc = PACC(clone(logistic.model_)).fit(ENCODER.encode(training["text"], progress=False), y)
+    known, vectors = classifier.posterior(texts), ENCODER.encode(texts, progress=False)
+    of_logistic = logistic.predict_proba(texts)
     population, usual = Population(labels, np.random.default_rng(seed)), np.bincount(y) / len(y)
     figures: Figures = defaultdict(list)
     for _ in range(REPEATS):
         truth = population.shifted_shares()
         (rows,) = population.batches(truth)
         own = np.bincount(labels[rows], minlength=len(truth)) / len(rows)
-        estimate, posterior = _estimate(classifier, texts[rows]), classifier.posterior(texts[rows])
+        estimate, posterior = estimated(classifier, known[rows]), known[rows]
         table, told = estimate.to_frame(), pd.Series(truth, classifier.classes_)
         points = {
             "ours": table["share"],
             "mean": posterior.mean.mean(0),
-            "EMQ": EMQ.EM(usual, logistic.predict_proba(texts[rows]))[0],
-            "PACC": pacc.predict(ENCODER.encode(texts[rows], progress=False)),
+            "EMQ": EMQ.EM(usual, of_logistic[rows])[0],
+            "PACC": pacc.predict(vectors[rows]),
             "told": classifier.predict_proba(texts[rows], class_shares=told).mean(0),
         }
         for method, point in points.items():
@@ -96,7 +104,7 @@ def shares(name: str, per_class: int, seed: int) -> Record:
         figures["warned"].append(bool(estimate.cautions))
 
         (rows,) = population.batches(usual)
-        table = _estimate(classifier, texts[rows]).to_frame()
+        table = estimated(classifier, known[rows]).to_frame()
         _note(figures, "unshifted", table["lower"], table["upper"], usual)
 
         first, second = population.shifted_shares(2), population.shifted_shares(2)
@@ -105,11 +113,11 @@ def shares(name: str, per_class: int, seed: int) -> Record:
                 np.concatenate(population.batches(first, other)),
                 np.repeat([1, 2], population.size),
             )
-            table = _estimate(classifier, texts[rows], groups=groups).difference(1, 2)
+            table = estimated(classifier, known[rows], groups=groups).difference(1, 2)
             _note(figures, kind, table["lower"], table["upper"], other - first)
     for _ in range(REPEATS):
         dominant, rows = population.dominated_batch()
-        table = _estimate(classifier, texts[rows]).to_frame().iloc[[dominant]]
+        table = estimated(classifier, known[rows]).to_frame().iloc[[dominant]]
         _note(figures, "dominant", table["lower"], table["upper"], np.array([DOMINANT]))
         figures["share dominant"] += list(table["share"])
     return means(figures)
@@ -129,16 +137,16 @@ def audited_shares(name: str, per_class: int, seed: int) -> Record:
     classifier, unseen = _fit(data, replace(data, train=data.train[short]).few_shot(per_class, seed), seed)
     unseen = unseen[length_rank(unseen, pct=True) > 0.5]
     texts, labels = unseen["text"].to_numpy(), np.searchsorted(classifier.classes_, unseen["label"])
-    population = Population(labels, np.random.default_rng(seed))
+    population, known = Population(labels, np.random.default_rng(seed)), classifier.posterior(texts)
     figures: Figures = defaultdict(list)
     for _ in range(REPEATS):
         truth = population.shifted_shares()
         (rows,) = population.batches(truth)  # in random order
-        plain = _estimate(classifier, texts[rows])
+        plain = estimated(classifier, known[rows])
         audit = dict(enumerate(classifier.classes_[labels[rows[:AUDITED]]]))
         for kind, estimate in {
             "plain": plain,
-            "ours": _estimate(classifier, texts[rows], audit=audit),
+            "ours": estimated(classifier, known[rows], audit=audit),
         }.items():
             table = estimate.to_frame()
             _note(figures, kind, table["lower"], table["upper"], truth)

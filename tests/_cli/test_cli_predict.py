@@ -204,3 +204,18 @@ def test_a_signal_in_mid_file_leaves_the_old_output(model, rows, tmp_path, monke
     assert outcome.err == "error: Interrupted.\n"
     assert sorted(os.listdir()) == ["in.csv", "out.csv"] and (tmp_path / "out.csv").read_text() == "old"
     assert signal.getsignal(number) is handler
+
+
+def test_an_error_rate_says_what_is_answered_and_how_many_errors_to_expect(model, rows):
+    classifier, file = load(model), saved(rows, "in.csv")
+    texts = rows["Text"].tolist() * 10
+    classifier.conformalize(texts, classifier.predict(texts)).save("sure")
+    outcome = corrbm("predict", "sure", file, "--error-rate", 0.2, "--confidence", 0.9)
+    threshold, answered = classifier.abstention_threshold(0.2, 0.9), (~outcome.table["abstain"]).sum()
+    fewest, most = classifier.expected_errors(threshold, answered)
+    assert f"{answered} of the {len(rows)} texts are answered" in outcome.err and answered
+    assert f"at least {threshold:.3f}. Expect {fewest} to {most} of them" in outcome.err
+
+    outcome = corrbm("predict", "sure", file, "--error-rate", 0.001, "--confidence", 0.9)
+    assert outcome.table["abstain"].all() and "None of the" in outcome.err
+    assert "needs --error-rate" in refusal("predict", "sure", file, "--confidence", 0.9)

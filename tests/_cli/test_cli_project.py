@@ -192,3 +192,20 @@ def test_doubtful_labels_are_named_by_row():
         project("text,label\nx,a\ny,b\nz,\n", "text,label\nz,\n")
     with pytest.raises(ValueError, match="no text in row 3"):
         project("text,label\nx,a\n,b\n")
+
+
+def test_the_commands_know_the_random_rows_again(corpus, tiny_encoder):
+    rows = pd.concat([corpus.train, corpus.test], ignore_index=True)
+    pile, labels = saved(rows[["text"]], Path("pile.csv")), rows.set_index("text")["label"]
+    options = "--classes", ", ".join(sorted(set(labels))), "--encoder", tiny_encoder
+    corrbm("suggest", pile, "--out", "one.csv", "--count", 48, *options)
+    batch = pd.read_csv("one.csv")
+    assert batch["random"].tolist() == [False, False, False, True] * 12
+    saved(batch.assign(label=batch["text"].map(labels)).drop(columns="random")[::-1], "one.csv")
+
+    said = corrbm("fit", pile, "one.csv", "--unlabelled", "--out", "model", "--seed", 5, *options).out
+    held_out = batch["text"][::-1].iloc[load("model").out_of_fold_.rows]
+    assert set(batch["text"][batch["random"]]) <= set(held_out) and len(held_out) < 18
+    assert "the random texts of corrbm suggest" in said and "90% interval" in said
+    assert "may still be missed" in said
+    assert "audited texts are a random sample" in corrbm("shares", "model", pile).err

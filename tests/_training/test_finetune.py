@@ -1,6 +1,7 @@
 import random
 import shutil
 import socket
+from unittest import mock
 
 import numpy as np
 import pyro
@@ -198,11 +199,55 @@ def test_the_saved_folder_holds_the_encoder(precision, tiny_encoder, tmp_path, m
     np.testing.assert_allclose(other.predict_proba(NEW), clf.predict_proba(NEW), atol=0.05)
 
 
-def test_weight_space_intervals_warn_after_fine_tuning(tiny_encoder):
-    prior = priors.Independent(**FIXED)
-    clf = classifier(tiny_encoder, prior=prior, guide=guides.WeightSpace(), psi=1.0).fit(TEXTS, LABELS)
-    with pytest.warns(UserWarning, match="fine-tuned on the same labels"):
-        clf.posterior(NEW[:2]).interval()
+def test_intervals_are_refused_after_fine_tuning(tiny_encoder):
+    posterior = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS).posterior(NEW[:2])
+    for ask in (posterior.interval, lambda: posterior.to_frame(level=0.9)):
+        with pytest.raises(ValueError, match="fine-tuned on the same labels"):
+            ask()
+    assert not posterior.intervals_cover and posterior.conformal_sets().shape == (2, 3)
+
+
+def test_a_projects_random_sample_is_what_fine_tuning_holds_out(tiny_encoder):
+    frozen = SoftmaxClassifier(encoder=tiny_encoder).fit(NEW[:12], NEW_LABELS[:12])
+    batch = frozen.posterior(TEXTS).label_next(100)
+    labels = [LABELS[row] for row in batch["row"]]
+    clf = classifier(tiny_encoder, epochs=1).fit(batch["text"], labels, unlabelled=TEXTS)
+    assert set(np.flatnonzero(batch["random"])) <= set(clf.out_of_fold_.rows)
+    assert clf.rows_were_chosen_ and len(clf.out_of_fold_.rows) < 40
+
+
+@pytest.mark.parametrize("weights", [(0.0, 2.0), (2.0, 0.0)])
+def test_a_checkpoint_resumes_with_its_own_blocks_whatever_the_search_now_prefers(
+    weights, tiny_encoder, tmp_path
+):
+    def fit(weight):
+        def attempt(ladders, attempt):
+            choices = {name: ladder.start for name, ladder in ladders.items()}
+            if "block__words" in ladders and weight in ladders["block__words"].values:
+                choices["block__words"] = weight
+            return choices, *attempt(choices, None)
+
+        with mock.patch("pyro_corrbm._training.search.coordinate_search", attempt):
+            return classifier(tiny_encoder, epochs=1, checkpoint=tmp_path).fit(TEXTS, LABELS)
+
+    first, second = map(fit, weights)
+    assert bool(first.word_weight_) == bool(second.word_weight_) == bool(weights[0])
+    np.testing.assert_allclose(second.predict_proba(NEW), first.predict_proba(NEW), atol=1e-4)
+
+
+def test_a_checkpoint_whose_split_parted_near_copies_resumes_with_that_split(tiny_encoder, tmp_path):
+    texts, labels = [*TEXTS[:60], *map(str.upper, TEXTS[:60])], LABELS[:60] * 2
+
+    def held_out(folder):
+        return (
+            classifier(tiny_encoder, epochs=1, checkpoint=folder)
+            .fit(texts, labels)
+            .out_of_fold_.rows.tolist()
+        )
+
+    with mock.patch("pyro_corrbm._tuned.NEAR_COPY_DISTANCE", 0.0):
+        parted = held_out(tmp_path)
+    assert held_out(tmp_path) == parted != held_out(None)
 
 
 def test_a_checkpoint_serves_its_own_fit_alone(tiny_encoder, tmp_path):
