@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_corrbm import BeliefClassifier, Posterior
-from pyro_corrbm._data.random_sample import places
+from pyro_corrbm._utils.hashing import places
 
 from .data import dataset
 from .markdown import Tables, estimate

@@ -13,9 +13,11 @@ from . import options as shared
 from .console import naming_truncated, note
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from .files import Inputs
+    from .project import Project
 
 _SMALLEST_BATCH, _LIKELIEST = 20, 3
 _MOST_ENCODED = 20_000  # a fit and label_next read no more of a pool
@@ -56,7 +58,9 @@ def suggest(
     if project.skipped.all():
         blank = "" if project.pool.empty else " or was left blank in a round"
         raise ValueError(f"Every text has a label{blank}, so there is nothing to suggest.")
-    read = np.sort(np.random.default_rng(seed).permutation(len(project.pool))[:_MOST_ENCODED])
+    read = _part_to_read(
+        project, count or _SMALLEST_BATCH + len(project.classes.names | project.labelled.names), seed
+    )
     table, pool = project.labelled, project.pool.iloc[read]
     candidates = np.flatnonzero(~project.skipped.iloc[read])
     class_options = {} if model else project.classes.with_rows(table)
@@ -137,6 +141,19 @@ def check(
     sizes = table.texts.str.strip().groupby(table.y).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - project.classes.names):
         note(f"These labels may be misspelt, as each has only one text: {listing(alone)}.")
+
+
+def _part_to_read(project: Project, count: int, seed: int) -> np.ndarray:
+    """Positions in the pool: the texts that continue the random sample, and others up to a limit."""
+    import numpy as np
+    import pandas as pd
+
+    from .._utils.hashing import digests_of
+
+    in_order = np.argsort(digests_of(project.pool), kind="stable")
+    front = in_order[~project.skipped.iloc[in_order]][:count]
+    others = np.random.default_rng(seed).permutation(len(project.pool))
+    return np.sort(pd.unique(np.append(front, others))[:_MOST_ENCODED])
 
 
 def _own_rows(places: pd.DataFrame, inputs: Inputs, label: str) -> tuple[pd.DataFrame, str]:

@@ -1,6 +1,5 @@
 """Checks on the texts, vectors, labels and pools that users pass, made before any slow work."""
 
-import hashlib
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from torch import Tensor
 
+from .._utils.hashing import digests_of
 from .._utils.label_forms import ONE_LABEL
 from .._utils.messages import listing
 from .labels import as_pandas, is_missing, label_list, single_labels
@@ -132,11 +132,7 @@ def take(inputs: list[str] | Tensor, rows: np.ndarray) -> list[str] | Tensor:
 
 
 def digests(inputs: list[str] | Tensor) -> np.ndarray:
-    """A number for each text or vector, which its copies share. White space around a text is ignored."""
-    keys = inputs.contiguous().numpy() if isinstance(inputs, Tensor) else (t.strip().encode() for t in inputs)
-    return np.frombuffer(
-        bytearray().join(hashlib.blake2b(key, digest_size=8).digest() for key in keys), "<i8"
-    )
+    return digests_of(inputs.contiguous().numpy() if isinstance(inputs, Tensor) else inputs)
 
 
 def as_pool(unlabelled: Any, X: Any, of_texts: bool) -> list[str] | Tensor | None:

@@ -31,13 +31,16 @@ def near_copies(inputs: list[str] | Tensor, labels: np.ndarray) -> np.ndarray:
     order = np.lexsort([points @ np.random.default_rng(0).normal(size=points.shape[1]), labels])
     classes = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     blocks = [block for rows in classes for block in np.array_split(rows, -(-len(rows) // _BLOCK))]
-    found = [_nearest(points, rows) for rows in blocks if len(rows) > 1]
-    if not found:
+    near = [_nearest(points, rows) for rows in blocks if len(rows) > 1]
+    if not near:
         return np.arange(len(labels))
-    usual, distances, texts, others = map(np.concatenate, zip(*found, strict=True))
+    usual, distances, texts, others = map(np.concatenate, zip(*near, strict=True))
     close = distances < _tuned.NEAR_COPY_DISTANCE * np.median(usual)
     links = coo_array((np.ones(close.sum()), (texts[close], others[close])), shape=(len(labels),) * 2)
-    return connected_components(links, directed=False)[1]
+    found = connected_components(links, directed=False)[1]
+    # More than a few are a kind of text, such as an automatic reply, which new texts will bring too.
+    found = np.where(np.bincount(found)[found] > _NEIGHBOUR, -1 - np.arange(len(found)), found)
+    return np.unique(found, return_inverse=True)[1]
 
 
 def _nearest(points: Any, rows: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -10,21 +10,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from .._utils.hashing import places
+
 #: One text in this many is random. From 300 labels on, that gives an accuracy to within 10 points.
 ONE_IN = 4
 # The log likelihood ratio of a front. Labels that ignore the order reach it in about one fit of 10,000.
 _EVIDENCE = 11.0
 _COUNTLESS = 1e9  # texts, in a pool that the fit was not shown
+_SKETCH = 32
 
 
 class RandomSample(NamedTuple):
     texts: np.ndarray  # bool [labelled text]
     unanswered: float  # the share of the front that has no label: skipped texts, or ones that came later
     n_unlabelled: int
+    pool_sketch: np.ndarray
 
 
-def places(digests: np.ndarray) -> np.ndarray:
-    return digests / 2.0**64 + 0.5
+def sketch(pool: np.ndarray, size: int) -> np.ndarray:
+    """The rough places of the first texts in a pool of about this size, by which it is known again."""
+    return (np.sort(places(pool))[:_SKETCH] * size * _SKETCH).astype(np.int64)
 
 
 def find_sample(labelled: np.ndarray, pool: np.ndarray) -> RandomSample | None:
@@ -40,7 +45,7 @@ def find_sample(labelled: np.ndarray, pool: np.ndarray) -> RandomSample | None:
     if evidence[last := int(evidence.argmax())] < _EVIDENCE or last == len(own) - 1:
         return None
     unanswered = unlabelled[last] / (unlabelled[last] + counts[last])
-    return RandomSample(places(labelled) <= own[last], float(unanswered), len(pool))
+    return RandomSample(places(labelled) <= own[last], float(unanswered), len(pool), sketch(pool, len(pool)))
 
 
 def _front_evidence(labelled: np.ndarray, unlabelled: np.ndarray, all_unlabelled: float) -> np.ndarray:

@@ -186,11 +186,6 @@ class Estimator(ClassifierMixin, BaseEstimator):
         sample = find_sample(digests(texts), of_pool)
         alike = near_copies(texts, targets.strata[targets.first_rows])
         folds = make_folds(self.cv, targets, groups, seed, finetune and finetune._parts(len(inputs)), alike)
-        of_sample = (
-            sample_folds(sample.texts, targets, groups, seed, alike, bool(finetune))
-            if sample and folds
-            else []
-        )
         if finetune is not None and not folds:
             raise ValueError(
                 "Fine-tuning needs rows to hold out, but no class has two rows with different texts, or "
@@ -209,7 +204,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             progress=self.progress,
             pool=pool,
             sample=sample,
-            sample_folds=of_sample,
+            sample_folds=sample_folds(sample.texts, targets, seed) if sample and folds else [],
         )
 
     def save(self, path: str | os.PathLike[str], with_encoder: bool = False) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._data.batch import UNAUDITED, Batch
-from .._data.random_sample import places
+from .._data.random_sample import sketch
 from .._training.result import FittedModel
+from .._utils.hashing import places
 
 _POOL_TOLERANCE = 0.1  # as a user may have dropped the skipped texts
 
@@ -30,11 +31,14 @@ class Audit(NamedTuple):
         given = cls(rows, batch.audit[rows], batch.weights[rows], texts)
         if known is None or known.random is None or known.digests is None:
             return given
-        # A project's own labels are no audit, as most were chosen. Only its random part is one.
-        if len(rows) and np.mean(texts[rows] >= 0) <= 0.5:
+        labels, is_random = batch.audit, (texts >= 0) & known.random[texts]
+        if not len(rows):
+            labels = np.where(is_random, known.labels[texts], UNAUDITED)
+        elif 2 * np.sum(is_random[rows]) > is_random.sum():
+            # These are the project's own labels, and of those only the random ones are an audit.
+            labels = np.where(is_random | (texts < 0), labels, UNAUDITED)
+        else:
             return given
-        labels = np.where(known.random, known.labels, UNAUDITED)
-        labels = np.where(texts >= 0, labels[texts], batch.audit)
         in_front = (places(digests) <= places(known.digests[known.random]).max()) & (batch.weights > 0)
         unanswered = np.mean(pd.Series(labels[in_front] < 0).groupby(digests[in_front]).all())
         if not (len(rows) or unanswered <= 0.5):  # another batch, with a few of the pool's texts by chance
@@ -46,20 +50,18 @@ class Audit(NamedTuple):
             {"row": "first", "weight": "sum"}
         )
         rows = found["row"].to_numpy()
-        return cls(rows, labels[rows], found["weight"].to_numpy(), texts, float(np.nan_to_num(unanswered)))
+        return cls(rows, labels[rows], found["weight"].to_numpy(), texts, float(unanswered))
 
 
 def is_rest_of_pool(fitted: FittedModel, batch: Batch, digests: np.ndarray) -> bool:
-    """Whether these are a labelling project's unlabelled texts, which its random sample speaks for too.
-
-    They are as many as the fit was given, and the sample has left a hole at their front.
-    """
+    """Whether these are a labelling project's unlabelled texts, which its random sample speaks for too."""
     known = fitted.known_rows
-    if known is None or known.digests is None or not known.n_unlabelled or batch.groups is not None:
+    if known is None or known.digests is None or known.pool_sketch is None or not known.n_unlabelled:
         return False
-    own, end = places(np.setdiff1d(digests, known.digests)), places(known.digests[known.random]).max()
+    own = np.setdiff1d(digests, known.digests)
     as_many = abs(len(own) / known.n_unlabelled - 1) <= _POOL_TOLERANCE
-    return bool(as_many and np.mean(own <= end) < end / 2 and fitted.conformal is None)
+    alike = np.isin(known.pool_sketch, sketch(own, known.n_unlabelled)).mean() > 1 / 3
+    return bool(as_many and alike and batch.groups is None and fitted.conformal is None)
 
 
 def cross_fitted(

@@ -35,7 +35,8 @@ def make_folds(
 ) -> list[Fold]:
     """The folds of different texts that the option ``cv`` asks for; none if there are too few texts.
 
-    ``count`` replaces the default number of folds. Texts with one number in ``alike`` share a fold.
+    ``count`` replaces the default number of folds. Without ``groups``, texts with one number in ``alike``
+    share a fold.
     """
     if not len(targets) or targets.tally["node"].nunique() + len(targets.unvoted) < 2:
         return []
@@ -52,28 +53,15 @@ def make_folds(
     return [Fold(*(pd.unique(targets.text_of_row[rows]) for rows in fold)) for fold in folds]
 
 
-def sample_folds(
-    sample: np.ndarray, targets: Targets, groups: Any, seed: int, alike: np.ndarray, whole: bool = False
-) -> list[Fold]:
-    """Folds that hold out the texts in the mask ``sample`` alone, and keep every chosen text in training.
+def sample_folds(sample: np.ndarray, targets: Targets, seed: int) -> list[Fold]:
+    """Folds that hold out the texts in the mask ``sample`` alone, each about a tenth of all texts at most.
 
-    None holds out more than about a tenth of all texts, unless one is to hold the ``whole`` sample.
+    A random text has near-copies and fellows of its group in training as often as the pool's texts do, so
+    those are not kept with it.
     """
-    groups = None if groups is None else as_groups(groups, len(targets.strata))
-    rows, bundles = _bundles(targets, groups, alike)
-    bundles, texts = bundles[np.searchsorted(rows, targets.first_rows)], np.flatnonzero(sample)
-    count = 1 if whole else min(FOLDS, math.ceil(10 * sample.mean()))
-    own = _joined(np.arange(len(texts)), pd.factorize(bundles[texts])[0])
-    parts = stratified_parts(targets.strata[targets.first_rows[texts]], count, seed, own, only_ones=True)
-    folds = [Fold(np.flatnonzero(~np.isin(bundles, bundles[texts[part]])), texts[part]) for part in parts]
-    return [fold for fold in folds if len(fold.training)]
-
-
-def _bundles(targets: Targets, groups: np.ndarray | None, alike: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    """The rows that count, and for each the first of them that it must share a fold with."""
-    rows = np.flatnonzero(targets.text_of_row >= 0)
-    texts = targets.text_of_row[rows] if alike is None else alike[targets.text_of_row[rows]]
-    return rows, _joined(texts, texts if groups is None else pd.factorize(groups[rows])[0])
+    texts, count = np.flatnonzero(sample), min(FOLDS, math.ceil(10 * sample.mean()))
+    parts = stratified_parts(targets.strata[targets.first_rows[texts]], count, seed, only_ones=True)
+    return [Fold(np.delete(np.arange(len(sample)), texts[part]), texts[part]) for part in parts]
 
 
 def _stratified(
@@ -84,8 +72,10 @@ def _stratified(
     count: int | None,
     alike: np.ndarray | None,
 ) -> list[Fold]:
-    rows, bundles = _bundles(targets, groups, alike)
+    rows = np.flatnonzero(targets.text_of_row >= 0)
     labels, texts = targets.strata[rows], targets.text_of_row[rows]
+    kin = texts if alike is None else alike[texts]
+    bundles = _joined(texts, kin if groups is None else pd.factorize(groups[rows])[0])
     # Where some class has no rows, a class's only row is held out too, and shows how such classes fare.
     only_ones = count is None and groups is None and targets.has_rowless and len(targets) >= FEWEST_TEXTS
     # Otherwise, with fewer rows a class than folds, a held-out row's class would be rarer than its rivals.

@@ -114,6 +114,7 @@ class FitPlan:
                 random=self.sample.texts,
                 choosing_head=choosing_head,
                 n_unlabelled=self.sample.n_unlabelled,
+                pool_sketch=self.sample.pool_sketch,
             ),
         )
 

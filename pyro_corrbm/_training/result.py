@@ -74,6 +74,7 @@ class KnownRows:
     random: np.ndarray | None = None
     choosing_head: np.ndarray | None = None
     n_unlabelled: int | None = None  # the different texts of the pool that the sample was found in
+    pool_sketch: np.ndarray | None = None
 
     @classmethod
     def of(cls, targets: Targets, features: Tensor, digests: np.ndarray) -> KnownRows:

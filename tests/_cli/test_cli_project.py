@@ -209,3 +209,14 @@ def test_the_commands_know_the_random_rows_again(corpus, tiny_encoder):
     assert "the random texts of corrbm suggest" in said and "90% interval" in said
     assert "may still be missed" in said
     assert "audited texts are a random sample" in corrbm("shares", "model", pile).err
+
+
+def test_the_random_rows_are_those_of_the_whole_pool_when_only_a_part_is_read(
+    corpus, tiny_encoder, monkeypatch
+):
+    options, found = (saved(corpus.train[["text"]], "pile.csv"), *CLASSES, "--encoder", tiny_encoder), []
+    for most in (20_000, 40):
+        monkeypatch.setattr("pyro_corrbm._cli.labelling._MOST_ENCODED", most)
+        corrbm("suggest", *options, "--out", f"{most}.csv", "--count", 16)
+        found.append(pd.read_csv(f"{most}.csv").query("random")["text"].tolist())
+    assert found[0] == found[1] and len(found[0]) == 4

@@ -28,3 +28,9 @@ def test_vectors_join_their_near_copies_in_any_unit(block, monkeypatch):
     vectors = rng.normal(size=(100, 32)).repeat(4, 0) + 0.02 * rng.normal(size=(400, 32))
     found = near_copies(torch.tensor(1e4 + 50 * vectors).float(), np.zeros(400, int)).reshape(100, 4)
     assert (found == found[:, :1]).all(1).mean() > 0.9 and len(set(found[:, 0])) == 100
+
+
+def test_a_kind_of_text_is_not_one_bundle(corpus):
+    replies = [f"I am out of the office, and will answer your message after day {day}." for day in range(60)]
+    labels = np.append(np.unique(corpus.train["label"], return_inverse=True)[1], [10] * 60)
+    assert len(set(near_copies([*corpus.train["text"], *replies], labels))) == len(labels)

@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import kstest
 
 from pyro_corrbm._data.inputs import digests
-from pyro_corrbm._data.random_sample import find_sample, next_of_sample, places
+from pyro_corrbm._data.random_sample import find_sample, next_of_sample
+from pyro_corrbm._utils.hashing import places
 
 POOL = digests([f"text {number}" for number in range(4000)])
 NONE = POOL[:0]

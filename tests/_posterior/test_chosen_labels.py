@@ -76,6 +76,26 @@ def test_the_sample_audits_its_pool_and_no_other_batch(project, blobs):
     assert not classifier.estimate_shares(others).n_audited
 
 
+def test_chosen_labels_are_no_audit_beside_fresh_ones_and_a_fresh_audit_is_taken_whole(project):
+    pool, truth, classifier, rows, _ = project
+    fresh = np.random.default_rng(0).permutation(len(pool))[:600]
+    for audited, counted in (
+        (fresh, 600),
+        (np.union1d(rows, fresh), len(np.setdiff1d(fresh, rows)) + len(classifier.out_of_fold_.rows)),
+    ):
+        audit = dict(zip(audited, truth[audited], strict=True))
+        assert classifier.estimate_shares(pool, audit=audit, draws=10).n_audited == counted
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_new_batch_as_large_as_the_pool_is_not_taken_for_it(blobs):
+    pool, truth = blobs(100, NAMES)
+    classifier, *_ = labelled_in_rounds(BeliefClassifier(encoder=None, classes=NAMES), pool, truth, [24])
+    assert classifier.rows_were_chosen_
+    for seed in range(1, 40):
+        assert not classifier.estimate_shares(blobs(94, NAMES, seed)[0], draws=10).n_audited
+
+
 def test_a_loaded_model_keeps_the_sample(project, tmp_path):
     pool, _, classifier, rows, _ = project
     classifier.save(tmp_path)
@@ -96,7 +116,7 @@ def test_a_loaded_model_keeps_the_sample(project, tmp_path):
 )
 def test_any_classifier_can_take_a_project_over(project, classifier):
     pool, truth, _, rows, random = project
-    classifier.fit(pool[rows[:80]], truth[rows[:80]], unlabelled=pool[:1200], groups=np.arange(80) // 2)
+    classifier.fit(pool[rows[:80]], truth[rows[:80]], unlabelled=pool[:1200], groups=np.arange(80) % 5)
     assert set(random[:20]) <= set(rows[classifier.out_of_fold_.rows])
     assert classifier.posterior(pool).label_next(8)["random"].sum() == 2
 

@@ -116,11 +116,11 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
 
 def _fold(plan: FitPlan) -> Fold:
     """The encoder cannot be trained again for each fold, so a random sample is held out whole."""
-    labels = plan.targets.strata[plan.targets.first_rows]
-    for training, held_out in plan.sample_folds:
-        only = ~np.isin(labels[held_out], labels[training])  # of their classes, which must be learned
-        if (~only).sum() >= FEWEST_TEXTS:
-            return Fold(np.union1d(training, held_out[only]), held_out[~only])
+    if plan.sample is not None:
+        labels, random = plan.targets.strata[plan.targets.first_rows], plan.sample.texts
+        held_out = random & np.isin(labels, labels[~random])  # a class's only rows must be learned
+        if held_out.sum() >= FEWEST_TEXTS:
+            return Fold(np.flatnonzero(~held_out), np.flatnonzero(held_out))
     return plan.folds[0]
 
 
