@@ -59,10 +59,15 @@ class ModelGuidePair(nn.Module):
     def fit_novelty(self, features: Tensor, shares: Tensor) -> None:
         self.novelty.fit(features, shares, self.guide.head.weights, self.feature_map.embedding_axes)
 
-    def novelty_of(self, features: Tensor, like: ModelGuidePair | None = None) -> Tensor:
-        """A fold's distances can be given ``like`` those of the final pair, whose threshold they set."""
+    def novelty_of(
+        self, features: Tensor, like: ModelGuidePair | None = None, pull: Tensor | float = 0.0
+    ) -> Tensor:
+        """A fold's distances can be given ``like`` those of the final pair, whose threshold they set.
+
+        That threshold is for new texts, so these texts' ``pull`` on the pool's directions is taken out.
+        """
         stretch = 1.0 if like is None else like._novelty_unit() / self._novelty_unit()
-        return self.novelty(features, self.guide.head.weights, stretch)
+        return self.novelty(features, self.guide.head.weights - self.spec.pool_weight * pull, stretch)
 
     def _novelty_unit(self) -> float:
         """Fewer rows make the class means noisier.

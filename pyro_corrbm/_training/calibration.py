@@ -111,6 +111,7 @@ class FoldFit(NamedTuple):
     fold: Fold
     labels: Labels
     features: Tensor  # by the pair's own map
+    pull: Tensor | float = 0.0  # as in Rows
 
     @property
     def logits(self) -> LogitPosterior:

@@ -77,7 +77,8 @@ class FitPlan:
             with progress_bar(self.progress, "Training", len(folds) + 1) as bar:
                 for fold, (training, held_out, _) in zip(folds, splits, strict=True):
                     pair = train(chosen.spec, training, for_a_fold=True)[0]
-                    fits.append(FoldFit(pair, fold, held_out.labels, held_out.passes_by(pair.feature_map)))
+                    features = held_out.passes_by(pair.feature_map)
+                    fits.append(FoldFit(pair, fold, held_out.labels, features, training.held_out_pull))
                     bar.update()
                 rows = chosen.prepared(rows)
                 pair, history = train(chosen.spec, rows)
@@ -208,7 +209,9 @@ class FitPlan:
                 np.empty(0, int), np.empty(0, int), np.empty((0, pair.context.n_classes)), np.empty(0)
             )
         proba = torch.cat([calibration.tempered(fit.logits).mean() for fit in fits])
-        novelty = torch.cat([fit.pair.novelty_of(mean_of_passes(fit.features), like=pair) for fit in fits])
+        novelty = torch.cat(
+            [fit.pair.novelty_of(mean_of_passes(fit.features), pair, fit.pull) for fit in fits]
+        )
         # A user's folds may overlap.
         texts, first = np.unique(np.concatenate([fit.fold.held_out for fit in fits]), return_index=True)
         if among is not None:

@@ -41,6 +41,8 @@ class Rows:
     # These two are on the rows' own features: weights near the mode, and the directions that the pool gives.
     start: Tensor | None = field(default=None, init=False)
     pool_directions: Tensor | None = field(default=None, init=False)
+    #: The part of those directions that comes from the guesses for a fold's held-out texts.
+    held_out_pull: Tensor | float = field(default=0.0, init=False)
 
     def __len__(self) -> int:
         return len(self.labels)

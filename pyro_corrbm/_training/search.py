@@ -181,5 +181,10 @@ def _taught(split: Split, teacher: ModelGuidePair, temperature: float) -> Split:
     logits = (teacher.guide.head(features) / temperature).masked_fill(~known, -torch.inf)
     guesses = rows.pool.guessed(teacher.spec.likelihood.link(logits), split.held_out.inputs.vectors)
     shares = torch.cat([guesses, rows.labels.shares.to_dense()])
-    found = discriminants(torch.cat([features, rows.mean_features]), shares, known)
-    return split._replace(training=rows.having(pool_directions=found))
+    features = torch.cat([features, rows.mean_features])
+    found = discriminants(features, shares, known)
+    others = np.delete(
+        np.arange(len(features)), len(rows.pool.inputs.vectors) + np.arange(len(split.features))
+    )
+    pull = found - discriminants(features[others], shares[others], known) if len(split.features) else 0.0
+    return split._replace(training=rows.having(pool_directions=found, held_out_pull=pull))

@@ -76,6 +76,16 @@ def test_calibration_sees_how_sure_a_small_pool_is_of_its_own_guesses(blobs):
     assert abs(held_out - of_pool) < abs(held_out - of_new)
 
 
+def test_the_novelty_threshold_is_for_texts_that_the_pool_did_not_hold(blobs):
+    gaps, draw = [], lambda count, seed: blobs(count, NAMES, seed, dimension=200, noise=4.0)
+    for seed in (0, 3, 6):
+        classifier = SoftmaxClassifier(encoder=None).fit(*draw(10, seed), unlabelled=draw(20, seed + 1)[0])
+        assert classifier.pool_weight_
+        new = classifier.posterior(draw(100, seed + 2)[0]).novelty
+        gaps.append((new.mean() - classifier._fitted.out_of_fold.novelty.mean()) / new.std())
+    assert np.mean(gaps) < 0.3
+
+
 def test_copies_and_labelled_texts_in_the_pool_change_nothing(draw):
     training, pool = draw(2, 0), draw(100, 1)[0]
     padded = np.vstack([pool, training[0], pool[:1].repeat(300, 0)])
