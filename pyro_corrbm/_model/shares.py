@@ -71,6 +71,20 @@ def with_unanswered(shares: np.ndarray, unanswered: float, rng: np.random.Genera
     return shares + unanswered * (normalised(rng.standard_gamma(2 * shares) + _TINY) - shares)
 
 
+def less_labelled(
+    shares: np.ndarray, draws: np.ndarray, labelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """From a pool's shares to those of its rest. ``labelled`` counts each class in units of that rest.
+
+    More may have been found than a sample expects. The draws then keep their spread, around 0 (Mandelkern and
+    Schultz, 2000), so that the class is not ruled out.
+    """
+    shares, draws = (pool * (1 + labelled.sum()) - labelled for pool in (shares, draws))
+    draws, shares = draws - shares.clip(max=0), shares.clip(min=0)
+    shares = (shares + draws - draws.mean(0)).clip(min=_TINY).mean(0)
+    return normalised(shares), normalised(draws.clip(min=_TINY)).astype(np.float32)
+
+
 def shift_variances(
     change: np.ndarray, noise: np.ndarray, slope: np.ndarray, mix: np.ndarray, quantiles: np.ndarray
 ) -> np.ndarray:

@@ -64,21 +64,23 @@ def is_rest_of_pool(fitted: FittedModel, batch: Batch, digests: np.ndarray) -> b
     return bool(as_many and alike and batch.groups is None and fitted.conformal is None)
 
 
+def predicted_by_folds(fitted: FittedModel, classify: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """``[training text]``: the class that a fold gave it, or −1. An older model does not know its texts."""
+    if (known := fitted.known_rows) is None or known.text_of_row is None:
+        return np.empty(0, int)
+    predicted = np.full(len(known.rows), -1)
+    for held_out in filter(None, (fitted.out_of_fold, fitted.sample)):
+        predicted[known.text_of_row[held_out.rows]] = classify(held_out.proba)
+    return predicted
+
+
 def cross_fitted(
-    fitted: FittedModel,
-    audit: Audit,
-    predicted: np.ndarray,
-    classify: Callable[[np.ndarray], np.ndarray],
-    rng: np.random.Generator,
+    audit: Audit, predicted: np.ndarray, by_folds: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The ``predicted`` classes, with a fold's in place of the model's for each text that it trained on."""
-    known, trained = fitted.known_rows, np.flatnonzero(audit.training_text >= 0)
-    if known is None or known.text_of_row is None or not len(trained):
+    if not len(trained := np.flatnonzero(audit.training_text >= 0)) or not len(by_folds):
         return predicted
-    of_texts = np.full(len(known.rows), -1)
-    for held_out in filter(None, (fitted.out_of_fold, fitted.sample)):
-        of_texts[known.text_of_row[held_out.rows]] = classify(held_out.proba)
-    by_fold, result = of_texts[audit.training_text[trained]], predicted.copy()
+    by_fold, result = by_folds[audit.training_text[trained]], predicted.copy()
     result[trained[by_fold >= 0]] = by_fold[by_fold >= 0]
     # An audited text that no fold held out must not give its label away, so it borrows any text's prediction.
     unscored = np.intersect1d(trained[by_fold < 0], audit.rows)

@@ -14,18 +14,19 @@ from .._features.feature_map import INTERCEPT
 from .._model.shares import (
     draw_stratified,
     draw_under_label_shift,
+    less_labelled,
     mixture_weights,
     normalised,
     prior_texts,
     shift_variances,
     with_unanswered,
 )
-from .._training.result import FittedModel
+from .._training.result import FittedModel, HeldOut
 from .._utils.checks import require_count
 from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
 from . import share_cautions
-from .audit import Audit, cross_fitted, is_rest_of_pool
+from .audit import Audit, cross_fitted, is_rest_of_pool, predicted_by_folds
 from .class_shares import ClassShares
 from .posterior import Posterior
 
@@ -59,7 +60,8 @@ def estimate_shares(
     kept[rng.permutation(np.flatnonzero(batch.weights))[: _KEPT_CELLS // classes]] = True
     predicted, novelty, digests, likelihoods = _read(posteriors, mix, kept)
     audit = Audit.of(fitted, batch, digests)
-    predicted = cross_fitted(fitted, audit, predicted, lambda proba: _likelihoods(proba, mix).argmax(1), rng)
+    by_folds = predicted_by_folds(fitted, lambda proba: _likelihoods(proba, mix).argmax(1))
+    predicted = cross_fitted(audit, predicted, by_folds, rng)
     counts = _effective_counts(batch.group_of, predicted, batch.weights, (batch.n_groups, classes))
 
     of_rows = _likelihoods(rows.proba, mix)
@@ -68,17 +70,19 @@ def estimate_shares(
     sizes = held_out.sum(1, keepdims=True).clip(min=1)
     worth = 1 / (1 / (_tuned.SHARES_IMPLIED_WORTH * sizes) + 1 / _tuned.SHARES_MOST_IMPLIED_WORTH)
     confusion = worth * implied + (1 if fitted.conformal else _tuned.SHARES_OUT_OF_FOLD_WORTH) * held_out
-    is_rest = not len(audit.rows) and is_rest_of_pool(fitted, batch, digests)
     mismatch = _mismatch(fitted, mix)
-    trusted = counts if fitted.conformal else _discounted(counts, mismatch)
-    estimate = _unaudited(fitted, trusted, held_out, confusion, draws, rng, is_rest)
+    if is_rest := not len(audit.rows) and is_rest_of_pool(fitted, batch, digests):
+        estimate = _of_rest(fitted, counts, by_folds, mismatch, held_out, confusion, draws, rng)
+    else:
+        trusted = counts if fitted.conformal else _discounted(counts, mismatch)
+        estimate = _unaudited(fitted, trusted, held_out, confusion, draws, rng)
 
     for group in np.unique(batch.group_of[audit.rows]):
         own = batch.group_of[audit.rows] == group
         strata, labels = predicted[audit.rows[own]], audit.labels[own]
         sample = _effective_counts(strata, labels, audit.weights[own], confusion.shape)
-        by_folds = np.mean(audit.training_text[audit.rows[own]] >= 0)
-        others = _discounted((counts[[group]] - sample.sum(1)).clip(min=0), mismatch * by_folds**2)
+        trained = np.mean(audit.training_text[audit.rows[own]] >= 0)
+        others = _discounted((counts[[group]] - sample.sum(1)).clip(min=0), mismatch * trained**2)
         shares, drawn = _from_sample(others, sample, confusion, estimate.shares[group], draws, rng)
         estimate.shares[group] = shares[0]
         estimate.draws[:, group] = with_unanswered(drawn[:, 0], audit.unanswered, rng)
@@ -109,20 +113,16 @@ def _unaudited(
     confusion: np.ndarray,
     draws: int,
     rng: np.random.Generator,
-    never_moved: bool = False,
 ) -> Estimate:
     """The held-out rows audit a share that has not moved. If it has, only their confusion carries over."""
     shifted = draw_under_label_shift(counts, confusion, draws, rng, held_out.sum(1))
     estimate, rows = Estimate(shifted.mean(0, dtype=float), shifted), fitted.held_out
     if not len(rows.labels):
         return estimate
-    sample = _effective_counts(np.zeros_like(rows.labels), rows.labels, rows.weights, (1, len(held_out))).T
-    sample = held_out * sample / held_out.sum(1, keepdims=True).clip(min=1e-30)  # weighted across classes too
-    unshifted = _from_sample(counts, sample.T, confusion, fitted.training_shares.astype(float), draws, rng)
-    unshifted = unshifted._replace(draws=with_unanswered(unshifted.draws, rows.unanswered, rng))
-    if never_moved:
-        return unshifted
-
+    sample, unshifted = (
+        _as_sample(rows, held_out),
+        _unshifted(fitted, counts, held_out, confusion, draws, rng),
+    )
     mix, rates = normalised(sample.sum(1) + prior_texts(len(sample)).mean(0)), normalised(confusion)
     slope = (rates.diagonal() - mix @ rates) / (1 - mix)
     quantiles = np.append(rng.random(draws), 0.5)  # for the draws, and last for the estimate
@@ -142,6 +142,47 @@ def _unaudited(
             np.where(variances[:-1] > 0, shifted[:, group], unshifted.draws[:, group])
         )
     return estimate
+
+
+def _unshifted(
+    fitted: FittedModel,
+    counts: np.ndarray,
+    held_out: np.ndarray,
+    confusion: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    """The shares of a source of which the held-out rows are a random sample."""
+    sample, shares = _as_sample(fitted.held_out, held_out), fitted.training_shares.astype(float)
+    shares, drawn = _from_sample(counts, sample.T, confusion, shares, draws, rng)
+    return Estimate(shares, with_unanswered(drawn, fitted.held_out.unanswered, rng))
+
+
+def _as_sample(rows: HeldOut, held_out: np.ndarray) -> np.ndarray:
+    """``[class, predicted]``, weighted across the classes and not only within each."""
+    sizes = _effective_counts(np.zeros_like(rows.labels), rows.labels, rows.weights, (1, len(held_out))).T
+    return held_out * sizes / held_out.sum(1, keepdims=True).clip(min=1e-30)
+
+
+def _of_rest(
+    fitted: FittedModel,
+    counts: np.ndarray,
+    by_folds: np.ndarray,
+    mismatch: float,
+    held_out: np.ndarray,
+    confusion: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    """The choice of texts drains a pool of some classes, so its rest is the whole pool less the labels."""
+    known, classes = fitted.known_rows, len(held_out)
+    assert known is not None and known.random is not None and known.n_unlabelled
+    has_class = known.labels >= 0
+    chosen = np.where(by_folds >= 0, by_folds, known.labels)[has_class & ~known.random]
+    others = counts + np.bincount(chosen, minlength=classes) * counts.sum() / known.n_unlabelled
+    pool = _unshifted(fitted, _discounted(others, mismatch), held_out, confusion, draws, rng)
+    labelled = np.bincount(known.labels[has_class], minlength=classes) / known.n_unlabelled
+    return Estimate(*less_labelled(*pool, labelled))
 
 
 def _read(posteriors: Iterable[Posterior], mix: np.ndarray, kept: np.ndarray) -> Iterator[np.ndarray]:

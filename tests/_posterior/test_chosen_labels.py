@@ -145,6 +145,22 @@ def test_a_rare_class_that_is_not_found_is_not_given_up():
     assert classifier.estimate_shares(rest).to_frame()["upper"][1] > left
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_the_rest_of_a_pool_lacks_the_texts_that_were_found():
+    held = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        truth = np.where(rng.random(1200) < 0.08, "wanted", "other")
+        pool = rng.normal(size=(1200, 16)) + 0.5 * (truth == "wanted")[:, None]
+        classifier = BeliefClassifier(encoder=None, classes=["other", "wanted"])
+        _, rows, _ = labelled_in_rounds(classifier, pool, truth, (100, 200, 300), "margin")
+        left = np.mean(np.delete(truth, rows) == "wanted")
+        _, share, lower, upper = classifier.estimate_shares(np.delete(pool, rows, 0)).to_frame().iloc[1]
+        assert left < 0.02 and 0 < share < upper
+        held.append(lower <= left <= upper)
+    assert sum(held) >= 3
+
+
 def test_a_model_that_tells_nothing_leaves_jeffreys_interval(blobs):
     X, y = blobs(25, NAMES)
     classifier = BeliefClassifier(encoder=None).fit(X, y)
