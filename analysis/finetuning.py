@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 from typing import Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,8 +73,8 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
     # A fine-tuned classifier refuses intervals because of this study, so they come from its draws.
     draws = posterior.sample(2000, random_state=0)
     bounds = lambda level: np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)  # noqa: E731
-    posterior = SimpleNamespace(classes=posterior.classes, mean=posterior.mean, interval=bounds)
-    return {**interval_scores(posterior, truth[800:]), "encoder_changed": changed}
+    from_draws: Any = SimpleNamespace(classes=posterior.classes, mean=posterior.mean, interval=bounds)
+    return {**interval_scores(from_draws, truth[800:]), "encoder_changed": changed}
 
 
 def _intervals(finetune: bool) -> Record:

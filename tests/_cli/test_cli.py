@@ -40,7 +40,7 @@ def test_the_documented_commands_work_in_order(tmp_path, monkeypatch, tiny_encod
 
     demo = printed["demo"]
     assert "model-written" in demo and "model-written" in Path("corrbm-demo.html").read_text(encoding="utf-8")
-    assert re.search(r"Accuracy +[\d.]+%", demo) and re.search(r"\d+% with plenty of labels", demo)
+    assert re.search(r"Accuracy +[\d.]+%", demo) and re.search(r"\d+%\swith\splenty\sof\slabels", demo)
     assert len(re.findall(r"\d\.\d\d  \(\d\.\d\d to \d\.\d\d\)", demo)) == 12
     assert len(re.findall(r"\n  - \w", demo)) == 3 and len(re.findall(r"%\)  truly", demo)) == 10
 

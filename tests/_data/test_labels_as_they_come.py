@@ -69,7 +69,7 @@ def test_votes_give_the_spread_its_size_and_its_correlation(on_votes):
 
 
 def test_the_outlook_does_not_count_on_learning_each_texts_own_stray(on_votes):
-    now, plenty = on_votes.posterior(voted(200, 1)[0]).outlook()
+    now, plenty = on_votes.posterior(voted(200, 1)[0]).outlook()[["now", "plenty"]]
     assert 0 < plenty - now < 0.05
 
 

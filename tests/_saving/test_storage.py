@@ -56,7 +56,7 @@ def assert_alike(loaded, original, X):
     for read in (
         lambda p: p.mean,
         lambda p: p.novelty,
-        lambda p: p.interval(),
+        lambda p: [] if original.finetune else p.interval(),
         lambda p: p.sample(5, random_state=0),
         lambda p: p.conformal_sets(0.6),
     ):

@@ -34,7 +34,10 @@ def variants():
         options = CORRELATED if prior is priors.Correlated else FIXED
         for guide in normal:
             yield BeliefClassifier(prior=prior(weight_scale=3.0, **options), guide=guide, psi=0.01)
-        yield BeliefClassifier(prior=prior(**options | {"sigma0": 3.0}), guide=guides.WeightSpace())
+        # The words alone solve this task, which would leave only the noise of this guide's draws in the loss.
+        yield BeliefClassifier(
+            prior=prior(**options | {"sigma0": 3.0}), guide=guides.WeightSpace(), words=False
+        )
     yield BeliefClassifier(prior=priors.Dirichlet(weight_scale=3.0), psi=0.001)
     yield SoftmaxClassifier()
     yield DropoutClassifier(draws=4)

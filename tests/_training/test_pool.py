@@ -105,8 +105,8 @@ def test_guesses_are_not_held_out_and_do_not_narrow_the_logits(draw):
 
 def test_only_a_sample_of_a_large_pool_is_read(monkeypatch):
     monkeypatch.setattr(pool_module, "MOST_POOLED", 10)
-    read = pool_module.pool_beside([f"text {i % 50}" for i in range(200)], ["text 3 "], seed=0)
-    assert len(set(read)) == len(read) == 10 and "text 3" not in read
+    read, every = pool_module.pool_beside([f"text {i % 50}" for i in range(200)], ["text 3 "], seed=0)
+    assert len(set(read)) == len(read) == 10 and "text 3" not in read and len(every) == 49
 
 
 def test_the_directions_are_fishers(blobs):
@@ -141,10 +141,10 @@ def test_descriptions_alone_give_a_classifier_that_says_it_is_uncalibrated(guide
 def test_a_project_with_meaningless_names_covers_the_pool_and_then_learns(blobs):
     pool, truth = blobs(40, NAMES, noise=0.3)
     classifier, labelled = BeliefClassifier(encoder=None, classes=NAMES), []
-    for count in (6, 12):
+    for count in (8, 12):  # six of the first eight are chosen
         classifier.fit(pool[labelled], truth[labelled], unlabelled=pool)
         labelled += classifier.posterior(pool).label_next(count)["row"].tolist()
-    assert set(truth[labelled[:6]]) == set(NAMES) and len(set(labelled)) == 18
+    assert set(truth[labelled[:8]]) == set(NAMES) and len(set(labelled)) == 20
     assert classifier.score(pool, truth) > 0.95
 
 

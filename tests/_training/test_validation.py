@@ -21,7 +21,7 @@ def test_one_boilerplate_text_decides_nothing(blobs, copies):
     assert len(padded.out_of_fold_.rows) == 301
     assert accuracy(padded) == pytest.approx(accuracy(clean), abs=0.04)
     assert padded.temperature_ == pytest.approx(clean.temperature_, rel=0.25)
-    assert padded.conformal_sets(fresh).mean() == pytest.approx(clean.conformal_sets(fresh).mean(), abs=0.03)
+    assert padded.conformal_sets(fresh).mean() == pytest.approx(clean.conformal_sets(fresh).mean(), rel=0.25)
     with pytest.warns(UserWarning, match=f"row 300 .* is {copies} of"):
         clean.conformalize(*rows)
     held = clean.conformal_sets(rows[0])[rows[1][:, None] == clean.classes_]

@@ -54,7 +54,7 @@ def test_the_outlook_matches_the_known_truth(fits):
     gains = []
     for classifier, X, truth in fits.values():
         posterior = classifier.posterior(X)
-        now, plenty = posterior.outlook()
+        now, plenty = posterior.outlook()[["now", "plenty"]]
         assert now == pytest.approx(truth[np.arange(len(X)), posterior.mean.argmax(1)].mean(), abs=0.08)
         assert plenty == pytest.approx(truth.max(1).mean(), abs=0.1)
         gains.append(plenty - now)
