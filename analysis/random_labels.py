@@ -17,8 +17,6 @@ from .markdown import Tables, estimate
 from .methods import DEFAULT, build
 from .store import Record, stored
 
-# Few classes give few intervals a fit, so they get more fits.
-DRAWS = {name: range(20 if name in ("scicite", "sst5", "review_nudging") else 5) for name in NAMES}
 SIZES, _BATCH, _RARE = (60, 300), 1200, (0.01, 0.05)
 SEVERAL_LABELS, COPIED = ("goemotions", "reuters"), ("banking77", "scicite", "sst5")
 
@@ -103,9 +101,10 @@ def near_copies(name: str, seed: int) -> Record:
 
 
 def _runs(name: str, size: int) -> pd.DataFrame:
-    return 100 * pd.DataFrame([random_labels(name, size, seed) for seed in DRAWS[name]]).select_dtypes(
-        "number"
-    )
+    # Few labels of few classes give the noisiest figures, and the quickest fits.
+    draws = 80 if size == SIZES[0] and name in ("scicite", "sst5", "review_nudging") else 20
+    records = [random_labels(name, size, seed) for seed in range(draws)]
+    return 100 * pd.DataFrame(records).select_dtypes("number")
 
 
 def _share_cells(runs: pd.DataFrame, prefix: str = "") -> Record:
