@@ -204,7 +204,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             progress=self.progress,
             pool=pool,
             sample=sample,
-            sample_folds=sample_folds(sample.texts, targets, seed) if sample and folds else [],
+            sample_folds=sample_folds(sample.texts, seed) if sample and folds else [],
         )
 
     def save(self, path: str | os.PathLike[str], with_encoder: bool = False) -> None:

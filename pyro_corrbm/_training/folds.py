@@ -53,14 +53,14 @@ def make_folds(
     return [Fold(*(pd.unique(targets.text_of_row[rows]) for rows in fold)) for fold in folds]
 
 
-def sample_folds(sample: np.ndarray, targets: Targets, seed: int) -> list[Fold]:
+def sample_folds(sample: np.ndarray, seed: int) -> list[Fold]:
     """Folds that hold out the texts in the mask ``sample`` alone, each about a tenth of all texts at most.
 
     A random text has near-copies and fellows of its group in training as often as the pool's texts do, so
-    those are not kept with it.
+    those are not kept with it. Nor are the folds stratified, which would tell each its held-out classes.
     """
     texts, count = np.flatnonzero(sample), min(FOLDS, math.ceil(10 * sample.mean()))
-    parts = stratified_parts(targets.strata[targets.first_rows[texts]], count, seed, only_ones=True)
+    parts = stratified_parts(np.zeros_like(texts), count, seed, only_ones=True)
     return [Fold(np.delete(np.arange(len(sample)), texts[part]), texts[part]) for part in parts]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -28,7 +27,7 @@ from .folds import Fold
 from .optimisation import Record, at_mode, train
 from .pool import Pool
 from .result import FittedModel, HeldOut, KnownRows
-from .rows import Rows, Split
+from .rows import Rows
 from .search import Chosen, Search
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
@@ -67,13 +66,8 @@ class FitPlan:
             if not self.folds:
                 warn(self._why_uncalibrated())
             chosen, fits = self.search(rows), []
-            of_sample = (
-                chosen.taught(Split.by(f, rows, chosen.spec.block_weights)) for f in self.sample_folds
-            )
-            folds, splits = (
-                [*self.folds, *self.sample_folds],
-                chain(chosen.splits(rows, self.folds), of_sample),
-            )
+            folds = [*self.folds, *self.sample_folds]
+            splits = chosen.splits(rows, folds)
             with progress_bar(self.progress, "Training", len(folds) + 1) as bar:
                 for fold, (training, held_out, _) in zip(folds, splits, strict=True):
                     pair = train(chosen.spec, training, for_a_fold=True)[0]
@@ -156,7 +150,18 @@ class FitPlan:
 
     def search(self, rows: Rows) -> Chosen:
         with progress_bar(self.progress, "Validating") as bar:
-            return Search(rows, self.folds, bar.update).choose(self.spec)
+            chosen = Search(rows, self._blind_folds or self.folds, bar.update).choose(self.spec)
+        if not self._blind_folds:
+            return chosen
+        return replace(chosen, searched=[chosen.split(rows, fold) for fold in self.folds])
+
+    @cached_property
+    def _blind_folds(self) -> list[Fold]:
+        """The folds less the sample, since a search flatters its own rows; none if most rows are random."""
+        if self.sample is None or (random := self.sample.texts).mean() > 0.5:
+            return []
+        folds = (Fold(*(texts[~random[texts]] for texts in fold)) for fold in self.folds)
+        return [fold for fold in folds if len(fold.training) and len(fold.held_out)]
 
     @property
     def _learns_spread(self) -> bool:
@@ -217,7 +222,7 @@ class FitPlan:
         if among is not None:
             texts, first = texts[among[texts]], first[among[texts]]
         held_out = HeldOut.of(self.targets, texts, proba.numpy()[first], novelty.numpy()[first], self.seed)
-        return replace(held_out, reused=among is None)
+        return replace(held_out, reused=not self._blind_folds or among is None)
 
     def _why_uncalibrated(self) -> str:
         if not len(self.targets):

@@ -48,7 +48,10 @@ class Chosen:
         """Where the search had all of a fold's rows, their features and mode come too."""
         for fold, own in zip_longest(folds, self.searched):
             whole = own is not None and len(own.training) == len(fold.training)
-            yield own if whole else Split.by(fold, rows, self.spec.block_weights)
+            yield own if whole else self.split(rows, fold)
+
+    def split(self, rows: Rows, fold: Fold) -> Split:
+        return self.taught(Split.by(fold, rows, self.spec.block_weights))
 
     def taught(self, split: Split) -> Split:
         """With the pool's directions, if the pool is used."""

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from scipy.stats import beta
+from sklearn.base import clone
 
 from pyro_corrbm import BeliefClassifier, SoftmaxClassifier, guides, load, priors
+from pyro_corrbm._training import plan
+from pyro_corrbm._training.search import Search
 
 NAMES = ("ant", "bee", "cat", "dog")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(calibrated|not to be trusted|Go on labelling|too low)")
@@ -61,6 +64,28 @@ def test_the_choice_of_texts_knows_nothing_of_the_random_rows_labels(project):
         batch = classifier.posterior(pool).label_next(24)
         picks.append(batch["row"].tolist())
     assert picks[0] == picks[1]
+
+
+def test_the_options_are_chosen_without_the_random_rows(project, monkeypatch):
+    pool, truth, classifier, rows, random = project
+    searched = []
+
+    def watched(rows, folds, tick):
+        searched.extend(text for fold in folds for texts in fold for text in texts)
+        return Search(rows, folds, tick)
+
+    monkeypatch.setattr(plan, "Search", watched)
+    clone(classifier).fit(pool[rows], truth[rows])
+    assert len(set(searched)) > 200 and not set(rows[searched]) & set(random)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("chosen", [1, 3, 12, 40])
+def test_chosen_rows_may_be_few_or_all_of_one_class(project, chosen):
+    pool, truth, classifier, rows, random = project
+    ants = np.setdiff1d(rows[truth[rows] == "ant"], random)[:chosen]
+    given = np.r_[random[:12], ants]
+    assert clone(classifier).fit(pool[given], truth[given], unlabelled=pool).score(pool, truth) > 0.4
 
 
 def test_the_sample_audits_its_pool_and_no_other_batch(project, blobs):
