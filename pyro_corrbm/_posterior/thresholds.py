@@ -1,6 +1,7 @@
 """Thresholds from predictions for rows that the model was not trained on."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +63,15 @@ def abstention_steps(held_out: HeldOut) -> Steps:
     return Steps(1 - risk.to_numpy(), curve["threshold"].to_numpy())
 
 
-def error_curve(held_out: HeldOut) -> np.ndarray:
-    """The lines that :func:`confident_threshold` takes."""
+def error_curve(held_out: HeldOut, growth: float = 1.0) -> np.ndarray:
+    """The lines that :func:`confident_threshold` takes, were there ``growth`` times as many such rows."""
     top, wrong = held_out.proba.max(1), held_out.proba.argmax(1) != held_out.labels
     totals = (
         pd.DataFrame(held_out.worth[:, None] * np.c_[np.ones(len(top)), wrong, 1 - top]).groupby(top).sum()
     )
-    curve = totals[::-1].cumsum().reset_index().to_numpy(float)
+    curve = (growth * totals[::-1].cumsum()).reset_index().to_numpy(float)
+    if held_out.reused:  # as for the sets
+        curve[:, 2] += np.sqrt(curve[:, 2] * (1 - curve[:, 2] / curve[:, 1].clip(min=1)).clip(min=0))
     return curve[:: -max(1, len(curve) // _TESTS)][::-1]
 
 
@@ -119,35 +122,35 @@ def novelty_threshold(held_out: HeldOut, false_alarm_rate: float) -> float:
 
 def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float | None = None) -> float:
     require_level("error_rate", error_rate)
-    curve = error_curve(held_out)
     if confidence is None:
         threshold, assurance = abstention_steps(held_out).at(1 - error_rate), ""
     else:
         require_level("confidence", confidence)
-        threshold = confident_threshold(curve.tolist(), error_rate, confidence)
+        threshold = confident_threshold(error_curve(held_out).tolist(), error_rate, confidence)
         assurance = f", with a confidence of {confidence},"
     if math.isinf(threshold):
         warn(
             f"No threshold keeps the error rate within {error_rate}{assurance} on the {len(held_out.labels)} "
             f"calibration rows, so every text is left to a person. "
-            + _labels_needed(curve, error_rate, confidence)
+            + _labels_needed(held_out, error_rate, confidence)
         )
     return threshold
 
 
-def _labels_needed(curve: np.ndarray, error_rate: float, confidence: float | None) -> str:
+def _labels_needed(held_out: HeldOut, error_rate: float, confidence: float | None) -> str:
     """If new rows err as these did, or as the model expects if that is more, since a run may be lucky."""
-    if not len(curve):
+    if not len(held_out.labels):
         return "Label a random sample of the texts."
-    counts, errors = curve[:, 1], curve[:, 2:].max(1)
+    tested = replace(held_out, reused=held_out.reused and confidence is not None)
     for growth in 1.1 ** np.arange(1, 73):  # up to a thousand times the rows
-        grown, wrong = growth * counts, growth * errors
+        curve = error_curve(tested, growth)
+        grown, wrong = curve[:, 1], curve[:, 2:].max(1)
         if confidence is None:
             passes = wrong + 1 <= error_rate * (grown + 1)
         else:
             passes = binom.cdf(wrong.round(), grown.round(), error_rate) <= 1 - confidence
         if passes.any():
-            more = max(10, float(f"{(growth - 1) * counts[-1]:.2g}"))
+            more = max(10, float(f"{(1 - 1 / growth) * grown[-1]:.2g}"))
             return f"About {more:,.0f} more random labels would support it."
     return "Even the surest texts err more often, so the model itself must improve first."
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -35,6 +37,21 @@ def test_the_rate_is_kept_with_the_stated_confidence_and_else_about_half_the_tim
     exceeded = {key: np.mean(overconfidence * (1 - values) / 2 > 0.1) for key, values in found.items()}
     assert exceeded[0.9] <= 0.12 and exceeded[None] > 0.3
     assert np.isfinite(found[0.9]).mean() > 0.3
+
+
+@pytest.mark.filterwarnings("ignore:No threshold")
+def test_rows_that_chose_the_best_of_several_options_still_keep_the_rate():
+    best = [
+        min((rows(400, 5 * seed + option) for option in range(5)), key=lambda own: own.labels.sum())
+        for seed in range(200)
+    ]
+    exceeded = {
+        reused: np.mean(
+            [thresholds.abstention_threshold(replace(own, reused=reused), 0.2, 0.9) < 0.6 for own in best]
+        )
+        for reused in (False, True)
+    }
+    assert exceeded[True] <= 0.12 < exceeded[False]
 
 
 def test_it_says_about_how_many_labels_would_support_a_rate():
