@@ -107,11 +107,11 @@ def _intervals(runs: pd.DataFrame) -> Record:
 
 
 def _outlook(name: str, runs: pd.DataFrame) -> Record:
-    def pair(own: pd.DataFrame, expected: str, real: str) -> str:
-        return f"{100 * own[expected].mean():.1f} ({100 * own[real].mean():.1f})"
-
-    gains = {f"Gain from {count}": pair(own, "gain", "true_gain") for count, own in runs.groupby("per_class")}
-    return {"Data": name, "Accuracy now, %": pair(runs, "now", "accuracy"), **gains}
+    gains = {
+        f"Gain from {count}": f"{100 * own['gain'].mean():.1f} ({100 * own['true_gain'].mean():.1f})"
+        for count, own in runs.groupby("per_class")
+    }
+    return {"Data": name, **gains}
 
 
 @stored
