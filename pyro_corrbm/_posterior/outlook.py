@@ -21,8 +21,10 @@ def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.
         """With one surprise more, as a few rows may all have come out as expected."""
         return 1 + worth @ np.square(values - worth @ values / max(1, worth.sum()))
 
+    # Jeffreys' interval narrows toward 0 and 1, but the residuals are no surer because these texts are easy.
+    of_counting = min(scatter(right), 1 + worth.sum() * now * (1 - now))
     # These texts are a draw too, and may have been lucky.
-    texts = scatter(right) / scatter(residuals) * worth.sum() * len(proba) / (worth.sum() + len(proba))
+    texts = of_counting / scatter(residuals) * worth.sum() * len(proba) / (worth.sum() + len(proba))
     gain = _gains(logits).sum() / len(proba)
     return pd.Series(_figures(now, texts, gain, held_out.unanswered), name="accuracy", dtype=float)
 

@@ -6,7 +6,9 @@ from scipy.stats import beta
 from sklearn.base import clone
 
 from pyro_corrbm import BeliefClassifier, SoftmaxClassifier, guides, load, priors
+from pyro_corrbm._posterior import outlook as outlook_module
 from pyro_corrbm._training import plan
+from pyro_corrbm._training.result import HeldOut
 from pyro_corrbm._training.search import Search
 
 NAMES = ("ant", "bee", "cat", "dog")
@@ -184,6 +186,21 @@ def test_the_rest_of_a_pool_lacks_the_texts_that_were_found():
         assert left < 0.02 and 0 < share < upper
         held.append(lower <= left <= upper)
     assert sum(held) >= 3
+
+
+def test_the_interval_holds_for_a_rest_that_is_easier_than_its_pool(monkeypatch):
+    monkeypatch.setattr(outlook_module, "_gains", lambda _: np.zeros(2))
+    rng, held = np.random.default_rng(0), []
+
+    def texts(count, doubtful):
+        top = np.where(rng.random(count) < doubtful, 0.6, 0.98)
+        return (rng.random(count) > top).astype(int), np.c_[top, 1 - top]
+
+    for _ in range(500):
+        sample, (labels, proba) = HeldOut(np.arange(150), *texts(150, 0.4), np.zeros(150)), texts(1500, 0.1)
+        outlook = outlook_module.overall(proba, None, sample)
+        held.append(outlook["now_lower"] <= np.mean(labels == 0) <= outlook["now_upper"])
+    assert 0.86 < np.mean(held) < 0.95
 
 
 def test_a_model_that_tells_nothing_leaves_jeffreys_interval(blobs):
