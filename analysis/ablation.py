@@ -131,6 +131,7 @@ def ablated_project(switch: str, name: str, seed: int) -> Record:
     pool, labelled, rounds = rest[:_POOL], rest[:0], list[Record]()
     with ExitStack() as stack:
         classifier = _switched(switch, seed, stack).set_params(classes=classes, words=False)
+        stack.enter_context(mock.patch("pyro_corrbm._posterior.choosing.ONE_IN", 10**9))  # no random part
         for _ in range(3):
             unlabelled = pool["text"]
             if rounds:
