@@ -119,10 +119,8 @@ def _unaudited(
     estimate, rows = Estimate(shifted.mean(0, dtype=float), shifted), fitted.held_out
     if not len(rows.labels):
         return estimate
-    sample, unshifted = (
-        _as_sample(rows, held_out),
-        _unshifted(fitted, counts, held_out, confusion, draws, rng),
-    )
+    sample = _as_sample(rows, held_out)
+    unshifted = _unshifted(fitted, counts, sample, confusion, draws, rng)
     mix, rates = normalised(sample.sum(1) + prior_texts(len(sample)).mean(0)), normalised(confusion)
     slope = (rates.diagonal() - mix @ rates) / (1 - mix)
     quantiles = np.append(rng.random(draws), 0.5)  # for the draws, and last for the estimate
@@ -147,14 +145,14 @@ def _unaudited(
 def _unshifted(
     fitted: FittedModel,
     counts: np.ndarray,
-    held_out: np.ndarray,
+    sample: np.ndarray,
     confusion: np.ndarray,
     draws: int,
     rng: np.random.Generator,
 ) -> Estimate:
     """The shares of a source of which the held-out rows are a random sample."""
-    sample, shares = _as_sample(fitted.held_out, held_out), fitted.training_shares.astype(float)
-    shares, drawn = _from_sample(counts, sample.T, confusion, shares, draws, rng)
+    mix = fitted.training_shares.astype(float)
+    shares, drawn = _from_sample(counts, sample.T, confusion, mix, draws, rng)
     return Estimate(shares, with_unanswered(drawn, fitted.held_out.unanswered, rng))
 
 
@@ -180,7 +178,8 @@ def _of_rest(
     has_class = known.labels >= 0
     chosen = np.where(by_folds >= 0, by_folds, known.labels)[has_class & ~known.random]
     others = counts + np.bincount(chosen, minlength=classes) * counts.sum() / known.n_unlabelled
-    pool = _unshifted(fitted, _discounted(others, mismatch), held_out, confusion, draws, rng)
+    sample = _as_sample(fitted.held_out, held_out)
+    pool = _unshifted(fitted, _discounted(others, mismatch), sample, confusion, draws, rng)
     labelled = np.bincount(known.labels[has_class], minlength=classes) / known.n_unlabelled
     return Estimate(*less_labelled(*pool, labelled))
 

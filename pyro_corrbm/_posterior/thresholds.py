@@ -1,7 +1,6 @@
 """Thresholds from predictions for rows that the model was not trained on."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -63,15 +62,25 @@ def abstention_steps(held_out: HeldOut) -> Steps:
     return Steps(1 - risk.to_numpy(), curve["threshold"].to_numpy())
 
 
-def error_curve(held_out: HeldOut, growth: float = 1.0) -> np.ndarray:
-    """The lines that :func:`confident_threshold` takes, were there ``growth`` times as many such rows."""
+def error_curve(held_out: HeldOut) -> np.ndarray:
+    """The lines that :func:`confident_threshold` takes."""
+    curve = _counted_errors(held_out)
+    if held_out.reused:
+        curve[:, 2] = _unflattered(curve[:, 2], curve[:, 1])
+    return curve
+
+
+def _unflattered(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One standard error more, as for the sets."""
+    return errors + np.sqrt(errors * (1 - errors / counts.clip(min=1)).clip(min=0))
+
+
+def _counted_errors(held_out: HeldOut) -> np.ndarray:
     top, wrong = held_out.proba.max(1), held_out.proba.argmax(1) != held_out.labels
     totals = (
         pd.DataFrame(held_out.worth[:, None] * np.c_[np.ones(len(top)), wrong, 1 - top]).groupby(top).sum()
     )
-    curve = (growth * totals[::-1].cumsum()).reset_index().to_numpy(float)
-    if held_out.reused:  # as for the sets
-        curve[:, 2] += np.sqrt(curve[:, 2] * (1 - curve[:, 2] / curve[:, 1].clip(min=1)).clip(min=0))
+    curve = totals[::-1].cumsum().reset_index().to_numpy(float, copy=True)
     return curve[:: -max(1, len(curve) // _TESTS)][::-1]
 
 
@@ -141,16 +150,18 @@ def _labels_needed(held_out: HeldOut, error_rate: float, confidence: float | Non
     """If new rows err as these did, or as the model expects if that is more, since a run may be lucky."""
     if not len(held_out.labels):
         return "Label a random sample of the texts."
-    tested = replace(held_out, reused=held_out.reused and confidence is not None)
+    _, counts, errors, expected = _counted_errors(held_out).T
     for growth in 1.1 ** np.arange(1, 73):  # up to a thousand times the rows
-        curve = error_curve(tested, growth)
-        grown, wrong = curve[:, 1], curve[:, 2:].max(1)
+        grown, wrong = growth * counts, growth * errors
+        if held_out.reused and confidence is not None:
+            wrong = _unflattered(wrong, grown)
+        wrong = np.maximum(wrong, growth * expected)
         if confidence is None:
             passes = wrong + 1 <= error_rate * (grown + 1)
         else:
             passes = binom.cdf(wrong.round(), grown.round(), error_rate) <= 1 - confidence
         if passes.any():
-            more = max(10, float(f"{(1 - 1 / growth) * grown[-1]:.2g}"))
+            more = max(10, float(f"{(growth - 1) * counts[-1]:.2g}"))
             return f"About {more:,.0f} more random labels would support it."
     return "Even the surest texts err more often, so the model itself must improve first."
 
