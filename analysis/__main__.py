@@ -9,7 +9,7 @@ from .markdown import fill_docs
 STUDIES = (
     "accuracy",
     "ablation",
-    "words",
+    "blocks",
     "comparison",
     "decisions",
     "intervals",

@@ -42,6 +42,7 @@ OF_FITS: dict[str, dict[str, Any]] = {
     "Prior: the mean from names": {"prior": priors.Correlated(description_weight=0.0)},
     "Prior: the penalty on the weights": {"prior": priors.Correlated(weight_scale=None)},
     "Features: the words": {"words": False},
+    "Features: the layers": {"layers": False},
     "Guide: P": {"guide": guides.Diagonal()},
     "Guide: the Adam stage": {"guide": ModeOnly()},
     "Calibration: the width": {"psi": 30.0**-2},
@@ -53,6 +54,9 @@ OF_FITS |= _neutral(
     WEIGHT_SD=0.0,
     SIGMA0_MARGIN=0.005,
     PAIR_AND_PIECE_WEIGHT=0.0,
+    BLOCK_WEIGHT_SD=math.inf,
+    NEGLIGIBLE_WEIGHT=0.0,
+    LAYER_FLOOR=1e-6,
     NOVELTY_SHRINKAGE=1e6,
     NOVELTY_LOGIT_WEIGHT=0.0,
     NOVELTY_CAP=math.inf,
@@ -130,7 +134,7 @@ def ablated_project(switch: str, name: str, seed: int) -> Record:
     rest, held_out, _, classes = _task(name, seed, _PROJECT_CLASSES)
     pool, labelled, rounds = rest[:_POOL], rest[:0], list[Record]()
     with ExitStack() as stack:
-        classifier = _switched(switch, seed, stack).set_params(classes=classes, words=False)
+        classifier = _switched(switch, seed, stack).set_params(classes=classes, words=False, layers=False)
         stack.enter_context(mock.patch("pyro_corrbm._posterior.choosing.ONE_IN", 10**9))  # no random part
         for _ in range(3):
             unlabelled = pool["text"]

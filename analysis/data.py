@@ -13,7 +13,6 @@ from pyro_corrbm import Encoder, datasets
 from .store import CACHE
 
 SETS = ("clinc150", "banking77", "arxiv")
-WITH_NOTICE = "news20, after a notice"
 SEEDS = (0, 1, 2)
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 ENCODER = Encoder(MINILM, precision="float32", cache=CACHE)
@@ -25,10 +24,6 @@ def dataset(name: str) -> datasets.Dataset:
     """The sets without a loader are read from the folder that CORRBM_CSV names; see docs/datasets.md."""
     if name in SETS:
         return getattr(datasets, name)()
-    if name == WITH_NOTICE:
-        plain, notice = dataset("news20"), Path(__file__).with_name("notice.txt").read_text(encoding="utf-8")
-        train, test = (part.assign(text=notice + part["text"]) for part in (plain.train, plain.test))
-        return datasets.Dataset(name, train, test, taxonomy=plain.taxonomy)
     if "CORRBM_CSV" not in os.environ:
         raise FileNotFoundError(f"Set CORRBM_CSV to the folder that holds {name}/; see docs/datasets.md.")
     folder = Path(os.environ["CORRBM_CSV"]).expanduser() / name

@@ -30,6 +30,7 @@ TAXONOMY = "CorrBM, taxonomy prior"
 WEIGHT_SPACE = "CorrBM, WeightSpace"
 LABELS_ONLY = "CorrBM, labels only"
 NO_WORDS = "CorrBM, no words"
+NO_LAYERS = "CorrBM, no layers"
 BM = "BM"
 DROPOUT = "MC dropout"
 SOFTMAX = "Cross-entropy"
@@ -54,6 +55,7 @@ def build(method: str, name: str, seed: int, encoder: Encoder = ENCODER) -> Any:
         WEIGHT_SPACE: BeliefClassifier(guide=guides.WeightSpace(), **known),
         LABELS_ONLY: BeliefClassifier(**common),
         NO_WORDS: BeliefClassifier(words=False, **known),
+        NO_LAYERS: BeliefClassifier(layers=False, **known),
         BM: BeliefClassifier(prior=priors.Dirichlet(), **common),
         DROPOUT: DropoutClassifier(draws=DROPOUT_DRAWS, **common),
         SOFTMAX: SoftmaxClassifier(**common),
@@ -66,12 +68,13 @@ def build(method: str, name: str, seed: int, encoder: Encoder = ENCODER) -> Any:
 def build_plain(method: str, name: str, seed: int, encoder: Encoder = ENCODER) -> Any:
     """The method on nothing but the embedding of a text's first window."""
     classifier = build(method, name, seed, clone(encoder).set_params(long_texts="truncate"))
-    return classifier.set_params(words=False) if hasattr(classifier, "words") else classifier
+    return classifier.set_params(words=False, layers=False) if hasattr(classifier, "words") else classifier
 
 
 @lru_cache(maxsize=32)
 def fitted(method: str, name: str, rows: str, seed: int) -> Any:
-    training = training_rows(name, rows, seed)
+    training, one_each = training_rows(name, rows, seed), training_rows(name, "1 per class", seed)
+    training = pd.concat([training, one_each[~one_each["label"].isin(training["label"])]])  # a rare class
     return build(method, name, seed).fit(training["text"], training["label"])
 
 
@@ -88,7 +91,9 @@ def score(name: str, labels: pd.Series, proba: np.ndarray, classes: np.ndarray) 
 def frozen(method: str, name: str, rows: str, seed: int) -> Record:
     test, classifier = dataset(name).test, fitted(method, name, rows, seed)
     scores = score(name, test["label"], classifier.predict_proba(test["text"]), classifier.classes_)
-    return scores | {"word_weight": getattr(classifier, "word_weight_", 0)}
+    return scores | {
+        f"{block}_weight": getattr(classifier, f"{block}_weight_", 0) for block in ("word", "layer")
+    }
 
 
 def runs(method: str, names: Iterable[str], rows: str) -> pd.DataFrame:

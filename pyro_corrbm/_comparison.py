@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ import torch
 from sklearn.base import clone
 
 from ._data.inputs import as_labels, as_texts, as_vectors
-from ._data.labels import label_indices
+from ._data.labels import as_pandas, label_indices
 from ._estimators.base import EncoderOption
 from ._estimators.baselines import DropoutClassifier
+from ._estimators.belief import BeliefClassifier
 from ._estimators.text_classifier import TextClassifier
-from ._features.encoder import DEFAULT_ENCODER, Encoder
+from ._features.blocks import Layers
+from ._features.encoder import Encoder
 from ._utils.checks import require_count
 from ._utils.messages import INTERRUPTED, listing, progress_bar
 from .metrics._scores import TextScores, least_errors, resampled_weights
@@ -41,6 +44,7 @@ def compare(
     similarity: pd.DataFrame | None = None,
     baseline: str | None = None,
     per_seed: bool = False,
+    same_features: bool = False,
     encoder: EncoderOption = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -56,7 +60,7 @@ def compare(
     classifiers : mapping of str to classifier
         They are left as they are.
     X, y : array-like
-        Texts or vectors, and their labels.
+        Texts, vectors, or a DataFrame for classifiers with the option ``text`` or ``columns``; and labels.
     X_test, y_test : array-like, optional
         The rows to score. By default each seed holds out 30% of each class.
     seeds : int or iterable of int, default=3
@@ -69,6 +73,9 @@ def compare(
         The name of a classifier. Adds each result's paired ``difference`` from it, and ``difference_se``.
     per_seed : bool, default=False
         Give a row for each seed, with the columns ``classifier``, ``seed``, ``metric`` and ``value``.
+    same_features : bool, default=False
+        Give all of this package's classifiers the encoder and the weights of words, layers and columns that
+        the first of them chose, so that an ablation of priors or guides compares only those.
     encoder : str, path or Encoder, optional
         The source of the embeddings; by default that of the first of this package's classifiers.
     progress : bool, default=True
@@ -78,7 +85,8 @@ def compare(
     -------
     DataFrame
         The columns are ``classifier``, ``metric``, ``mean``, ``se`` and ``seeds``. The standard error
-        includes both the spread over seeds and the sampling of the test rows.
+        includes both the spread over seeds and the sampling of the test rows. After a classifier's scores
+        come the values that its fits chose, as metrics such as ``chosen_word_weight``.
 
     Notes
     -----
@@ -104,8 +112,9 @@ def compare(
     if not isinstance(seeds, Iterable):
         require_count("seeds", seeds)
         seeds = range(seeds)
-    data, test = _as_sample(X, y), None if X_test is None else _as_sample(X_test, y_test)
-    if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
+    of_table = any(own._schema().text for own in classifiers.values() if isinstance(own, TextClassifier))
+    data, test = _as_sample(X, y, of_table), None if X_test is None else _as_sample(X_test, y_test, of_table)
+    if test is not None and not of_table and test.inputs.shape[1:] != data.inputs.shape[1:]:
         raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
     seeds = list(dict.fromkeys(seeds))
     if not classifiers or not seeds:
@@ -125,8 +134,14 @@ def compare(
         for seed in seeds:
             training, scoring = _split(data, test, per_class, seed)
             scored[scoring.rows] = True
+            features: dict[str, Any] = {}
             for name, template in classifiers.items():
-                prediction = _fit_and_predict(template, seed, training, scoring, shared, cache)
+                classifier = _seeded_copy(template, seed)
+                if same_features and isinstance(classifier, TextClassifier):
+                    classifier.set_params(**features)
+                prediction = _fit_and_predict(classifier, training, scoring, shared, cache)
+                if same_features and isinstance(classifier, TextClassifier):
+                    features = features or _features_of(classifier)
                 scores = text_scores(scoring.labels, prediction.proba, prediction.classes)
                 table = _resampled(scores, prediction, scoring.rows, len(scored))
                 fits.append(table.assign(classifier=[name] * len(table), seed=seed))
@@ -136,15 +151,17 @@ def compare(
 
 
 class Sample(NamedTuple):
-    inputs: np.ndarray
+    inputs: Any  # an array, or a DataFrame
     labels: np.ndarray
     rows: np.ndarray  # positions in what the user gave
 
     def subset(self, rows: np.ndarray) -> Sample:
-        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows])
+        return Sample(self.inputs.take(rows, axis=0), self.labels[rows], self.rows[rows])
 
 
-def _as_sample(X: Any, y: Any) -> Sample:
+def _as_sample(X: Any, y: Any, of_table: bool) -> Sample:
+    if of_table and isinstance(X := as_pandas(X), pd.DataFrame):
+        return Sample(X, as_labels(y, len(X)), np.arange(len(X)))
     if isinstance(X, pd.Series | pd.DataFrame):
         X = X.to_numpy()
     elif torch.is_tensor(X):
@@ -173,6 +190,7 @@ class Prediction(NamedTuple):
     classes: np.ndarray
     fit_seconds: float
     has_probabilities: bool
+    chosen: dict[str, float]
 
 
 def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
@@ -188,15 +206,39 @@ def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
 def _shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str) -> Encoder:
     """The encoder for classifiers that need vectors: the given one, the first of ours, or the default."""
     ours = (classifier.encoder for classifier in classifiers if isinstance(classifier, TextClassifier))
-    option = given or next(filter(None, ours), DEFAULT_ENCODER)
+    option = given or next(filter(None, ours), "auto")
     encoder = option if isinstance(option, Encoder) else Encoder(option)
     return clone(encoder).set_params(cache=encoder.cache or cache)
 
 
+def _features_of(classifier: TextClassifier) -> dict[str, Any]:
+    """The options that give another classifier this one's features, which refuses any that it cannot read."""
+    options = {name: getattr(classifier, name, None) for name in ("encoder", "text")}
+    if classifier.encoder_name_ is not None:
+        options["encoder"] = clone(classifier._part("encoder")).set_params(name=classifier.encoder_name_)
+    weights = {"words": classifier.word_weight_, "layers": classifier.layer_weight_}
+    return options | weights | {"columns": classifier.column_weights_ or None}
+
+
+def _chosen(classifier: Any) -> dict[str, float]:
+    if not isinstance(classifier, TextClassifier):
+        return {}
+    values = {f"weight of {name}": weight for name, weight in classifier.column_weights_.items()}
+    if classifier.encoder is not None:
+        values |= {"word_weight": classifier.word_weight_, "layer_weight": classifier.layer_weight_}
+    if isinstance(classifier, BeliefClassifier):
+        parts = classifier.prior_, classifier.chosen_guide_, classifier.likelihood_
+        values |= {name: own for part in parts for name, own in part.get_params().items()} | {
+            "psi": classifier.psi_
+        }
+    values["temperature"] = classifier.temperature_
+    return {f"chosen_{name}": float(value) for name, value in values.items() if isinstance(value, Real)}
+
+
 def _fit_and_predict(
-    template: Any, seed: int, training: Sample, scoring: Sample, encoder: Encoder, cache: str
+    classifier: Any, training: Sample, scoring: Sample, encoder: Encoder, cache: str
 ) -> Prediction:
-    classifier, inputs = _seeded_copy(template, seed), scoring.inputs
+    inputs = scoring.inputs
     _encode_ahead(classifier, training.inputs, cache)
     try:
         seconds = _timed_fit(classifier, training.inputs, training.labels)
@@ -208,8 +250,8 @@ def _fit_and_predict(
         seconds = _timed_fit(classifier, vectors, training.labels)
     classes = np.asarray(classifier.classes_)
     if hasattr(classifier, "predict_proba"):
-        return Prediction(classifier.predict_proba(inputs), classes, seconds, True)
-    return Prediction(1.0 * (classifier.predict(inputs)[:, None] == classes), classes, seconds, False)
+        return Prediction(classifier.predict_proba(inputs), classes, seconds, True, _chosen(classifier))
+    return Prediction(1.0 * (classifier.predict(inputs)[:, None] == classes), classes, seconds, False, {})
 
 
 def _timed_fit(classifier: Any, inputs: np.ndarray, labels: np.ndarray) -> float:
@@ -231,19 +273,22 @@ def _seeded_copy(classifier: Any, seed: int) -> Any:
     return clone(classifier).set_params(**dict.fromkeys(names, seed))
 
 
-def _encode_ahead(classifier: Any, texts: np.ndarray, cache: str) -> None:
+def _encode_ahead(classifier: Any, inputs: Any, cache: str) -> None:
     """Fill a shared cache before the clock starts, so that the first classifier does not pay for all."""
     if not isinstance(classifier, TextClassifier) or classifier.encoder is None:
         return
     if classifier._part("encoder").cache is None:
         classifier.set_params(encoder__cache=cache)
     if not isinstance(classifier, DropoutClassifier):  # whose passes are never cached
-        classifier._part("encoder")._load().encode(texts.tolist(), classifier.progress)
+        encoder = classifier._part("encoder")._load().reading([Layers.kind])
+        encoder.encode(as_texts(classifier._schema().texts_of(inputs)), classifier.progress)
 
 
 def _resampled(scores: TextScores, prediction: Prediction, rows: np.ndarray, n_rows: int) -> pd.DataFrame:
     """A row for each metric, with its ``value`` and a column for each resample, which all fits share."""
-    observed = pd.concat([scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds})])
+    observed = pd.concat(
+        [scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds} | prediction.chosen)]
+    )
     if not prediction.has_probabilities:
         observed = observed.filter(_OF_LABELS)
     resampled = pd.DataFrame(scores.weighted(weights[rows]) for weights in resampled_weights(n_rows))

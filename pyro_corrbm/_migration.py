@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-FORMAT_VERSION = 7  # it adds a labelling project's random sample, which no earlier model has
+FORMAT_VERSION = 8
 
 Tensors = dict[str, dict[str, Any]]  # by group and name
 
@@ -38,20 +38,30 @@ def migrate(manifest: dict[str, Any], tensors: Tensors) -> None:
         recipe["block_weights"] = {"pairs": [["words", recipe.pop("word_weight", 0.0)]]}
         of_words = len(tensors["words"]["whitening"]) if "words" in tensors else 0
         tensors["embedding"] = {"dimension": len(pair["feature_map.centre"]) - of_words}
+    if version < 8:
+        manifest["schema"] = {"text": [], "columns": []}
+        if words := tensors.get("words"):
+            tensors["span"] = {
+                name: words.pop(name) for name in ("values", "columns", "row_starts", "whitening")
+            }
+        if recipe["prior"]["options"].get("weight_scale", "auto") is None:
+            options["layers"] = False  # the published loss again
 
 
 def migrate_checkpoint(metadata: dict[str, str], tensors: Tensors, on_weights: bool) -> None:
     """Likewise for a checkpoint. Its ``reading`` is null if it is from before blocks and windows."""
-    if "format_version" in metadata:
-        return
-    metadata["run"], _, rest = metadata.pop("fingerprint", "").partition(" ")
-    reading = None
-    if found := re.fullmatch(r"(\S+) (?:None|Ladder\(values=\((.*?)\).*) (\w+)", rest):
-        weights = [float(weight) for weight in (found[2] or found[1]).split(",")]
-        reading = [{"words": weights} if any(weights) else {}, found[3]]
-    metadata["reading"] = json.dumps(reading)
-    for group in ("module", "best") if on_weights else ():
-        _drop_unused_prior(tensors.get(group, {}), "pair.")
+    if "format_version" not in metadata:
+        metadata["run"], _, rest = metadata.pop("fingerprint", "").partition(" ")
+        reading = None
+        if found := re.fullmatch(r"(\S+) (?:None|Ladder\(values=\((.*?)\).*) (\w+)", rest):
+            weights = [float(weight) for weight in (found[2] or found[1]).split(",")]
+            reading = [{"words": weights} if any(weights) else {}, found[3]]
+        metadata["reading"] = json.dumps(reading)
+        for group in ("module", "best") if on_weights else ():
+            _drop_unused_prior(tensors.get(group, {}), "pair.")
+    if int(metadata.get("format_version", 0)) < 8 and (reading := json.loads(metadata["reading"])):
+        options = {name: "auto" if 0 in own else len(own) > 1 or own[0] for name, own in reading[0].items()}
+        metadata["reading"] = json.dumps([options, reading[1]])
 
 
 def _drop_unused_prior(state: dict[str, Any], prefix: str) -> None:

@@ -11,6 +11,14 @@ PAIR_AND_PIECE_WEIGHT = 0.5
 #: The share of words that the encoder's vocabulary may lack before the texts look foreign to it.
 FOREIGN_SHARE = 0.38
 
+# The blocks.
+#: The prior standard deviation of the log of a block's weight.
+BLOCK_WEIGHT_SD = 1.5
+#: The share of the features' variance below which a block is dropped.
+NEGLIGIBLE_WEIGHT = 0.01
+#: What is added to the variance of each dimension of the layers, in units of their median variance.
+LAYER_FLOOR = 0.1
+
 # The prior.
 #: The share of the held-out loss that a larger σ0 must save.
 SIGMA0_MARGIN = 0.05

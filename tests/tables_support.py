@@ -9,6 +9,7 @@ import pandas as pd
 from pyro_corrbm._tables import classes, grid, reading, writing
 from pyro_corrbm._tables.delimited import CsvStyle
 from pyro_corrbm._tables.source import Source
+from pyro_corrbm._utils.layout import Layout
 from pyro_corrbm._utils.outputs import Output
 from pyro_corrbm._utils.paths import table_path
 
@@ -20,7 +21,7 @@ class Chunk(NamedTuple):
 
 def read_chunks(path, text="text", rows=grid.CHUNK_ROWS):
     with patch.object(grid, "CHUNK_ROWS", rows):
-        return [Chunk(*chunk) for chunk in reading.read_chunks(Source(table_path(path)), text)]
+        return [Chunk(*chunk) for chunk in reading.read_chunks(Source(table_path(path)), Layout([text], []))]
 
 
 def write_chunks(chunks, path):

@@ -46,7 +46,7 @@ def evaluate(
         raise ValueError("The report counts each text once, so it cannot take weights or votes.")
     inputs = Inputs([file], reading, model)
     labels = replace(labels, label_column=inputs.column("label", labels.label_column))
-    labelled = read_labelled(inputs.first, inputs.text, labels, set(map(str, inputs.fitted["classes"])))
+    labelled = read_labelled(inputs.first, inputs.layout, labels, set(map(str, inputs.fitted["classes"])))
     table = labelled.one_label_a_line()
     matrix = inputs.similarity(similarity)
     page = Output(report, PAGES, [file, similarity or file], overwrite) if report else None

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from .. import model_info
+from .._tables.cells import folded
 from .._tables.classes import read_similarity
 from .._tables.delimited import CsvStyle
 from .._tables.excel import Question
@@ -16,26 +17,41 @@ from .._tables.header import header_with
 from .._tables.reading import has_column, open_table, read_chunks
 from .._tables.source import Source
 from .._tables.writing import SUFFIXES, write_chunks
+from .._utils.layout import Layout
 from .._utils.outputs import Output
 from .._utils.paths import table_path
+from .labelled import comma_separated
 from .options import InputOptions, OutputOptions
 
 
 class Inputs:
-    def __init__(self, paths: list[Path], options: InputOptions, model: Path | None = None) -> None:
+    def __init__(
+        self, paths: list[Path], options: InputOptions, model: Path | None = None, columns: str | None = None
+    ) -> None:
         self.paths, self.encoding = list(dict.fromkeys(paths)), options.encoding
         self.first = Source(paths[0], options.sheet, options.encoding)
         self.files = [self.first, *map(self.other, self.paths[1:])]
         self.fitted: dict[str, Any] = {"classes": [], "columns": {}}
         with suppress(OSError, ValueError):  # loading it will say what is wrong
             self.fitted = model_info(model) if model else self.fitted
-        self.text = self.column("text", options.text_column)
+        text, fitted = options.text_column, self.fitted.get("schema", {"text": [], "columns": []})
+        further = fitted["columns"] or list(filter(None, comma_separated(columns or "")))
+        self.layout = Layout(text or fitted["text"] or [self.column("text", None)], further)
+        self.text = self.layout.text[0]
+        if len(set(map(folded, self.layout.names))) < len(self.layout.names):
+            raise ValueError(f"A column cannot serve twice; got {self.layout.names}.")
+
+    @property
+    def classifier_options(self) -> dict[str, Any]:
+        return (
+            {} if self.layout.is_plain else {"text": self.layout.text, "columns": self.layout.columns or None}
+        )
 
     def other(self, path: Path | str, sheet: str | None = None) -> Source:
         return Source(table_path(path), sheet, self.encoding)
 
     def chunks(self) -> Iterator[tuple[pd.DataFrame, list[str]]]:
-        return read_chunks(self.first, self.text)
+        return read_chunks(self.first, self.layout)
 
     def similarity(self, path: Path | None) -> pd.DataFrame | None:
         return read_similarity(self.other(path)) if path else None

@@ -28,6 +28,7 @@ def fit(
     ] = None,
     *,
     reading: shared.InputOptions,
+    columns: shared.Columns = None,
     labels: shared.LabelOptions,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Take the rows with a blank label as unlabelled texts.")
@@ -51,6 +52,10 @@ def fit(
         bool | None,
         Option("--words/--no-words", help="Read the words beside the embedding; by default if that helps."),
     ] = None,
+    layers: Annotated[
+        bool | None,
+        Option("--layers/--no-layers", help="Read the encoder's inner layers; by default if that helps."),
+    ] = None,
     long_texts: Annotated[
         Literal["chunk", "truncate"], Option(help="Read a long text in windows, or only its start.")
     ] = "chunk",
@@ -59,6 +64,10 @@ def fit(
     prompt: shared.Prompt = None,
     with_encoder: Annotated[
         bool, Option("--with-encoder", help="Copy the encoder into the model, which then loads offline.")
+    ] = False,
+    with_rows: Annotated[
+        bool,
+        Option("--with-rows", help="Keep each text's features, for suggest --model. They reveal the texts."),
     ] = False,
     finetune: Annotated[
         bool, Option("--finetune", help="Train the encoder too. Each of the next four options implies it.")
@@ -78,13 +87,13 @@ def fit(
     from .labelled import check_calibration, read_labelled
     from .project import read_project
 
-    inputs, label = Inputs([file, *(more or [])], reading), labels.label_column or "label"
+    inputs, label = Inputs([file, *(more or [])], reading, None, columns), labels.label_column or "label"
     project = read_project(inputs, labels, about_classes, unlabelled=unlabelled)
     table, known, matrix = project.labelled, project.classes, inputs.similarity(similarity)
     class_options, held_out = known.with_rows(table), None
     if calibration is not None:
         nodes = {node for name in class_options["classes"] for node in (name, *known.ancestors.get(name, ()))}
-        held_out = read_labelled(inputs.other(calibration, calibration_sheet), inputs.text, labels, nodes)
+        held_out = read_labelled(inputs.other(calibration, calibration_sheet), inputs.layout, labels, nodes)
         check_calibration(calibration, held_out, table, nodes)
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")
@@ -109,20 +118,26 @@ def fit(
         prior=own_prior.set_params(**prior_options),
         guide=guide and getattr(guides, guide.title().replace("-", ""))(),
         finetune=FineTune(**tuning) if finetune or tuning else False,
-        **given(words=words, psi=psi, random_state=seed, **class_options),
+        **given(
+            words=words,
+            layers=layers,
+            psi=psi,
+            random_state=seed,
+            **class_options,
+            **inputs.classifier_options,
+        ),
     )
+    rows = inputs.layout.unpacked
     with naming_truncated(table.texts.index):
         y = table.y if labels.vote_columns else table.y.rename(label)  # the model keeps these names
-        classifier.fit(table.texts.rename(inputs.text), y, table.weights, project.pool)
+        classifier.fit(rows(table.texts.rename(inputs.text)), y, table.weights, rows(project.pool))
     if held_out is not None:
         with naming_truncated(held_out.texts.index, f" of {calibration}"):
-            classifier.conformalize(held_out.texts, held_out.y, held_out.weights)
-    classifier.set_params(progress=True).save(out, with_encoder)
+            classifier.conformalize(rows(held_out.texts), held_out.y, held_out.weights)
+    classifier.set_params(progress=True).save(out, with_encoder, with_rows)
     if not speaks:
         return
     echo(f"Fitted on {len(table.texts):,} texts of {len(classifier.classes_):,} classes, and saved in {out}.")
-    if classifier.word_weight_:
-        echo("The saved model reveals which words these texts contain. Fit with --no-words to avoid that.")
     if len(project.pool):
         echo(use_of_pool(classifier.set_params(progress=False), project.pool))
     echo(f"\n{out_of_fold_scores(classifier, table, matrix)}")

@@ -15,6 +15,7 @@ from .._tables.header import find_column, header_with
 from .._tables.reading import open_table, read_chunks, read_rows
 from .._tables.source import Source
 from .._utils.label_forms import ONE_LABEL, rows_of_several, sums_to_100
+from .._utils.layout import Layout
 from .._utils.messages import listing, warn
 from .options import LabelOptions
 
@@ -52,7 +53,7 @@ def comma_separated(listed: str) -> list[str]:
 
 
 def read_labelled(
-    file: Source, text: str, options: LabelOptions, classes: Collection[str], unlabelled: bool = False
+    file: Source, layout: Layout, options: LabelOptions, classes: Collection[str], unlabelled: bool = False
 ) -> Labelled:
     """With ``unlabelled``, a row may have no label or votes, and its ``y`` is then missing."""
     votes, weight = options.vote_columns, options.weight_column
@@ -61,7 +62,7 @@ def read_labelled(
         raise ValueError(f"--vote-columns needs at least two names, with commas between them; got {votes!r}.")
     numbers = [*voted, *([] if weight is None else [weight])]
     table = read_rows(
-        file, text, None if voted else options.label_column or "label", numbers, unlabelled, classes
+        file, layout, None if voted else options.label_column or "label", numbers, unlabelled, classes
     )
     if table.empty:
         raise ValueError(f"{file} has a header but no rows.")
@@ -122,9 +123,12 @@ def class_finder(classes: list[Any]) -> Callable[[str], Any]:
     return lambda label: by_spelling.get(label.removesuffix(".0"), label)
 
 
-def read_survey(file: Source, text: str, names: dict[str, str], needed_groups: Iterable[str]) -> pd.DataFrame:
+def read_survey(
+    file: Source, layout: Layout, names: dict[str, str], needed_groups: Iterable[str]
+) -> pd.DataFrame:
     """For the rows with a text, by their numbers: the ``weight``, and any ``group`` and ``audit``."""
-    chunks, table = read_chunks(file, text), open_table(file, header_with(text))
+    text = layout.text[0]
+    chunks, table = read_chunks(file, layout), open_table(file, header_with(text))
     own = {
         role: find_column(file, table.columns, name, f" Name another with --{role}-column.")
         for role, name in {"text": text, **names}.items()

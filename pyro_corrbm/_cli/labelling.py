@@ -35,6 +35,7 @@ def suggest(
         Path | None, Option("--model", metavar="MODEL", help="Use this saved model, and fit none.")
     ] = None,
     reading: shared.InputOptions,
+    columns: shared.Columns = None,
     label_column: shared.LabelColumn = None,
     seed: shared.Seed = 0,
     prompt: shared.Prompt = None,
@@ -46,12 +47,13 @@ def suggest(
     import pandas as pd
 
     from .._tables.excel import Question
+    from .._utils.layout import Layout
     from .files import Inputs, TableOutput
     from .project import read_project
 
-    if model and (odd := shared.given(**vars(about_classes), prompt=prompt)):
+    if model and (odd := shared.given(**vars(about_classes), prompt=prompt, columns=columns)):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
-    inputs = Inputs(files, reading, model)
+    inputs = Inputs(files, reading, model, columns)
     output = TableOutput(out, writing, inputs, *vars(about_classes).values())
     label, labels = inputs.column("label", label_column), shared.LabelOptions(label_column)
     project = read_project(inputs, labels, about_classes, unlabelled=True, first_round=len(files) == 1)
@@ -63,7 +65,7 @@ def suggest(
     )
     table, pool = project.labelled, project.pool.iloc[read]
     candidates = np.flatnonzero(~project.skipped.iloc[read])
-    class_options = {} if model else project.classes.with_rows(table)
+    options = {} if model else project.classes.with_rows(table) | inputs.classifier_options
 
     from .results import named_apart, outlook_in_words
 
@@ -72,11 +74,13 @@ def suggest(
         if model:
             classifier = run.load(model)
         else:
-            classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **class_options)
+            classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **options)
             with naming_truncated(table.texts.index):
-                classifier.fit(table.texts, table.y, unlabelled=pool)
+                classifier.fit(
+                    inputs.layout.unpacked(table.texts), table.y, unlabelled=inputs.layout.unpacked(pool)
+                )
         with naming_truncated(pool.index):
-            posterior = classifier.posterior(pool)
+            posterior = classifier.posterior(Layout.of(classifier).unpacked(pool))
     count = count or max(_SMALLEST_BATCH, len(posterior.classes))
     batch = posterior[candidates].label_next(count)
     chosen = candidates[batch["row"]]
@@ -110,6 +114,7 @@ def check(
     *,
     about_classes: shared.ClassOptions,
     reading: shared.InputOptions,
+    columns: shared.Columns = None,
     label_column: shared.LabelColumn = None,
     seed: shared.Seed = 0,
     prompt: shared.Prompt = None,
@@ -121,19 +126,22 @@ def check(
     from .files import Inputs, TableOutput
     from .project import read_project
 
-    inputs, label = Inputs(files, reading), label_column or "label"
+    inputs, label = Inputs(files, reading, None, columns), label_column or "label"
     output = TableOutput(out, writing, inputs, *vars(about_classes).values())
     project = read_project(inputs, shared.LabelOptions(label_column), about_classes, unlabelled=True)
     if (table := project.labelled).texts.empty:
         raise ValueError(f"No row has a label in a column named {label!r}, so there is nothing to check.")
-    classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **project.classes.with_rows(table))
+    classifier = run.new_classifier(
+        {"prompt": prompt}, random_state=seed, **project.classes.with_rows(table), **inputs.classifier_options
+    )
     with naming_truncated(table.texts.index):
-        suspects = classifier.fit(table.texts, table.y, unlabelled=project.pool).suspect_labels()
+        rows, pool = map(inputs.layout.unpacked, (table.texts, project.pool))
+        suspects = classifier.fit(rows, table.y, unlabelled=pool).suspect_labels()
     likely = int((suspects["probability_wrong"] > 0.5).sum())
     shown = suspects.head(count or max(likely, -(-len(suspects) // 10)))
     texts = table.texts.iloc[shown["row"]]
     places = project.places.loc[texts.index]
-    shown = shown.assign(row=places["row"].to_numpy(), text=texts.to_numpy()).round(6)
+    shown = shown.assign(row=places["row"].to_numpy(), text=[*map(inputs.layout.shown, texts)]).round(6)
     if len(files) > 1:
         shown.insert(0, "file", places["file"].map(str).to_numpy())
     output.write([shown])
@@ -165,10 +173,12 @@ def _own_rows(places: pd.DataFrame, inputs: Inputs, label: str) -> tuple[pd.Data
 
     parts, names = [], dict[str, str]()
     for path, wanted in places.groupby("file", sort=False)["row"]:
-        chunks = read_chunks(inputs.files[inputs.paths.index(path)], inputs.text)
+        chunks = read_chunks(inputs.files[inputs.paths.index(path)], inputs.layout)
         own = pd.concat(frame[frame.index.isin(wanted)] for frame, _ in chunks).loc[wanted]
-        # The files may spell these two differently.
-        spellings = ((found, name) for name in (inputs.text, label) for found in columns_named(own, name))
+        # The files may spell these differently.
+        spellings = (
+            (found, name) for name in (*inputs.layout.names, label) for found in columns_named(own, name)
+        )
         same = {found: names.setdefault(name, found) for found, name in spellings}
         parts.append(own.rename(columns=same).set_axis(wanted.index))
     if len(parts) > 1:

@@ -36,8 +36,11 @@ EncoderName = Annotated[
     Option(
         metavar="NAME",
         help="A Hugging Face name or a folder; for a saved model, where its encoder is now. The default is "
-        "for English; for other languages, try paraphrase-multilingual-MiniLM-L12-v2.",
+        "for English, but a fit on foreign texts tries a multilingual one.",
     ),
+]
+Columns = Annotated[
+    str | None, Option(metavar="A,B,…", help="Further columns to learn from, with categories or numbers.")
 ]
 Prompt = Annotated[str | None, Option(metavar="TEXT", help="Put before each text, if the encoder asks.")]
 Overwrite = Annotated[
@@ -49,7 +52,11 @@ Quiet = Annotated[bool, Option("--quiet", help="Show no progress bars.")]
 @dataclass(frozen=True)
 class InputOptions:
     text_column: Annotated[
-        str | None, Option(metavar="NAME", help="The column of texts; by default the model's own, or text.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="The column of texts; by default the model's own, or text. Repeat it to join several.",
+        ),
     ] = None
     sheet: Annotated[
         str | None,

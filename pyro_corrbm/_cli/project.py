@@ -111,7 +111,7 @@ def read_project(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
         tables = {
-            file: read_labelled(file, inputs.text, options, declared, unlabelled) for file in inputs.files
+            file: read_labelled(file, inputs.layout, options, declared, unlabelled) for file in inputs.files
         }
     # The longest file is the project's own. The others may have passed through a spreadsheet program.
     tables = dict(sorted(tables.items(), key=lambda item: -len(item[1].texts)))

@@ -12,6 +12,7 @@ from scipy.stats import beta
 from .. import BeliefClassifier, ClassShares, Posterior, metrics
 from .._report.wording import outlook_sentence, score_table
 from .._tables.columns import name_rows
+from .._utils.layout import Layout
 from .._utils.messages import listing, progress_bar, warn
 from .console import collecting_truncated, naming_truncated, warn_of_truncated
 from .labelled import Labelled
@@ -66,7 +67,8 @@ class Results:
         )
 
     def _columns(self, texts: list[str]) -> pd.DataFrame:
-        posterior = self.classifier.posterior(texts)
+        rows = Layout.of(self.classifier).unpacked(texts)
+        posterior = self.classifier.posterior(rows)
         classes = posterior.classes.astype(object)
         ranked = np.argsort(-posterior.mean, axis=1, kind="stable")
         proba = np.take_along_axis(posterior.mean, ranked, axis=1)
@@ -87,7 +89,7 @@ class Results:
         if self.abstain_below is not None:
             columns["abstain"] = proba[:, 0] < self.abstain_below
         if self.explain:
-            columns["telling_words"] = self.classifier.explain(texts, neighbours=0)["words"].to_numpy()
+            columns["telling_words"] = self.classifier.explain(rows, neighbours=0)["words"].to_numpy()
         kinds = {name: _NULLABLE.get(values.dtype.kind, values.dtype) for name, values in columns.items()}
         return pd.DataFrame(columns).astype(kinds).round(_DECIMALS)
 
@@ -131,7 +133,7 @@ def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
 def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
     some = pool.sample(min(len(pool), _ENOUGH_FOR_OUTLOOK), random_state=0)
     with naming_truncated(some.index):
-        outlook = outlook_in_words(classifier, classifier.posterior(some))
+        outlook = outlook_in_words(classifier, classifier.posterior(Layout.of(classifier).unpacked(some)))
     use = "were used" if classifier.pool_weight_ else "showed no gain, and were not used"
     return f"The {len(pool):,} unlabelled texts {use}.\n{outlook}"
 

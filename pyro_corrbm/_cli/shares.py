@@ -34,6 +34,7 @@ def shares(
     writing: shared.OutputOptions,
 ) -> None:
     """Estimate how common each class is in a file, with intervals."""
+    from .._utils.layout import Layout
     from .._utils.outputs import PAGES, Output
     from .files import Inputs, TableOutput
     from .labelled import audit_labels, read_survey
@@ -45,7 +46,7 @@ def shares(
     output = TableOutput(out, writing, inputs)
     page = Output(report, PAGES, [file], writing.overwrite) if report else None
     columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)
-    cells = read_survey(inputs.first, inputs.text, columns, change or ())
+    cells = read_survey(inputs.first, inputs.layout, columns, change or ())
     classifier = run.load(model)
     if depth is not None and getattr(classifier, "taxonomy", None) is None:
         raise ValueError(f"--depth needs a taxonomy, and the model in {model} was fitted without one.")
@@ -53,7 +54,8 @@ def shares(
 
     from .results import shares_table
 
-    texts = (text for _, chunk in inputs.chunks() for text in chunk if text)
+    layout = Layout.of(classifier)
+    texts = (layout.record(text) for _, chunk in inputs.chunks() for text in chunk if text)
     with naming_truncated(cells.index):
         estimate = classifier.estimate_shares(texts, cells.get("group"), audit, cells["weight"])
     estimate = estimate if depth is None else estimate.roll_up(depth)

@@ -15,6 +15,7 @@ from .._utils.hashing import digests_of
 from .._utils.label_forms import ONE_LABEL
 from .._utils.messages import listing
 from .labels import as_pandas, is_missing, label_list, single_labels
+from .schema import Schema, key_of, reworded
 
 #: The most unlabelled texts that are compared with each other, in a fit and in choosing what to label.
 MOST_POOLED = 20_000
@@ -50,7 +51,7 @@ def as_texts(texts: Any, first_row: int = 0) -> list[str]:
     refuse_rows("Missing or empty texts", [is_missing(text) for text in column], "", first_row)
     not_text = [not isinstance(text, str) for text in column]
     refuse_rows("Texts that are not strings", not_text, " For vectors, use encoder=None.", first_row)
-    return list(map(whole_characters, column))
+    return [text if text.isascii() else reworded(text, whole_characters(text)) for text in column]
 
 
 def whole_characters(text: str) -> str:
@@ -132,17 +133,17 @@ def take(inputs: list[str] | Tensor, rows: np.ndarray) -> list[str] | Tensor:
 
 
 def digests(inputs: list[str] | Tensor) -> np.ndarray:
-    return digests_of(inputs.contiguous().numpy() if isinstance(inputs, Tensor) else inputs)
+    return digests_of(inputs.contiguous().numpy() if isinstance(inputs, Tensor) else map(key_of, inputs))
 
 
-def as_pool(unlabelled: Any, X: Any, of_texts: bool) -> list[str] | Tensor | None:
-    """None if there is nothing in it."""
+def as_pool(unlabelled: Any, X: Any, schema: Schema | None) -> list[str] | Tensor | None:
+    """None if there is nothing in it. Without a schema it holds vectors."""
     if unlabelled is None or is_empty(unlabelled):
         return None
-    if not of_texts and (names := feature_names(X)) and feature_names(unlabelled) not in (None, names):
+    if schema is None and (names := feature_names(X)) and feature_names(unlabelled) not in (None, names):
         raise ValueError("The columns of unlabelled must be those of X, in the same order.")
     try:
-        return as_texts(unlabelled) if of_texts else as_vectors(unlabelled)
+        return as_vectors(unlabelled) if schema is None else as_texts(schema.texts_of(unlabelled))
     except (TypeError, ValueError) as error:
         raise type(error)(f"In unlabelled: {error}") from error
 

@@ -27,9 +27,9 @@ class RandomSample(NamedTuple):
     pool_sketch: np.ndarray
 
 
-def sketch(pool: np.ndarray, size: int) -> np.ndarray:
-    """The rough places of the first texts in a pool of about this size, by which it is known again."""
-    return (np.sort(places(pool))[:_SKETCH] * size * _SKETCH).astype(np.int64)
+def rough_places(pool: np.ndarray, size: int) -> np.ndarray:
+    """In order, for a pool of about this size. The first few are its sketch, by which it is known again."""
+    return (np.sort(places(pool)) * size * _SKETCH).astype(np.int64)
 
 
 def find_sample(labelled: np.ndarray, pool: np.ndarray) -> RandomSample | None:
@@ -45,7 +45,8 @@ def find_sample(labelled: np.ndarray, pool: np.ndarray) -> RandomSample | None:
     if evidence[last := int(evidence.argmax())] < _EVIDENCE or last == len(own) - 1:
         return None
     unanswered = unlabelled[last] / (unlabelled[last] + counts[last])
-    return RandomSample(places(labelled) <= own[last], float(unanswered), len(pool), sketch(pool, len(pool)))
+    sketch = rough_places(pool, len(pool))[:_SKETCH]
+    return RandomSample(places(labelled) <= own[last], float(unanswered), len(pool), sketch)
 
 
 def _front_evidence(labelled: np.ndarray, unlabelled: np.ndarray, all_unlabelled: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What the three classifiers share of scikit-learn's protocol: options, fit, and what a fit leaves."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -15,9 +16,10 @@ from .._data.class_info import ClassInfo, checked_class_info
 from .._data.inputs import as_pool, as_texts, as_vectors, digests, feature_names, is_empty, pool_beside, take
 from .._data.near_copies import near_copies
 from .._data.random_sample import find_sample
+from .._data.schema import Schema
 from .._data.targets import first_occurrences, gathered
 from .._export.folder import write_export
-from .._features.blocks import BLOCKS, Embedding
+from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
 from .._features.encoder import Encoder
 from .._model.spec import ModelSpec
 from .._saving.folder import write_model
@@ -33,7 +35,9 @@ from ..likelihoods import Categorical, Votes
 from .summary import fit_facts
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
-WordsOption = bool | float | Literal["auto"]
+BlockOption = bool | float | Literal["auto"]
+TextOption = str | Sequence[str] | None
+ColumnsOption = str | Sequence[str] | Mapping[str, BlockOption] | None
 
 
 class OutOfFold(NamedTuple):
@@ -62,7 +66,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     calibrate: bool
     finetune: bool | FineTune
     cv: Any
-    words: WordsOption
+    words: BlockOption
     random_state: RandomState
     progress: bool
 
@@ -71,6 +75,27 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _class_info(self, annotations: Annotations, dimension: int | None, has_pool: bool) -> ClassInfo:
         return replace(checked_class_info(annotations, None, None, None, dimension), descriptions=None)
+
+    def _schema(self) -> Schema:
+        return Schema.of(getattr(self, "text", None), getattr(self, "columns", None))
+
+    def _block_options(self, schema: Schema) -> dict[str, Any]:
+        """A subclass may lack an option, which is then at its default."""
+        options = {
+            kind: getattr(self, kind, "auto") for kind in BLOCKS if BLOCKS[kind] not in (Embedding, Column)
+        }
+        weights = given if isinstance(given := getattr(self, "columns", None), Mapping) else {}
+        return options | {
+            Column.name(at): weights.get(name, "auto") for at, name in enumerate(schema.columns)
+        }
+
+    def _obstacles(self) -> dict[str, str]:
+        """Why this classifier cannot read some blocks."""
+        if self.encoder is None:
+            return dict.fromkeys([Words.kind, Layers.kind], "needs texts, but encoder is None")
+        if self._part("finetune") is not None:
+            return {Layers.kind: "does not go with fine-tuning, which moves the layers under their weights"}
+        return {}
 
     def _part(self, name: str) -> Any:
         """The object that an option stands for, such as an Encoder for a name; None if there is none."""
@@ -103,7 +128,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_rows,) or (n_rows, dimension)
-            Texts, or vectors with ``encoder=None``.
+            Texts, a DataFrame with the options ``text`` or ``columns``, or vectors with ``encoder=None``.
         y : array-like of shape (n_rows,), or DataFrame of shape (n_rows, n_classes)
             Labels, all strings or all whole numbers. An inner node of the taxonomy means "one of its
             classes". A DataFrame holds counts of votes, or shares as soft labels, with a column a class.
@@ -142,7 +167,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
             if isinstance(given, pd.Series) and isinstance(given.name, str)
         }
         taxonomy = getattr(self, "taxonomy", None)
-        self._fitted_state = replace(fitted, feature_names=names, columns=columns, taxonomy=taxonomy)
+        self._fitted_state = replace(
+            fitted, feature_names=names, columns=columns, schema=self._schema(), taxonomy=taxonomy
+        )
         self._report_truncation(fitted.truncated_rows, len(plan.given))
         return self
 
@@ -160,16 +187,20 @@ class Estimator(ClassifierMixin, BaseEstimator):
             if encoder is None:
                 raise ValueError("finetune needs texts and an encoder, but encoder is None.")
         spec.check()
-        blocks = {name: getattr(self, name, "auto") for name in BLOCKS if name != Embedding.name}
-        spec = spec.with_blocks(blocks, has_texts=encoder is not None)
-        pool = as_pool(unlabelled, X, of_texts=encoder is not None)
+        schema = self._schema()
+        if encoder is None and schema.text:
+            raise ValueError(
+                "text and columns need an encoder. With vectors, add a column as more dimensions."
+            )
+        spec = spec.with_blocks(self._block_options(schema), self._obstacles())
+        pool = as_pool(unlabelled, X, None if encoder is None else schema)
         if pool is not None:
             spec.likelihood.require("unlabelled")
         if pool is not None and is_empty(X) and is_empty(y):
             inputs, annotations = pool[:0], Annotations.none()
-            spec = replace(spec, block_weights={}, block_ladders={})  # only labels can teach a further block
+            spec = spec.with_only([])  # only labels can teach a further block
         else:
-            inputs = as_vectors(X) if encoder is None else as_texts(X)
+            inputs = as_vectors(X) if encoder is None else as_texts(schema.texts_of(X))
             annotations = as_annotations(y, len(inputs), sample_weight)
             annotations.warn_of_minus_one()
         dimension = inputs.shape[1] if isinstance(inputs, Tensor) else None
@@ -182,6 +213,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if is_auto(getattr(self, "likelihood", "auto")):
             spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
         texts = take(inputs, targets.first_rows)
+        schema.warn_of_giveaways(texts, targets.strata[targets.first_rows])
         pool, of_pool = pool_beside(pool, texts, seed)
         sample = find_sample(digests(texts), of_pool)
         alike = near_copies(texts, targets.strata[targets.first_rows])
@@ -207,7 +239,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             sample_folds=sample_folds(sample.texts, seed) if sample and folds else [],
         )
 
-    def save(self, path: str | os.PathLike[str], with_encoder: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], with_encoder: bool = False, with_rows: bool = False) -> None:
         """Write the model to a folder, atomically.
 
         Parameters
@@ -217,8 +249,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
         with_encoder : bool, default=False
             Copy the encoder into the folder, which then loads offline. A fine-tuned encoder is always
             copied, and so is one that came from a model's folder.
+        with_rows : bool, default=False
+            Keep each training text's features and hash, which the loaded model needs for ``label_next`` and
+            for the nearest rows of ``explain``. With those, someone can confirm that a text was among yours.
         """
-        write_model(path, self, self._fitted, with_encoder)
+        write_model(path, self, self._fitted if with_rows else self._fitted.without_rows(), with_encoder)
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write the model as ONNX graphs, with a ``predictor.py`` that needs no PyTorch.
@@ -305,6 +340,22 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def word_weight_(self) -> float:
         """The words' weight beside the embedding's 1. At 0 the model uses no words."""
         return self._fitted.pair.spec.block_weights.get("words", 0.0)
+
+    @property
+    def layer_weight_(self) -> float:
+        """The inner layers' weight beside the embedding's 1. At 0 the model does not use them."""
+        return self._fitted.pair.spec.block_weights.get(Layers.kind, 0.0)
+
+    @property
+    def column_weights_(self) -> dict[str, float]:
+        """By name, each further column's weight beside the embedding's 1."""
+        weights = self._fitted.pair.spec.block_weights
+        return {name: weights[Column.name(at)] for at, name in enumerate(self._fitted.schema.columns)}
+
+    @property
+    def encoder_name_(self) -> str | None:
+        """The model on the hub or the folder that the fit used; None for vectors and after fine-tuning."""
+        return None if self._fitted.encoder is None else self._fitted.encoder.name
 
     @property
     def pool_weight_(self) -> float:

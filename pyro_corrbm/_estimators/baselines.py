@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from .._features.encoder import DEFAULT_ENCODER
 from .._model.spec import ModelSpec
 from .._training.finetuning.settings import FineTune
 from .._training.plan import FitPlan
@@ -13,7 +12,7 @@ from .._utils.checks import require_count
 from .._utils.randomness import RandomState, seeded
 from ..guides._weights import Point
 from ..priors import Independent
-from .base import EncoderOption, WordsOption
+from .base import BlockOption, ColumnsOption, EncoderOption, TextOption
 from .text_classifier import TextClassifier
 
 
@@ -24,15 +23,18 @@ class SoftmaxClassifier(TextClassifier):
 
     Parameters
     ----------
-    encoder, words, calibrate, finetune, cv, random_state, progress
+    encoder, words, layers, text, columns, calibrate, finetune, cv, random_state, progress
         As for :class:`BeliefClassifier`.
     """
 
     def __init__(
         self,
         *,
-        encoder: EncoderOption = DEFAULT_ENCODER,
-        words: WordsOption = "auto",
+        encoder: EncoderOption = "auto",
+        words: BlockOption = "auto",
+        layers: BlockOption = "auto",
+        text: TextOption = None,
+        columns: ColumnsOption = None,
         calibrate: bool = True,
         finetune: bool | FineTune = False,
         cv: Any = None,
@@ -41,6 +43,9 @@ class SoftmaxClassifier(TextClassifier):
     ) -> None:
         self.encoder = encoder
         self.words = words
+        self.layers = layers
+        self.text = text
+        self.columns = columns
         self.calibrate = calibrate
         self.finetune = finetune
         self.cv = cv
@@ -59,15 +64,18 @@ class DropoutClassifier(SoftmaxClassifier):
     draws : int, default=50
         Full encoder passes for each text; a posterior holds no more distinct draws than this. Repeating a
         call gives the same result, but other texts in it change a text's dropout masks.
-    encoder, words, calibrate, finetune, cv, random_state, progress
+    encoder, words, layers, text, columns, calibrate, finetune, cv, random_state, progress
         As for :class:`BeliefClassifier`.
     """
 
     def __init__(
         self,
         *,
-        encoder: EncoderOption = DEFAULT_ENCODER,
-        words: WordsOption = "auto",
+        encoder: EncoderOption = "auto",
+        words: BlockOption = "auto",
+        layers: BlockOption = "auto",
+        text: TextOption = None,
+        columns: ColumnsOption = None,
         draws: int = 50,
         calibrate: bool = True,
         finetune: bool | FineTune = False,
@@ -78,6 +86,9 @@ class DropoutClassifier(SoftmaxClassifier):
         super().__init__(
             encoder=encoder,
             words=words,
+            layers=layers,
+            text=text,
+            columns=columns,
             calibrate=calibrate,
             finetune=finetune,
             cv=cv,
@@ -85,6 +96,11 @@ class DropoutClassifier(SoftmaxClassifier):
             progress=progress,
         )
         self.draws = draws
+
+    def _obstacles(self) -> dict[str, str]:
+        return super()._obstacles() | {
+            "layers": "does not go with MC dropout, whose passes each have their own"
+        }
 
     def _plan(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None

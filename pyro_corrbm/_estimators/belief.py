@@ -9,7 +9,6 @@ from torch import Tensor
 
 from .._data.annotations import Annotations
 from .._data.class_info import ClassInfo, checked_class_info
-from .._features.encoder import DEFAULT_ENCODER
 from .._model.spec import ModelSpec, default_guide
 from .._training.finetuning.settings import FineTune
 from .._utils.checks import is_auto
@@ -17,7 +16,7 @@ from .._utils.randomness import RandomState
 from ..guides import Guide
 from ..likelihoods import Categorical, Likelihood
 from ..priors import Correlated, Prior
-from .base import EncoderOption, WordsOption
+from .base import BlockOption, ColumnsOption, EncoderOption, TextOption
 from .summary import describe
 from .text_classifier import TextClassifier
 
@@ -27,11 +26,19 @@ class BeliefClassifier(TextClassifier):
 
     Parameters
     ----------
-    encoder : str, path, Encoder or None, default="sentence-transformers/all-MiniLM-L6-v2"
-        A name on the hub, a folder, or None when X holds vectors.
+    encoder : str, path, Encoder or None, default="auto"
+        A name on the hub, a folder, or None when X holds vectors. ``"auto"`` is
+        sentence-transformers/all-MiniLM-L6-v2, or for foreign texts a multilingual one if it does better.
     words : "auto", bool or float, default="auto"
-        Features of the whole text's words and word pairs, beside its embedding. ``"auto"`` validates their
-        weight, zero included, True leaves out zero, and a number is the weight itself.
+        Features of the whole text's words and word pairs, beside its embedding. ``"auto"`` takes their weight
+        from the labels, zero included, True leaves out zero, and a number is the weight itself.
+    layers : "auto", bool or float, default="auto"
+        Likewise for the encoder's inner layers, which keep more of a text's style and tone.
+    text : str or list of str, optional
+        If X is a DataFrame, its columns of text, which are joined. With ``columns`` the default is "text".
+    columns : list of str, or mapping, optional
+        Up to 50 further columns of X to learn from, with categories or numbers. A mapping gives each one's
+        weight, as for ``words``.
     taxonomy : mapping or Series, optional
         Each label's parent, or its tuple of ancestors from the root.
     descriptions : mapping or Series, optional
@@ -80,8 +87,11 @@ class BeliefClassifier(TextClassifier):
     def __init__(
         self,
         *,
-        encoder: EncoderOption = DEFAULT_ENCODER,
-        words: WordsOption = "auto",
+        encoder: EncoderOption = "auto",
+        words: BlockOption = "auto",
+        layers: BlockOption = "auto",
+        text: TextOption = None,
+        columns: ColumnsOption = None,
         taxonomy: Mapping[Any, Any] | pd.Series | None = None,
         descriptions: Mapping[Any, Any] | pd.Series | None = None,
         classes: Collection[Hashable] | None = None,
@@ -97,6 +107,9 @@ class BeliefClassifier(TextClassifier):
     ) -> None:
         self.encoder = encoder
         self.words = words
+        self.layers = layers
+        self.text = text
+        self.columns = columns
         self.taxonomy = taxonomy
         self.descriptions = descriptions
         self.classes = classes
@@ -112,7 +125,7 @@ class BeliefClassifier(TextClassifier):
 
     @classmethod
     def published(cls, *, sigma0: float = 30.0, psi: float = 0.001, **options: Any) -> Self:
-        """The published loss and nothing added: no words, weight penalty, prior mean or calibration.
+        """The published loss and nothing added: no words, layers, weight penalty, prior mean or calibration.
 
         Parameters
         ----------
@@ -122,7 +135,10 @@ class BeliefClassifier(TextClassifier):
             Passed to the constructor. A ``prior`` among them gives P0, and ``calibrate=True`` adds a
             temperature afterwards.
         """
-        return cls(**{"calibrate": False, "words": False, **options}, psi=psi).set_params(
+        plain: dict[str, Any] = dict.fromkeys(
+            {"calibrate", "words", "layers"} & {*cls._get_param_names()}, False
+        )
+        return cls(**plain | options, psi=psi).set_params(
             prior__sigma0=sigma0, prior__weight_scale=None, prior__description_weight=0.0
         )
 
@@ -199,7 +215,10 @@ class BeliefClassifier(TextClassifier):
             "guide": self._part("guide"),
             "psi": self.psi,
         }
-        shown |= {name: own for name in ("likelihood", "words") if not is_auto(own := getattr(self, name))}
+        shown |= {
+            name: own for name in ("likelihood", "words", "layers") if not is_auto(own := getattr(self, name))
+        }
+        shown |= {name: own for name in ("text", "columns") if (own := getattr(self, name)) is not None}
         shown |= {"finetune": self.finetune} if self.finetune else {}
         lines = [f"    {name}={describe(value)}," for name, value in shown.items()]
         text = "\n".join([f"{type(self).__name__}(", *lines, ")"])
@@ -210,7 +229,7 @@ class BeliefClassifier(TextClassifier):
             f"    prior_={describe(self.prior_)}\n"
             f"    chosen_guide_={describe(self.chosen_guide_)}\n"
             f"    psi_={self.psi_:.3g}, temperature_={self.temperature_:.3g}, "
-            f"word_weight_={self.word_weight_:g}"
+            f"word_weight_={self.word_weight_:g}, layer_weight_={self.layer_weight_:g}"
             + (f", pool_weight_={self.pool_weight_:g}" if self.pool_weight_ else "")
             + ("" if self._fitted.n_rows else "\n    With no labels yet, its probabilities are uncalibrated.")
         )

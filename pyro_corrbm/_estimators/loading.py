@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._features.encoder import DEFAULT_ENCODER, Encoder, Precision, RuntimeName
+from .._features.encoder import Encoder, Precision, RuntimeName
 from .._features.runtimes import is_installed
 from .._migration import migrate
 from .._model.spec import ModelSpec
@@ -102,7 +102,8 @@ def load(
         }
         settings = Encoder(device=device, cache=cache, **running)
         settings = settings._for_dropout() if fitted.dropout_draws else settings
-        fitted = replace(fitted, encoder=recorded_encoder(folder, record, encoder, settings))
+        found = recorded_encoder(folder, record, encoder, settings)
+        fitted = replace(fitted, encoder=found.reading(fitted.pair.feature_map.blocks))
     loaded._fitted_state = replace(fitted, taxonomy=getattr(loaded, "taxonomy", None))
     return loaded
 
@@ -122,7 +123,7 @@ def _classifier(
         base = DropoutClassifier if fitted.dropout_draws else SoftmaxClassifier
     # A subclass's constructor may have fixed the encoder instead of taking it as an option.
     fixed = record and Encoder(
-        record.name or DEFAULT_ENCODER,
+        record.name or "auto",
         prompt=record.prompt,
         max_length=record.max_length,
         long_texts=record.long_texts,

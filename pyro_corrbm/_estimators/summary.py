@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.parts import Part
+from .._features.blocks import Column
 from .._training.result import FittedModel
 from ..guides._weights import Point
 
@@ -22,8 +23,11 @@ def fit_facts(fitted: FittedModel) -> dict[str, str]:
         "Classes": f"{len(fitted.classes):,}, with {spread} training texts each",
         "Training texts cut short": f"{fitted.n_truncated:,}",
     }
+    titles = {Column.name(at): f"Column {name!r}" for at, name in enumerate(fitted.schema.columns)}
     for name, weight in spec.block_weights.items():
-        facts[name.capitalize()] = f"read, with a weight of {weight:g}" if weight else "not read"
+        facts[titles.get(name, name.capitalize())] = (
+            f"read, with a weight of {weight:g}" if weight else "not read"
+        )
     if spec.pool_weight:
         facts["Unlabelled texts"] = f"used, with a weight of {spec.pool_weight:g}"
     if not isinstance(spec.guide, Point):

@@ -424,7 +424,7 @@ class TextClassifier(Estimator):
 
     def _checked(self, X: Any, first_row: int = 0) -> list[str] | Tensor:
         if self._fitted.encoder is not None:
-            return as_texts(X, first_row)
+            return as_texts(self._fitted.schema.texts_of(X), first_row)
         if feature_names(X) or self._fitted.feature_names:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # the names alone
         vectors = as_vectors(X, first_row=first_row)

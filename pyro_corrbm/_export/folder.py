@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 from .._features import portable
-from .._features.blocks import BLOCKS
 from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError
 from .._features.network import PROBES, TOLERANCES, agree
 from .._posterior import abstention
 from .._training.result import FittedModel
+from .._utils import records
 from .._utils.atomic import is_systems_own, replacing_folder
 from .._utils.randomness import generator
 from .._version import __version__
@@ -26,14 +26,8 @@ from . import parts
 from .predictor import PENDING, Predictor, current
 
 _MANIFEST, _FORMAT = "export.json", "pyro-corrbm export"
-_FILES = (
-    "predictor.py",
-    "head.onnx",
-    "encoder.onnx",
-    "tokenizer.json",
-    *(f"{name}.npz" for name in BLOCKS),
-    _MANIFEST,
-)
+# An earlier release wrote words.npz, which must not outlive its export.
+_FILES = ("predictor.py", "head.onnx", "encoder.onnx", "tokenizer.json", "blocks.npz", "words.npz", _MANIFEST)
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -51,6 +45,7 @@ def write_export(path: str | os.PathLike[str], fitted: FittedModel) -> None:
     check_destination(path)
     if fitted.dropout_draws:
         raise ValueError("A DropoutClassifier cannot be exported, since its dropout runs only on PyTorch.")
+    fitted.warn_if_it_holds_rows()
     with replacing_folder(path, _FILES.__contains__, _replace_export) as staged:
         try:
             _stage(fitted, staged)
@@ -79,7 +74,7 @@ def _replace_export(staged: Path, folder: Path) -> None:
 
 def _stage(fitted: FittedModel, folder: Path) -> None:
     feature_map = fitted.pair.feature_map
-    readers = {name: own for name, block in feature_map.blocks.items() if (own := block.export(folder))}
+    readers = parts.write_blocks(feature_map, folder)
     (folder / "head.onnx").write_bytes(parts.head_graph(fitted, readers))
     manifest = {
         "format": _FORMAT,
@@ -87,13 +82,14 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
         "classes": fitted.classes.tolist(),
         "dimension": feature_map.dimension,
         "reading": fitted.encoder and parts.write_encoder(fitted.encoder, folder),
+        "schema": vars(fitted.schema),
         "blocks": readers,
         "thresholds": parts.threshold_tables(fitted),
     }
     (folder / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
     # The predictor is one file, so each module that it shares with the package replaces its import.
     script = Path(__file__).with_name("predictor.py").read_text(encoding="utf-8")
-    for module in (portable, abstention):
+    for module in (portable, abstention, records):
         shared = inspect.getsource(module).split("import annotations\n")[1]
         statement = re.search(
             rf"from \.{module.__name__.removeprefix('pyro_corrbm')} import (\([^)]*\)|.*)", script
@@ -104,7 +100,7 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
 
 def _require_same_answers(fitted: FittedModel, folder: Path) -> None:
     """The encoder is tried on the probes, and the head on the predictor's own vectors."""
-    feature_map = fitted.pair.feature_map
+    feature_map, schema = fitted.pair.feature_map, fitted.schema
     try:
         predictor = Predictor(folder)
         if fitted.encoder is None:
@@ -117,7 +113,12 @@ def _require_same_answers(fitted: FittedModel, folder: Path) -> None:
             inputs = [*PROBES, " Spaces Around\n", "word " * fitted.encoder.network.max_length]
             _require_same_encoder(fitted.encoder, predictor, inputs)
             vectors = torch.from_numpy(np.stack(list(map(predictor._encoder, inputs))))
-            features = feature_map(vectors, inputs)
+            if schema.columns:
+                inputs = [
+                    dict.fromkeys(schema.columns, cell) | dict.fromkeys(schema.text) | {schema.text[0]: text}
+                    for cell, text in enumerate(inputs)
+                ]
+            features = feature_map(vectors, schema.texts_of(inputs))
         found = predictor._scores(inputs)
     except ConversionError:
         raise

@@ -11,25 +11,45 @@ import torch
 from torch import Tensor
 
 from .._core.logits import SampledLogits, SampledWeights
+from .._features.blocks import Inputs
 from .._features.encoder import LoadedEncoder
+from .._features.feature_map import FeatureMap
 from .._features.graphs import ConversionError, graph_of, traced
 from .._features.network import TOKENIZER_TURN
+from .._features.projection import sparse_arrays
 from .._posterior import thresholds
 from .._training.result import FittedModel
 
 Settings = dict[str, Any]
 
 
+def write_blocks(feature_map: FeatureMap, folder: Path) -> dict[str, Settings]:
+    """The arrays of the blocks that read texts, and by name the settings of their readers."""
+    arrays: dict[str, Any] = {}
+    readers = {name: block for name, block in feature_map.blocks.items() if block.reads_texts}
+    for name, block in readers.items():
+        own = {field: tensor.numpy() for field, tensor in vars(block).items()}
+        if block.is_wide and feature_map.projection is not None:
+            own |= sparse_arrays(feature_map.projection.factor(name)) | {"size": len(feature_map.projection)}
+        arrays |= {f"{name}.{field}": array for field, array in own.items()}
+    if arrays:
+        np.savez(folder / "blocks.npz", **arrays)
+    return {name: block.reader_settings() for name, block in readers.items()}
+
+
 def head_graph(fitted: FittedModel, read_outside: Collection[str]) -> bytes:
     """From one text's vector to its probabilities and novelty, traced from the code that predicts.
 
-    The coordinates in the blocks ``read_outside`` are further inputs. The spread never moves the mean, so
-    it is left out.
+    The parts of the blocks ``read_outside`` are further inputs. The spread never moves the mean, so it is
+    left out.
     """
     pair = copy.deepcopy(fitted.pair)
-    blocks = pair.feature_map.blocks
-    inputs = {"vector": torch.ones(1, pair.feature_map.dimension)}
-    inputs |= {name: torch.ones(1, len(blocks[name])) for name in read_outside}
+    feature_map, blocks = pair.feature_map, pair.feature_map.blocks
+    inputs = {"vector": torch.ones(1, fitted.encoder.width if fitted.encoder else feature_map.dimension)}
+    inputs |= {
+        name: torch.ones(1, feature_map.sizes[-1] if blocks[name].is_wide else len(blocks[name]))
+        for name in read_outside
+    }
 
     example = pair.logit_posterior(torch.ones(1, pair.context.n_features))
     if isinstance(example, SampledLogits | SampledWeights):
@@ -43,11 +63,9 @@ def head_graph(fitted: FittedModel, read_outside: Collection[str]) -> bytes:
     }
     example.mean()
 
-    def scores(vector: Tensor, *coordinates: Tensor) -> tuple[Tensor, Tensor]:
-        inside = {
-            name: block.coordinates(vector) for name, block in blocks.items() if name not in read_outside
-        }
-        features = pair.feature_map.project(inside | dict(zip(read_outside, coordinates, strict=True)))
+    def scores(vector: Tensor, *parts: Tensor) -> tuple[Tensor, Tensor]:
+        inside = feature_map.parts(Inputs.of(vector, feature_map.dimension, None))
+        features = feature_map.project(inside | dict(zip(read_outside, parts, strict=True)))
         logits = replace(pair.logit_posterior(features), **shared)
         return fitted.calibration.tempered(logits).mean(), pair.novelty_of(features)
 
@@ -76,6 +94,7 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
         "type_id": sample.type_ids[own[0]],
         "prompt": network.prompt,
         "windows": network.reading._asdict(),
+        "layers": encoder.layers,
         "chunk": encoder.long_texts == "chunk",
     }
 

@@ -1,6 +1,7 @@
 """Predicts with the classifier in this folder. It needs onnxruntime, tokenizers and NumPy.
 
 Import ``Predictor`` from here, or run this file with one text a line, in UTF-8, on standard input.
+For a classifier with further columns, each line is a JSON object.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 import warnings
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -31,6 +32,7 @@ from .._features.portable import (
     pooled,
 )
 from .._posterior.abstention import confident_threshold
+from .._utils.records import category_of, column_values, joined_text, number_of, spelling
 
 PENDING = ".corrbm-pending"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -48,7 +50,8 @@ def current(folder: Path, name: str) -> Path:
 class Predictor:
     """It answers as the classifier that was exported to ``folder``. Threads may share one.
 
-    Each method takes a list of texts, or of vectors if the classifier had no encoder.
+    Each method takes a list of texts, or of vectors if the classifier had no encoder. If it read a table's
+    columns, each takes a DataFrame or a list of dictionaries.
     """
 
     def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
@@ -58,8 +61,8 @@ class Predictor:
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._head = onnx_session(current(folder, "head.onnx"), _THREADS)
         self._encoder = self._settings["reading"] and _Encoder(folder, self._settings["reading"])
-        readers = {"words": _Words}  # of the blocks that read texts
-        self._blocks = {name: readers[name](folder, own) for name, own in self._settings["blocks"].items()}
+        self.text, self.columns = (self._settings["schema"][part] for part in ("text", "columns"))
+        self._blocks = {name: _reader(folder, name, own) for name, own in self._settings["blocks"].items()}
 
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """``[text, class]``, in the order of ``classes_``."""
@@ -111,27 +114,38 @@ class Predictor:
         return np.broadcast_to([_threshold(table, level) for table in tables], len(self.classes_))
 
     def _scores(self, X: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+        if self.text and hasattr(X, "to_dict") and hasattr(X, "columns"):
+            X = X.to_dict("records")
         if isinstance(X, str | bytes | dict) or hasattr(X, "columns"):
             raise TypeError("Pass a list or an array, with one text or vector for each row.")
         rows = [self._checked(row, value) for row, value in enumerate(X)]
         proba, novelty = np.empty((len(rows), len(self.classes_))), np.empty(len(rows))
-        for row, value in enumerate(rows):
+        for row, (value, cells) in enumerate(rows):
             inputs = {"vector": [self._encoder(value) if self._encoder else value]}
-            inputs |= {name: [read(value)] for name, read in self._blocks.items()}
+            inputs |= {name: [read(value, cells)] for name, read in self._blocks.items()}
             (proba[row],), (novelty[row],) = self._head(inputs)
         if not np.isfinite(proba).all():
             raise ValueError("Some vectors are too far from the training rows for float32.")
         return proba, novelty
 
-    def _checked(self, row: int, value: Any) -> Any:
+    def _checked(self, row: int, value: Any) -> tuple[Any, list[str]]:
+        """The text or vector, and the spellings of its row's cells."""
+        cells = []
+        if self.columns or (self.text and isinstance(value, dict)):
+            if not (isinstance(value, dict) and value.keys() >= {*self.text, *self.columns}):
+                raise ValueError(f"Row {row} (counting from 0) must have all of {self.text + self.columns}.")
+            value, cells = (
+                joined_text(map(value.get, self.text)),
+                [spelling(value[name]) for name in self.columns],
+            )
         if self._encoder:
             if not (isinstance(value, str) and value.strip()):
                 raise ValueError(f"Row {row} (counting from 0) is empty or not a text.")
-            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # half an emoji
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), cells  # half an emoji
         vector, dimension = np.asarray(value, np.float32), self._settings["dimension"]
         if vector.shape != (dimension,) or not np.isfinite(vector).all():
             raise ValueError(f"Row {row} (counting from 0) is not a vector of {dimension} finite numbers.")
-        return vector
+        return vector, cells
 
 
 def _threshold(table: dict[str, list[float]], level: float) -> float:
@@ -171,10 +185,11 @@ class _Encoder:
             warnings.warn("A text was too long to be read to its end.", stacklevel=4)
         if len(inputs) >= 2 * _THREADS > 2:  # with a core each, windows never wait for one another
             with ThreadPoolExecutor(_THREADS) as pool:
-                return pooled(
-                    np.vstack([outputs[0] for outputs in pool.map(self._on_one_core, inputs)]), shares
-                )
-        return pooled(np.vstack([self.session(tokens)[0] for tokens in inputs]), shares)
+                outputs = list(pool.map(self._on_one_core, inputs))
+        else:
+            outputs = list(map(self.session, inputs))
+        vectors = np.vstack([np.hstack(own[: 1 + self.settings["layers"]]) for own in outputs])
+        return pooled(vectors, shares, outputs[0][0].shape[1])
 
     @cached_property
     def _on_one_core(self) -> Any:
@@ -216,15 +231,26 @@ class _Encoder:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
 
+def _reader(folder: Path, name: str, settings: dict[str, Any]) -> Callable[[str, list[str]], np.ndarray]:
+    """From a text and its cells to what the head takes of this block."""
+    with np.load(current(folder, "blocks.npz")) as file:
+        arrays = {key.partition(".")[2]: file[key] for key in file if key.startswith(f"{name}.")}
+    if name == "words":
+        return _Words(arrays, settings)
+    at = int(name.partition("-")[2])
+    return lambda _, cells: column_values(
+        np.array([[category_of(cells[at]), number_of(cells[at])]]), **arrays
+    )[0]
+
+
 class _Words:
-    """From a text to its coordinates, by its cosines to the anchors in TF-IDF's space."""
+    """The product of a text's TF-IDF and a matrix, ``[term, coordinate]``, that is stored by its rows."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.settings, self.word = settings, re.compile(settings["pattern"])
-        with np.load(current(folder, "words.npz")) as file:
-            self.arrays = dict(file)
+    def __init__(self, arrays: dict[str, np.ndarray], settings: dict[str, Any]) -> None:
+        self.arrays, self.settings, self.word = arrays, settings, re.compile(settings["pattern"])
+        self.terms = np.append(arrays["terms"], 2**30)  # past every hash
 
-    def __call__(self, text: str) -> np.ndarray:
+    def __call__(self, text: str, cells: list[str]) -> np.ndarray:
         words, frequencies = self.word.findall(folded(text[:MOST_CHARACTERS])), dict[int, float]()
         for terms, weight in (
             (words, 1),
@@ -233,17 +259,16 @@ class _Words:
             for term, count in Counter(map(_hashed, terms)).items():
                 frequencies[term] = frequencies.get(term, 0) + weight * (1 + np.log(count))
 
-        known, starts = self.arrays["terms"], self.arrays["row_starts"]
-        hashes = np.array(list(frequencies), known.dtype)
-        at = np.searchsorted(known, hashes)
-        at[known[at.clip(max=len(known) - 1)] != hashes] = len(known)  # the last weight is for unknown terms
+        hashes, starts, unknown = np.array(list(frequencies)), self.arrays["row_starts"], len(self.terms) - 1
+        at = np.searchsorted(self.terms, hashes)
+        at[self.terms[at] != hashes] = unknown
         weights = np.array(list(frequencies.values())) * self.arrays["idf"][at]
         weights /= np.linalg.norm(weights).clip(min=1e-12)
-        cosines = np.zeros(len(self.arrays["whitening"]), np.float32)
-        for term, value in zip(at[at < len(known)], weights[at < len(known)], strict=True):
+        product = np.zeros(self.arrays["size"], np.float32)
+        for term, value in zip(at[at < unknown], weights[at < unknown], strict=True):
             entries = slice(starts[term], starts[term + 1])
-            cosines[self.arrays["columns"][entries]] += value * self.arrays["values"][entries]
-        return cosines @ self.arrays["whitening"]
+            product[self.arrays["columns"][entries]] += value * self.arrays["values"][entries]
+        return product
 
 
 @lru_cache(maxsize=2**16)
@@ -266,4 +291,5 @@ if __name__ == "__main__":
     predictor = Predictor()
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict")  # type: ignore[union-attr]
     for line in sys.stdin:  # an empty line gives null, so that the lines stay in step
-        print(json.dumps(predictor.results([line.rstrip("\r\n")])[0] if line.strip() else None), flush=True)
+        row = json.loads(line) if predictor.columns and line.strip() else line.rstrip("\r\n")
+        print(json.dumps(predictor.results([row])[0] if line.strip() else None), flush=True)

@@ -6,25 +6,23 @@ import copy
 import json
 import os
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
-import regex
 import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from .. import _tuned
 from .._data.inputs import as_texts
-from .._utils.checks import require_count
-from .._utils.messages import listing, progress_bar, warn, warn_of_truncation
+from .._utils.checks import is_auto, require_count
+from .._utils.messages import listing, progress_bar, warn_of_truncation
+from .blocks import Layers
 from .cache import EmbeddingCache
-from .network import STORED_TOLERANCE, TOKENIZER_TURN, TOLERANCES, Network, Source, agree
+from .network import STORED_TOLERANCE, TOLERANCES, Network, Source, agree
 from .portable import MOST_TOKENS
 from .pretrained import choose_device, has_bfloat16, load_network
 from .runtimes import Runtime, fastest_runtime
@@ -35,10 +33,6 @@ Precision = Literal["auto", "float32", "bfloat16", "int8"]
 RuntimeName = Literal["auto", "openvino", "onnxruntime", "torch"]
 _GROUP = 4096  # texts written to the cache at once
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_LETTERS = regex.compile(r"\p{Han}|[[\p{L}\p{M}]--\p{Han}]+", regex.VERSION1)
-_SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _FEWEST_WORDS = 300, 2000, 30
-# Smaller vocabularies are of bytes and larger ones of many languages. Both split words that they know well.
-_ONE_LANGUAGE = range(500, 100_000)
 
 
 @dataclass(repr=False, eq=False)
@@ -47,8 +41,9 @@ class Encoder(BaseEstimator):
 
     Parameters
     ----------
-    name : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
-        A name on the hub, or a folder. A model without pooling of its own is mean-pooled.
+    name : str or path, default="auto"
+        A name on the hub, or a folder. A model without pooling of its own is mean-pooled. ``"auto"`` is
+        sentence-transformers/all-MiniLM-L6-v2, but a fit on foreign texts may take a multilingual one.
     revision : str, optional
         A branch, tag or commit on the hub. Once it is in the hub's cache, the hub is not asked again.
     device : str, optional
@@ -82,7 +77,7 @@ class Encoder(BaseEstimator):
     (2, 384)
     """
 
-    name: str | os.PathLike[str] = DEFAULT_ENCODER
+    name: str | os.PathLike[str] = "auto"
     revision: str | None = None
     device: str | None = None
     precision: Precision = "auto"
@@ -112,13 +107,16 @@ class Encoder(BaseEstimator):
         warn_of_truncation(truncated, len(checked), loaded.token_limit)
         return vectors.numpy()
 
-    def _load(self, bare: bool = False, lenient: bool = False, probes: Any = None) -> LoadedEncoder:
+    def _load(
+        self, bare: bool = False, lenient: bool = False, probes: Any = None, *, is_private: bool = False
+    ) -> LoadedEncoder:
         """The arguments are a saved model's: how it reads texts, and the vectors that it expects."""
         if self.long_texts not in ("chunk", "truncate"):
             raise ValueError(f"long_texts must be 'chunk' or 'truncate'; got {self.long_texts!r}.")
         if self.max_length is not None:
             require_count("max_length", self.max_length)
-        source = Source(os.fspath(self.name), self.revision, self.prompt, self.max_length, bare, lenient)
+        name = DEFAULT_ENCODER if is_auto(self.name) else os.fspath(self.name)
+        source = Source(name, self.revision, self.prompt, self.max_length, bare, lenient, is_private)
         runtime = self._runtime(partial(load_network, source, self._device()))
         if probes is not None and not agree(runtime.network.probes, probes, STORED_TOLERANCE):
             raise ValueError(
@@ -128,6 +126,16 @@ class Encoder(BaseEstimator):
             )
         cache = None if self.cache is None else _cache_for(runtime, Path(self.cache).expanduser())
         return LoadedEncoder(runtime, runtime.network.source.name, self.long_texts, cache)
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether a fit may take another model."""
+        return is_auto(self.name) and self.revision is None
+
+    def _multilingual(self) -> Encoder:
+        other = copy.copy(self)  # a subclass may have a constructor of its own
+        other.name = MULTILINGUAL_ENCODER
+        return other
 
     def _runtime(self, network_in: Callable[[str], Network]) -> Runtime:
         return fastest_runtime(self.runtime, self._precision(), self._device(), network_in)
@@ -161,7 +169,7 @@ def _cache_for(runtime: Runtime, folder: Path) -> EmbeddingCache:
     """The keys include the cached probes, which are replaced if they are not this network's."""
     network = runtime.network
     source = network.source._replace(prompt=network.prompt, max_length=network.max_length)
-    index, key = EmbeddingCache(folder, "probes"), json.dumps([*source, runtime.precision])
+    index, key = EmbeddingCache(folder, "probes"), json.dumps([*source[:-1], runtime.precision])
     if not agree(index.read([key]).get(key), network.probes.ravel(), TOLERANCES["float32"]):
         index.write([key], network.probes.reshape(1, -1))
     return EmbeddingCache(folder, f"{key} {zlib.crc32(index.read([key])[key].tobytes())}")
@@ -175,15 +183,29 @@ class LoadedEncoder:
     name: str | None
     long_texts: Literal["chunk", "truncate"]
     cache: EmbeddingCache | None = None
+    layers: bool = False  # whether :meth:`encode` puts the pooled layers after each embedding
 
     @property
     def network(self) -> Network:
         return self.runtime.network
 
     @property
+    def dimension(self) -> int:
+        return self.network.probes.shape[1]
+
+    @property
+    def width(self) -> int:
+        """Of what :meth:`encode` gives."""
+        return self.dimension + self.layers * self.network.layer_probes.shape[1]
+
+    @property
     def token_limit(self) -> int:
         """How much of one text is read."""
         return max(self.network.max_length, MOST_TOKENS if self.long_texts == "chunk" else 0)
+
+    def reading(self, blocks: Collection[str]) -> LoadedEncoder:
+        """One that gives what these blocks need."""
+        return self if self.layers == (wanted := Layers.kind in blocks) else replace(self, layers=wanted)
 
     def windows(self, texts: Sequence[str]) -> Windows:
         return Windows.of(self.network, texts, chunk=self.long_texts == "chunk")
@@ -192,18 +214,19 @@ class LoadedEncoder:
         """The vectors, and the rows that were truncated. A repeated text or window is encoded once."""
         windows = self.windows(texts)
         counts = dict(zip(windows.texts, windows.counts.tolist(), strict=True))
-        known = self.cache.read(list(counts)) if self.cache else {}
+        cached = self.cache.read(list(counts)) if self.cache else {}
+        known = {text: own[: self.width] for text, own in cached.items() if len(own) >= self.width}
         pending = sorted((text for text in counts if text not in known), key=len)
         with progress_bar(progress, "Encoding", len(pending)) as bar:
             for start in range(0, len(pending), _GROUP):
                 group = pending[start : start + _GROUP]
                 lengths = np.array([counts[text] for text in group])
-                vectors = self.runtime.embed(group, lengths, bar.update).numpy()
+                vectors = self.runtime.embed(group, lengths, bar.update, self.layers).numpy()
                 if self.cache:
                     self.cache.write(group, vectors)
                 known.update(zip(group, vectors, strict=True))
         stacked = torch.from_numpy(np.stack([known[text] for text in windows.texts]))
-        return windows.pooled(stacked), np.flatnonzero(windows.truncated)
+        return windows.pooled(stacked, self.dimension), np.flatnonzero(windows.truncated)
 
     def encode_with_dropout(
         self, texts: Sequence[str], passes: int, progress: bool = False
@@ -211,35 +234,12 @@ class LoadedEncoder:
         """Vectors ``[pass, text, dimension]`` with all of the encoder's dropout on, attention's too."""
         windows = self.windows(texts)
         with progress_bar(progress, "Dropout passes", passes * len(windows.texts)) as bar:
-            vectors = [
-                windows.pooled(self._with_dropout.embed(windows.texts, windows.counts, bar.update))
-                for _ in range(passes)
-            ]
+            drawn = (
+                self._with_dropout.embed(windows.texts, windows.counts, bar.update) for _ in range(passes)
+            )
+            vectors = [windows.pooled(own, self.dimension) for own in drawn]
         return torch.stack(vectors), np.flatnonzero(windows.truncated)
 
     @cached_property
     def _with_dropout(self) -> Network:
         return self.network.twin(share_weights=True).train()
-
-
-def warn_if_foreign(encoder: LoadedEncoder, texts: Sequence[str]) -> None:
-    """A vocabulary has a token of its own for most running words of its language, even in jargon."""
-    sample = texts[:: 1 + len(texts) // _SAMPLED_TEXTS]
-    counts = Counter(word for text in sample for word in _LETTERS.findall(text[:_SAMPLED_CHARACTERS]))
-    if counts.total() < _FEWEST_WORDS:
-        return
-    strange = _strange(encoder, list(counts)) & _strange(encoder, [word.lower() for word in counts])
-    if np.average(strange, weights=list(counts.values())) > _tuned.FOREIGN_SHARE:
-        warn(
-            f"The texts look foreign to the encoder {encoder.name!r}, whose vocabulary lacks many of their "
-            f"words. If they are in another language, try a multilingual encoder such as "
-            f"{MULTILINGUAL_ENCODER!r}."
-        )
-
-
-def _strange(encoder: LoadedEncoder, words: list[str]) -> np.ndarray:
-    tokenizer = encoder.network.model.tokenizer
-    with TOKENIZER_TURN:  # the space marks a word's start, for the tokenizers that keep spaces
-        tokens = tokenizer([f" {word}" for word in words], add_special_tokens=False, verbose=False)
-    unknown, keeps_whole = tokenizer.unk_token_id, len(tokenizer) in _ONE_LANGUAGE
-    return np.array([unknown in own or (keeps_whole and len(own) > 1) for own in tokens.input_ids])

@@ -1,20 +1,23 @@
-"""From the blocks' coordinates to the features φ that the heads read."""
+"""From the blocks' values to the features φ that the heads read."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._core.sharing import principal_axes
 from .blocks import Block, Embedding, Inputs
+from .projection import Projection, Span
 
 #: The constant feature that gives each class an intercept.
 INTERCEPT = 0.25
 # Texts of unknown characters all get one vector. Its rounding must not be magnified to another block's size.
 _LEAST_SPREAD = 0.05
-_SLOW_TO_FACTORISE = 1500  # rows
 
 
 class FeatureMap(nn.Module):
@@ -22,62 +25,109 @@ class FeatureMap(nn.Module):
 
     The map is affine, so a model linear in the vectors stays linear. Unit length lets σ0 mean the same
     for any encoder, and on principal axes a diagonal matrix can describe the weights' uncertainty.
-    The embedding is the first block.
+    Its coordinates are the ``narrow`` blocks' values, the embedding's first, and then the ``projection``'s.
     """
 
     centre: Tensor
     axes: Tensor
 
-    def __init__(self, blocks: Iterable[Block]) -> None:
+    def __init__(self, narrow: Mapping[str, Block], projection: Projection | None = None) -> None:
         super().__init__()
-        self.blocks = {block.name: block for block in blocks}
-        self.sizes = [len(block) for block in self.blocks.values()]
+        self.narrow, self.projection = dict(narrow), projection
+        self.blocks = self.narrow | ({} if projection is None else projection.blocks)
+        self.sizes = [*map(len, self.narrow.values()), *([] if projection is None else [len(projection)])]
         self.dimension = self.sizes[0]
         self.register_buffer("centre", torch.zeros(sum(self.sizes)))
         self.register_buffer("axes", torch.eye(sum(self.sizes)))
 
     @classmethod
-    def fitted(cls, learned: Sequence[tuple[Block, Tensor]], weights: Mapping[str, float]) -> Self:
-        """From each block and its coordinates. A block gets its weight times the embedding's variance."""
-        feature_map, joined = cls(block for block, _ in learned), torch.cat([own for _, own in learned], 1)
+    def fitted(
+        cls, learned: Mapping[str, tuple[Block, Any]], weights: Mapping[str, float], strata: np.ndarray
+    ) -> tuple[FeatureMap, Tensor]:
+        """From each block and its values, with the rows' features.
+
+        A block gets its weight times the embedding's variance.
+        """
+        narrow = {name: own for name, own in learned.items() if not own[0].is_wide}
+        parts, span = [values for _, values in narrow.values()], None
+        shares = [weights[name] for name in list(narrow)[1:]]
+        if wide := {name: own for name, own in learned.items() if name not in narrow}:
+            span, coordinates = Span.fitted(wide, weights, strata)
+            parts, shares = [*parts, coordinates], [*shares, sum(weights[name] for name in wide)]
+        feature_map, joined = (
+            cls({name: block for name, (block, _) in narrow.items()}, span),
+            torch.cat(parts, 1),
+        )
         feature_map.centre = joined.mean(0)
         centred, scale = joined - feature_map.centre, torch.ones(joined.shape[1])
-        parts = zip(
-            feature_map.blocks,
-            centred.split(feature_map.sizes, 1),
-            scale.split(feature_map.sizes),
-            strict=True,
-        )
-        unit = max(next(parts)[1].norm().item(), _LEAST_SPREAD * learned[0][1].norm().item()) or 1.0
-        for name, part, own_scale in parts:
-            own_scale.fill_(math.sqrt(weights[name]) * unit / (part.norm().item() or 1.0))
+        first, *others = centred.split(feature_map.sizes, 1)
+        unit = max(first.norm().item(), _LEAST_SPREAD * parts[0].norm().item()) or 1.0
+        for part, own_scale, share in zip(others, scale.split(feature_map.sizes)[1:], shares, strict=True):
+            own_scale.fill_(math.sqrt(share) * unit / (part.norm().item() or 1.0))
         centred *= scale
         largest = centred.abs().max().item() or 1.0  # keeps the squares within float32
         centred /= largest
         length = largest * math.sqrt(centred.square().sum(1).mean().item() or 1.0)
         feature_map.axes = (scale * math.sqrt(1 - INTERCEPT**2) / length)[:, None] * principal_axes(centred)
-        return feature_map
+        return feature_map, _with_constant((joined - feature_map.centre) @ feature_map.axes)
 
     @classmethod
-    def of_vectors(cls, vectors: Tensor) -> Self:
-        return cls.fitted([(Embedding(vectors.shape[1]), vectors)], {})
+    def of_vectors(cls, vectors: Tensor) -> FeatureMap:
+        return cls.fitted({Embedding.kind: (Embedding(vectors.shape[1]), vectors)}, {}, np.empty(0))[0]
 
-    def forward(self, vectors: Tensor, texts: Sequence[str] | None = None) -> Tensor:
-        return self.of(Inputs(vectors, texts))
+    def reduced(self, features: Tensor, heads: Tensor) -> tuple[FeatureMap, Tensor]:
+        """A map that holds nothing of any one of the rows with these ``features``, and the way to it.
+
+        Of the wide blocks it keeps the directions that these ``heads``, ``[feature, head]``, read, so they
+        give the same logits. The way, ``[feature, new feature]``, projects both features and heads.
+        """
+        scale = self.axes.double().norm(dim=1).float()
+        to_coordinates, centre, projection = (self.axes / scale[:, None]).T, self.centre, self.projection
+        if isinstance(projection, Span):
+            start = sum(self.sizes[:-1])
+            directions, sizes, _ = torch.linalg.svd(
+                to_coordinates[:, start:].T @ heads[:-1], full_matrices=False
+            )
+            directions = directions * (sizes > 1e-3 * sizes[0])  # the others are arbitrary sums of anchors
+            to_coordinates, centre = (
+                torch.cat([own[..., :start], own[..., start:] @ directions], -1)
+                for own in (to_coordinates, centre)
+            )
+            projection, scale = projection.along(directions), scale[: len(centre)]
+        rotation = principal_axes(features[:, :-1] @ to_coordinates, only_shared=True)
+        feature_map = FeatureMap(self.narrow, projection)
+        feature_map.centre, feature_map.axes = centre, scale[:, None] * rotation
+        return feature_map, torch.block_diag(to_coordinates @ rotation, torch.ones(1, 1))
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether its words are those of single texts, as in a model of format 7 or earlier."""
+        return isinstance(self.projection, Span)
+
+    def forward(self, encoded: Tensor, texts: Sequence[str] | None = None) -> Tensor:
+        return self.of(Inputs.of(encoded, self.dimension, texts))
 
     def of(self, inputs: Inputs) -> Tensor:
-        tables = ((block, inputs.table(block)) for block in self.blocks.values())
-        return self.project({block.name: block.coordinates(own) for block, own in tables if own is not None})
+        return self.project(self.parts(inputs))
 
-    def project(self, coordinates: Mapping[str, Tensor]) -> Tensor:
-        """In a block that is left out, a text is at the training rows' mean."""
-        parts = zip(self.blocks, self.centre.split(self.sizes), self.axes.split(self.sizes), strict=True)
+    def parts(self, inputs: Inputs) -> dict[str, Tensor]:
+        """By block: its values, or for a wide one their product with its factor."""
+        parts = {}
+        for name, block in self.blocks.items():
+            if (table := inputs.table(name, block)) is not None:
+                parts[name] = self.projection.product(name, table) if block.is_wide else block.values(table)  # type: ignore[union-attr]
+        return parts
+
+    def project(self, parts: Mapping[str, Tensor]) -> Tensor:
+        """In a narrow block that is left out, or in the wide ones together, a text is at the rows' mean."""
+        coordinates = [parts.get(name) for name in self.narrow]
+        if self.projection is not None:
+            coordinates.append(self.projection(parts) if self.projection.blocks.keys() & parts else None)
+        pieces = zip(coordinates, self.centre.split(self.sizes), self.axes.split(self.sizes), strict=True)
         first, *others = (
-            (coordinates[name].to(axes.device) - centre) @ axes
-            for name, centre, axes in parts
-            if name in coordinates
+            (own.to(axes.device) - centre) @ axes for own, centre, axes in pieces if own is not None
         )
-        return nn.functional.pad(sum(others, first), (0, 1), value=INTERCEPT)
+        return _with_constant(sum(others, first))
 
     def embedding_directions(self, directions: Tensor) -> Tensor:
         """From :func:`unit` directions, those of the centred embedding alone."""
@@ -92,24 +142,8 @@ class FeatureMap(nn.Module):
         return nn.functional.pad(nn.functional.normalize(self.axes[: self.dimension], dim=1), (0, 1)).T
 
 
-def principal_axes(centred: Tensor) -> Tensor:
-    """An orthonormal basis in columns, by rising variance, from the smaller of XᵀX and XXᵀ.
-
-    The axes that no row reaches are kept, since new texts are novel and uncertain along them.
-    """
-    if len(centred) >= centred.shape[1]:
-        return torch.linalg.eigh((centred.T @ centred).double())[1].float()
-    of_rows = _rough_eigenvectors(centred @ centred.T)  # QR then makes the axes orthogonal
-    return torch.linalg.qr(centred.T @ of_rows.flip(1), mode="complete").Q.flip(1)
-
-
-def _rough_eigenvectors(gram: Tensor) -> Tensor:
-    """Float32 takes half the time, but may fail to converge where many eigenvalues are equal."""
-    if len(gram) > _SLOW_TO_FACTORISE:
-        with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
-            if (vectors := torch.linalg.eigh(gram)[1]).isfinite().all():
-                return vectors
-    return torch.linalg.eigh(gram.double())[1].float()
+def _with_constant(features: Tensor) -> Tensor:
+    return nn.functional.pad(features, (0, 1), value=INTERCEPT)
 
 
 def mean_of_passes(features: Tensor) -> Tensor:

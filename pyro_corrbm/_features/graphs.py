@@ -9,6 +9,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from .portable import Session, onnx_session
 # A graph is one message of Protocol Buffers, and holds each head's whole matrix of attention.
 _MOST_BYTES, _MOST_TOKENS = 1.9 * 2**30, 2048
 _TRACED = ("The tracer follows these two texts, one of them padded.", "Short")
+_OUTPUTS = ("vectors", "layers")
 _TRACER_TURN = threading.Lock()  # the exporter keeps global state
 _MOST_KEPT = 8
 _LARGEST = 127
@@ -50,7 +52,8 @@ def graph_of(network: Network, int8: bool) -> bytes:
 
     folder = Path(os.environ.get("CORRBM_GRAPHS") or user_cache_path("pyro-corrbm") / "graphs").expanduser()
     versions = [__version__, torch.__version__, transformers.__version__, sentence_transformers.__version__]
-    settings = [network.revision, network.prompt, network.max_length, network.dimension, int8, versions]
+    settings: list[Any] = [network.revision, network.prompt, network.max_length, network.dimension, int8]
+    settings += [_OUTPUTS, versions]
     key, size = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:32], network.probes.nbytes
     with suppress(OSError):
         for file in folder.glob(f"{key}-*.graph"):
@@ -61,7 +64,7 @@ def graph_of(network: Network, int8: bool) -> bytes:
                         file.touch()
                     return data[:-size]
     graph = quantised(graph_of(network, False)) if int8 else encoder_graph(network)
-    if network.revision is not None:  # or the weights are this process's alone
+    if network.revision is not None and not network.source.is_private:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             data = graph + network.probes.tobytes()
@@ -111,7 +114,7 @@ def traced(
 
 
 def encoder_graph(network: Network) -> bytes:
-    """Tokens to vectors, pooling included, for a network on the CPU in float32."""
+    """Tokens to vectors and pooled layers, for a network on the CPU in float32."""
     from transformers import PreTrainedModel
 
     if sum(parameter.nbytes for parameter in network.parameters()) > _MOST_BYTES:
@@ -125,34 +128,36 @@ def encoder_graph(network: Network) -> bytes:
     example = twin.tokenize(_TRACED)
     tensors = {name: value for name, value in example.items() if torch.is_tensor(value)}
 
-    def vectors(*values: Tensor) -> Tensor:
-        return twin(example | dict(zip(tensors, values, strict=True)))
+    def outputs(*values: Tensor) -> tuple[Tensor, Tensor]:
+        return twin.with_layers(example | dict(zip(tensors, values, strict=True)))
 
-    graph = traced(vectors, twin, tensors, ["vectors"], {0: "text", 1: "token"})
+    graph = traced(outputs, twin, tensors, _OUTPUTS, {0: "text", 1: "token"})
     # Batches of other shapes than the traced one. Nobody's own texts may get into a graph.
     batches = [twin.tokenize(texts) for texts in (PROBES[:1], (" ".join(_TRACED * twin.max_length), "a"))]
-    expected = torch.cat([network(batch) for batch in batches]).numpy()
     require_agreement(
         lambda: onnx_session(graph, torch.get_num_threads()),
         [*batches, twin.tokenize(PROBES)],
-        np.vstack([expected, network.probes]),
+        [*map(network.with_layers, batches), (network.probes, network.layer_probes)],
         "float32",
     )
     return graph
 
 
 def require_agreement(
-    start: Callable[[], Session], batches: Sequence[dict[str, Any]], expected: np.ndarray, precision: str
+    start: Callable[[], Session],
+    batches: Sequence[dict[str, Any]],
+    expected: Sequence[Sequence[Any]],
+    precision: str,
 ) -> None:
-    """Start a session, which must give these vectors as closely as the precision allows."""
+    """Start a session, which must give each batch these outputs as closely as the precision allows."""
     try:
-        session = start()
-        found = np.concatenate([session(batch)[0] for batch in batches])
+        found = list(map(start(), batches))
     except ConversionError:
         raise
     except Exception as error:  # the runtimes' errors have no common base
         raise ConversionError(f"its graph does not run: {error!s:.300}") from error
-    if not agree(found, expected, TOLERANCES[precision]):
+    pairs = zip(chain(*found), chain(*expected), strict=True)
+    if not all(agree(own, np.asarray(true), TOLERANCES[precision]) for own, true in pairs):
         raise ConversionError("its graph gives other vectors than PyTorch does")
 
 

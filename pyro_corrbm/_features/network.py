@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from .._data.inputs import whole_characters
+from .inner_layers import caught_layers, pooled_layers
 from .portable import Locator, Reading
 
 # Small batches stay in a processor's cache; a GPU needs large ones to be busy.
@@ -56,17 +57,19 @@ class Source(NamedTuple):
     max_length: int | None
     bare: bool = False  # strips every text and ignores truncate_dim
     lenient: bool = False  # ignores the length in processing_kwargs, and allows missing weights
+    is_private: bool = False  # it was fine-tuned, so no shared cache may hold its weights
 
 
 class Network(nn.Module):
     """It is ready for prediction once it is ``frozen``."""
 
     probes: np.ndarray  # the vectors of PROBES, in float32
+    layer_probes: np.ndarray  # and their pooled layers, of which some models give none
 
     def __init__(self, model: Any, source: Source) -> None:
         super().__init__()
         self.model, self.source = model, source
-        _, self.revision, prompt, max_length, bare, lenient = source
+        _, self.revision, prompt, max_length, bare, lenient, _ = source
         self.prompt = whole_characters(
             model.prompts.get(model.default_prompt_name, "") if prompt is None else prompt
         )
@@ -102,7 +105,8 @@ class Network(nn.Module):
     def frozen(self, precision: str) -> Network:
         """Buffers keep their type if the model runs so, as position tables need the digits."""
         inputs, dtype = self.tokenize(PROBES), getattr(torch, precision)
-        self.probes = self.float().requires_grad_(False).eval()(inputs).cpu().numpy()
+        outputs = self.float().requires_grad_(False).eval().with_layers(inputs)
+        self.probes, self.layer_probes = (output.cpu().numpy() for output in outputs)
         for parameter in self.parameters():
             parameter.data, parameter.grad = parameter.data.to(dtype), None
         try:
@@ -174,21 +178,24 @@ class Network(nn.Module):
         texts: Sequence[str],
         counts: np.ndarray,
         tick: Callable[[int], object],
-        forward: Callable[[dict[str, Any]], Tensor] | None = None,
+        layers: bool = False,
+        forward: Callable[[dict[str, Any]], Sequence[Any]] | None = None,
     ) -> Tensor:
         """The vectors of clipped texts with these token counts; ``tick`` is told of each batch's size.
 
-        ``forward`` is another runtime's, whose cores are divided among the workers already.
+        With ``layers``, those follow each vector. ``forward`` is another runtime's :meth:`with_layers`, whose
+        cores are divided among the workers already.
         """
+        own = self.with_layers if layers else lambda inputs: [self(inputs)]
         batches, parts = self.batches(counts), []
         # Dropout draws from one generator, so its batches must take turns to be repeatable.
         workers = worker_count(self.model.device)
         alone = self.training or len(batches) < (2 if forward else 2 * workers)
         with parallel_map(1 if alone else workers) as run:
             inputs = (self.tokenize([texts[row] for row in rows]) for rows in batches)
-            for vectors in run(forward or torch.no_grad()(self.forward), inputs):
-                parts.append(vectors.cpu())
-                tick(len(vectors))
+            for outputs in run(forward or torch.no_grad()(own), inputs):
+                parts.append(torch.cat([torch.as_tensor(part).cpu() for part in outputs[: 1 + layers]], 1))
+                tick(len(parts[-1]))
         return torch.cat(parts)[np.argsort(np.concatenate(batches))]
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
@@ -202,6 +209,13 @@ class Network(nn.Module):
     def forward(self, inputs: dict[str, Any]) -> Tensor:
         # A copy, since the model adds its outputs to the dictionary.
         return self.model(dict(inputs))["sentence_embedding"][:, : self.dimension].float()
+
+    def with_layers(self, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        """The vectors, and from the same pass the mean and the maximum of some layers over the tokens."""
+        with caught_layers() as states:
+            vectors = self(inputs)
+        pooled = pooled_layers(states, inputs["attention_mask"].float()) if "attention_mask" in inputs else []
+        return vectors, torch.cat(pooled, 1) if pooled else vectors[:, :0]
 
 
 def worker_count(device: torch.device) -> int:

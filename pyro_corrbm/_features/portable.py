@@ -74,10 +74,14 @@ class Reading(NamedTuple):
         return text.strip() if self.strips else text
 
 
-def pooled(vectors: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The mean of a text's windows, as long as they are on average, or shortness would mark a long text."""
-    mean, length = np.dot(shares, vectors), np.dot(shares, np.linalg.norm(vectors, axis=1))
-    return (mean * length / np.linalg.norm(mean).clip(min=1e-12)).astype(np.float32)
+def pooled(vectors: np.ndarray, shares: Sequence[float] | np.ndarray, dimension: int) -> np.ndarray:
+    """The mean of a text's windows. Layers may follow the embedding, which has this ``dimension``.
+
+    The embedding is as long as the windows' are on average, or shortness would mark a long text.
+    """
+    mean, length = np.dot(shares, vectors), np.dot(shares, np.linalg.norm(vectors[:, :dimension], axis=1))
+    mean[:dimension] *= length / np.linalg.norm(mean[:dimension]).clip(min=1e-12)
+    return mean.astype(np.float32)
 
 
 def folded(text: str) -> str:

@@ -11,6 +11,7 @@ import torch
 
 from .._utils.messages import listing
 from .._utils.randomness import seeded
+from .inner_layers import watch_layers
 from .network import PROBES, TOKENIZER_TURN, Network, Source, agree
 from .revisions import cached_snapshot, fetched_commit, folder_revision, former_revisions
 
@@ -74,6 +75,7 @@ def _load(source: Source, device: str, precision: str) -> Network:
     transformers = [module for module in model.modules() if hasattr(module, "input_formatter")]
     for transformer in transformers:
         _set_up_for_texts(transformer, source.lenient)
+        watch_layers(transformer.model)
     network = Network(model, source._replace(revision=revision)).eval()
     if not source.lenient and (missing := _missing_weights(network, transformers)):
         raise OSError(f"The encoder {name!r} lacks weights, which would be random: {listing(missing, 3)}.")

@@ -33,14 +33,15 @@ class Runtime:
         self.name, self.network, self.precision = name, network, precision
         self._sessions: dict[tuple[int, int], Session] = {}
         if name != "torch":
-            require_agreement(self._session, [network.tokenize(PROBES)], network.probes, precision)
+            expected = network.probes, network.layer_probes
+            require_agreement(self._session, [network.tokenize(PROBES)], [expected], precision)
 
-    def embed(self, texts: Sequence[str], counts: np.ndarray, tick: Callable[[int], object]) -> Tensor:
+    def embed(
+        self, texts: Sequence[str], counts: np.ndarray, tick: Callable[[int], object], layers: bool = False
+    ) -> Tensor:
         """As :meth:`Network.embed`. Any number of threads may call it."""
-        if self.name == "torch":
-            return self.network.embed(texts, counts, tick)
-        session = self._session()
-        return self.network.embed(texts, counts, tick, lambda inputs: torch.from_numpy(session(inputs)[0]))
+        session = None if self.name == "torch" else self._session()
+        return self.network.embed(texts, counts, tick, layers, session)
 
     def _session(self) -> Session:
         """It has as many cores as PyTorch may use."""

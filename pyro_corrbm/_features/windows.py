@@ -58,12 +58,12 @@ class Windows:
         texts = [self.texts[i] for i in kept]
         return Windows(texts, self.counts[kept], owners, self.shares[kept], self.truncated[rows])
 
-    def pooled(self, vectors: Tensor) -> Tensor:
-        """``[text, dimension]``, from the windows' vectors."""
+    def pooled(self, vectors: Tensor, dimension: int) -> Tensor:
+        """A row for each text, from the windows' vectors, whose embedding has this ``dimension``."""
         means = vectors[self.firsts[:-1]]
         for row in np.flatnonzero(np.diff(self.firsts) > 1).tolist():
             own = slice(self.firsts[row], self.firsts[row + 1])
-            means[row] = torch.from_numpy(pooled(vectors[own].numpy(), self.shares[own]))
+            means[row] = torch.from_numpy(pooled(vectors[own].numpy(), self.shares[own], dimension))
         return means
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _tuned
+from .._core.sharing import FEWEST_SHARING, shared_axes
 from .._core.similarity import class_means, class_totals
 
 
@@ -29,35 +30,38 @@ class Novelty(nn.Module):
     def fit(self, features: Tensor, shares: Tensor, weights: Tensor, axes: Tensor | None = None) -> None:
         """The distance is measured along ``axes``, ``[feature, measured]``; by default along all."""
         means, counts = class_means(features, shares), class_totals(shares)
-        residuals = features - shares @ means
+        residuals, logits = features - shares @ means, means @ weights
         residuals = residuals if axes is None else residuals @ axes
         whitening = _whitening(residuals) if axes is None else axes @ _whitening(residuals)
+        means = torch.where((counts < FEWEST_SHARING)[:, None], _along_head(means, weights, axes), means)
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
         seen = means[counts > 0]
         self.whitening = whitening / torch.pdist(seen @ whitening).mean().nan_to_num(1.0).clamp(min=1e-6)
         self.means = means @ self.whitening
-        self.typical_logit = _largest(seen @ weights).mean().clamp(min=1e-6)
+        self.typical_logit = _largest(logits[counts > 0]).mean().clamp(min=1e-6)
 
     @torch.no_grad()
-    def forward(self, features: Tensor, weights: Tensor, stretch: float = 1.0) -> Tensor:
+    def forward(self, features: Tensor, logits: Tensor, stretch: float = 1.0) -> Tensor:
         distance = stretch * torch.cdist((features @ self.whitening).double(), self.means.double()).amin(1)
         # Capped, since a linear head's logits keep growing far from the data.
-        return distance - _tuned.NOVELTY_LOGIT_WEIGHT * (
-            _largest(features @ weights) / self.typical_logit
-        ).clamp(max=_tuned.NOVELTY_CAP)
+        largest = (_largest(logits) / self.typical_logit).clamp(max=_tuned.NOVELTY_CAP)
+        return distance - _tuned.NOVELTY_LOGIT_WEIGHT * largest
+
+
+def _along_head(means: Tensor, weights: Tensor, axes: Tensor | None) -> Tensor:
+    """The mean of one or two texts would give them away, so only its part along the weights is kept."""
+    contrasts = (weights - weights.mean(1, keepdim=True)).index_fill(0, torch.tensor(len(weights) - 1), 0)
+    along = nn.functional.normalize(contrasts if axes is None else axes @ (axes.T @ contrasts), dim=0).T
+    return torch.cat([((means * along).sum(1, keepdim=True) * along)[:, :-1], means[:, -1:]], 1)
 
 
 def _whitening(residuals: Tensor) -> Tensor:
-    """W, such that WWᵀ is the inverse of the shrunken covariance. The ridge makes float32 enough."""
-    variances = residuals.square().mean(0)
-    ridge = (_tuned.NOVELTY_SHRINKAGE * variances.mean()).clamp(min=1e-8)
-    # Of wide vectors, most axes have no variance, and need no factorising.
-    (varying,) = torch.where(variances > 1e-10 * ridge)
-    part, identity = residuals[:, varying], torch.eye(len(varying))
-    factor = torch.linalg.cholesky(part.T @ part / len(part) + ridge * identity, upper=True)
-    whitening = ridge.rsqrt().expand(len(variances)).diag()
-    whitening[varying[:, None], varying] = torch.linalg.solve_triangular(factor, identity, upper=True)
-    return whitening
+    """W, such that WWᵀ is the inverse of the shrunken covariance, which is even outside the shared axes."""
+    axes, total = shared_axes(residuals), residuals.square().mean(0).sum()
+    variances, size = (residuals @ axes).square().mean(0), residuals.shape[1]
+    ridge = (_tuned.NOVELTY_SHRINKAGE * total / size).clamp(min=1e-8)
+    elsewhere = ((total - variances.sum()).clamp(min=0) / max(1, size - len(variances)) + ridge).rsqrt()
+    return torch.addmm(elsewhere * torch.eye(size), axes * ((variances + ridge).rsqrt() - elsewhere), axes.T)
 
 
 def _largest(logits: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._core.logits import LogitPosterior, PointLogits, StoredLogits
 from .._core.parts import Context, GuideContext
-from .._features.feature_map import FeatureMap
+from .._features.feature_map import INTERCEPT, FeatureMap
 from ..priors._base import NormalWeights
 from .novelty import Novelty
 from .programs import GuideProgram, Head, Model, TextModel, WeightModel
@@ -67,7 +67,9 @@ class ModelGuidePair(nn.Module):
         That threshold is for new texts, so these texts' ``pull`` on the pool's directions is taken out.
         """
         stretch = 1.0 if like is None else like._novelty_unit() / self._novelty_unit()
-        return self.novelty(features, self.guide.head.weights - self.spec.pool_weight * pull, stretch)
+        return self.novelty(
+            features, features @ self.guide.head.weights - self.spec.pool_weight * pull, stretch
+        )
 
     def _novelty_unit(self) -> float:
         """Fewer rows make the class means noisier.
@@ -75,7 +77,7 @@ class ModelGuidePair(nn.Module):
         That lengthens the unit, which is the distance between them, and it adds 1/m to a squared distance
         from a mean of m rows.
         """
-        rows = self.context.energy.sum()  # as features have a mean square length of 1
+        rows = self.context.energy[-1] / INTERCEPT**2
         return float(self.novelty.whitening.norm() * (1 + self.context.n_classes / rows).sqrt())
 
     @torch.no_grad()

@@ -1,6 +1,6 @@
 """A prior, a guide, a likelihood and ψ, before any of them is built."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from .. import guides
 from .._core.parts import Context, Ladder
-from .._features.blocks import BLOCKS
+from .._features.blocks import Column, kind_of
 from .._utils.checks import is_auto, require_positive
 from .._utils.messages import listing
 from ..guides import Guide, ModeStage
@@ -43,8 +43,8 @@ class ModelSpec:
     likelihood: Likelihood = field(default_factory=Categorical)
     #: By name, each further block's variance among the features, as a multiple of the embedding's.
     block_weights: Mapping[str, float] = field(default_factory=dict)
-    #: By name, the values that validation tries in their place.
-    block_ladders: Mapping[str, Ladder] = field(default_factory=dict)
+    #: By name, the blocks whose weights are still to be chosen, and whether each must stay above 0.
+    free_blocks: Mapping[str, bool] = field(default_factory=dict)
     #: The length of the weights that unlabelled texts add to the prior's mean.
     pool_weight: float = 0.0
 
@@ -90,41 +90,40 @@ class ModelSpec:
                 "separate penalty. Leave weight_scale as it is, or pass guide=guides.Structured()."
             )
 
-    def with_blocks(self, options: Mapping[str, Any], has_texts: bool) -> Self:
-        """The spec that a classifier's options for the blocks, such as ``words``, ask for."""
-        weights, ladders = {}, {}
+    def with_blocks(self, options: Mapping[str, Any], obstacles: Mapping[str, str]) -> Self:
+        """The spec that a classifier's options, such as ``words``, ask for. An obstacle rules a block out."""
+        weights, free = {}, {}
         for name, option in options.items():
-            can_read, values = has_texts or not BLOCKS[name].reads_texts, BLOCKS[name].weights
-            if is_auto(option):
-                values = (0.0, *values) if can_read else (0.0,)
-            elif not isinstance(option, Real | np.bool_) or not 0 <= float(option) <= _LARGEST_BLOCK_WEIGHT:
+            title = f"Each weight in {Column.kind}s" if kind_of(name) is Column else name
+            if not (
+                is_auto(option)
+                or (isinstance(option, Real | np.bool_) and 0 <= float(option) <= _LARGEST_BLOCK_WEIGHT)
+            ):
                 raise ValueError(
-                    f"{name} must be 'auto', True, False or a weight from 0 to {_LARGEST_BLOCK_WEIGHT}; "
+                    f"{title} must be 'auto', True, False or a weight from 0 to {_LARGEST_BLOCK_WEIGHT}; "
                     f"got {option!r:.80}."
                 )
-            elif option and not can_read:
-                raise ValueError(f"{name}={option} needs texts, but encoder is None.")
-            elif not (option and isinstance(option, bool | np.bool_)):
-                values = (float(option),)
-            weights[name] = values[0]
-            if len(values) > 1:
-                # With few rows the loss is too noisy for a gain of a standard error, so any gain counts.
-                ladders[name] = Ladder(values, values[0], errors=0)
-        return replace(self, block_weights=weights, block_ladders=ladders)
+            if option and name in obstacles and not is_auto(option):
+                raise ValueError(f"{name}={option} {obstacles[name]}.")
+            is_free = is_auto(option) or option is True or option is np.True_
+            weights[name] = 0.0 if is_free else float(option)
+            if is_free and name not in obstacles:
+                free[name] = not is_auto(option)
+        return replace(self, block_weights=weights, free_blocks=free)
 
-    def with_further_blocks(self, used: bool) -> Self:
-        """With the search left no say in whether the embedding is read alone."""
-        if not used:
-            return replace(self, block_weights={}, block_ladders={})
-        weights = {name: tuple(filter(None, ladder.values)) for name, ladder in self.block_ladders.items()}
+    def with_only(self, names: Collection[str]) -> Self:
+        """With the search left no say in which further blocks are read."""
+        weights = {name: weight * (name in names) for name, weight in self.block_weights.items()}
         return replace(
-            self, block_ladders={name: Ladder(own, own[0], errors=0) for name, own in weights.items()}
+            self,
+            block_weights=weights,
+            free_blocks={name: True for name in self.free_blocks if name in names},
         )
 
     @property
     def blocks(self) -> list[str]:
         """The further blocks that the fit may use."""
-        return [name for name, weight in self.block_weights.items() if weight or name in self.block_ladders]
+        return [name for name, weight in self.block_weights.items() if weight or name in self.free_blocks]
 
     def mode_ladders(self, context: Context) -> dict[str, Ladder]:
         """The ``"auto"`` options that move the head's mode, named as for ``set_params``."""
@@ -136,8 +135,6 @@ class ModelSpec:
         rounds = {"rounds": Ladder((1, 2, 4, 8, 16), 2)} if self.prior.weight_scale is None else {}
         return (
             (self._psi_ladder() if self.mode_stage.keep_spread else {})
-            # Before the penalty, which on a useless embedding would grow until no other block could help.
-            | {f"block__{name}": ladder for name, ladder in self.block_ladders.items()}
             | rounds
             | self._auto("prior", ladders)
             | self._auto("likelihood", self.likelihood.ladders(context))
@@ -157,9 +154,7 @@ class ModelSpec:
         changes = {name: value for name, value in choices.items() if "__" not in name}
         for role in ("prior", "guide", "likelihood"):
             changes[role] = clone(getattr(self, role)).set_params(**under(f"{role}__"))
-        spec = replace(
-            self, **changes, block_weights={**self.block_weights, **under("block__")}, block_ladders={}
-        )
+        spec = replace(self, **changes, free_blocks={})
         return replace(spec, psi=spec.guide.auto_psi(spec.sigma0)) if is_auto(spec.psi) else spec  # type: ignore[arg-type]
 
     def _auto(self, role: str, ladders: Mapping[str, Ladder]) -> dict[str, Ladder]:

@@ -1,17 +1,21 @@
 """Which of a batch's texts are its audit, and how those that the model trained on are predicted."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from .._data.batch import UNAUDITED, Batch
-from .._data.random_sample import sketch
-from .._training.result import FittedModel
+from .._data.overlap import digest_sums, evidence_of_overlap
+from .._data.random_sample import find_sample, rough_places
+from .._training.result import FittedModel, KnownRows
 from .._utils.hashing import places
 
 _POOL_TOLERANCE = 0.1  # as a user may have dropped the skipped texts
+# In standard deviations. A false alarm at the first costs an audit some precision, but never its validity.
+_OVERLAP, _CLEAR_OVERLAP = 2.5, 3.5
 
 
 class Audit(NamedTuple):
@@ -28,6 +32,8 @@ class Audit(NamedTuple):
         texts = np.full(len(digests), -1)
         if known is not None and known.digests is not None:
             texts = pd.Index(known.digests).get_indexer(digests)
+        elif known is not None and known.digest_sums is not None and len(rows):
+            return cls._without_rows(fitted, known, batch, digests)
         given = cls(rows, batch.audit[rows], batch.weights[rows], texts)
         if known is None or known.random is None or known.digests is None:
             return given
@@ -52,16 +58,49 @@ class Audit(NamedTuple):
         rows = found["row"].to_numpy()
         return cls(rows, labels[rows], found["weight"].to_numpy(), texts, float(unanswered))
 
+    @classmethod
+    def _without_rows(cls, fitted: FittedModel, known: KnownRows, batch: Batch, digests: np.ndarray) -> Self:
+        """The model cannot tell which texts it trained on, but only whether the audit as a whole has some."""
+        assert known.digest_sums is not None
+        rows, texts = np.flatnonzero(batch.audit != UNAUDITED), np.full(len(digests), -1)
+        audited, first = np.unique(digests[rows], return_index=True)
+        if len(audited) == len(known.rows) and np.array_equal(digest_sums(audited), known.digest_sums):
+            # They are the training texts. Which is which within a class changes no table of the audit.
+            random = np.zeros(len(audited), bool) if known.random is None else known.random
+            given = np.stack([batch.audit[rows[first]], np.arange(len(audited)) < random.sum()])
+            own = np.stack([known.labels, random])
+            if np.array_equal(given[:, np.lexsort(given)], own[:, np.lexsort(own)]):
+                matched = audited[np.lexsort(given)][np.argsort(np.lexsort(own))]
+                return cls.of(replace(fitted, known_rows=replace(known, digests=matched)), batch, digests)
+        if evidence_of_overlap(known.digest_sums, audited) > _OVERLAP:
+            texts[rows] = len(known.rows)  # as texts that no fold held out, which are then simply counted
+            if known.random is not None and (sample := find_sample(audited, np.setdiff1d(digests, audited))):
+                rows = rows[first][sample.texts]
+        return cls(rows, batch.audit[rows], batch.weights[rows], texts)
 
-def is_rest_of_pool(fitted: FittedModel, batch: Batch, digests: np.ndarray) -> bool:
-    """Whether these are a labelling project's unlabelled texts, which its random sample speaks for too."""
+
+def part_of_pool(fitted: FittedModel, batch: Batch, digests: np.ndarray) -> Literal["rest", "whole"] | None:
+    """Whether these are a labelling project's unlabelled texts, or all its texts. Its sample speaks for both.
+
+    A model that has its rows finds the sample itself in a whole pool, and needs no such guess.
+    """
     known = fitted.known_rows
-    if known is None or known.digests is None or known.pool_sketch is None or not known.n_unlabelled:
-        return False
-    own = np.setdiff1d(digests, known.digests)
-    as_many = abs(len(own) / known.n_unlabelled - 1) <= _POOL_TOLERANCE
-    alike = np.isin(known.pool_sketch, sketch(own, known.n_unlabelled)).mean() > 1 / 3
-    return bool(as_many and alike and batch.groups is None and fitted.conformal is None)
+    if known is None or known.pool_sketch is None or not known.n_unlabelled:
+        return None
+    own = np.setdiff1d(digests, digests[:0] if known.digests is None else known.digests)
+    is_whole = known.digests is None and len(own) > known.n_unlabelled + len(known.rows) / 2
+    as_many = abs(len(own) / (known.n_unlabelled + is_whole * len(known.rows)) - 1) <= _POOL_TOLERANCE
+    alike = np.isin(known.pool_sketch, rough_places(own, known.n_unlabelled)).mean() > 1 / 3
+    if as_many and alike and batch.groups is None and fitted.conformal is None:
+        return "whole" if is_whole else "rest"
+    return None
+
+
+def has_unknown_training_texts(fitted: FittedModel, digests: np.ndarray) -> bool:
+    """Whether a model that was saved without its rows has clearly trained on some of these texts."""
+    known = fitted.known_rows
+    sums = None if known is None else known.digest_sums
+    return sums is not None and evidence_of_overlap(sums, digests) > _CLEAR_OVERLAP
 
 
 def predicted_by_folds(fitted: FittedModel, classify: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -80,7 +119,7 @@ def cross_fitted(
     """The ``predicted`` classes, with a fold's in place of the model's for each text that it trained on."""
     if not len(trained := np.flatnonzero(audit.training_text >= 0)) or not len(by_folds):
         return predicted
-    by_fold, result = by_folds[audit.training_text[trained]], predicted.copy()
+    by_fold, result = np.append(by_folds, -1)[audit.training_text[trained]], predicted.copy()
     result[trained[by_fold >= 0]] = by_fold[by_fold >= 0]
     # An audited text that no fold held out must not give its label away, so it borrows any text's prediction.
     unscored = np.intersect1d(trained[by_fold < 0], audit.rows)

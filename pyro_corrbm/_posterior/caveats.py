@@ -72,6 +72,6 @@ def _why_unproven(fitted: FittedModel) -> str | None:
             )
     elif pair.psi != 1:
         return f"psi={pair.psi:.3g} scales the spread that the evidence gives at psi=1"
-    if fitted.calibration.widening != rule.widening:
+    if fitted.calibration.widening == 1 != rule.widening:
         return "calibrate=False leaves the guide's spread too narrow"
     return None

@@ -10,7 +10,8 @@ from .._core.neighbours import Coverage
 from .._data.inputs import new_texts, sampled
 from .._data.random_sample import ONE_IN, next_of_sample
 from .._features.feature_map import FeatureMap, unit
-from .._training.result import KnownRows
+from .._training.result import WITHOUT_ROWS, KnownRows
+from .._utils.messages import warn
 
 # Past this many, a batch is too large for its variety to matter, and goes on by margin.
 _MOST_BY_COVERAGE = 2000
@@ -26,15 +27,18 @@ def next_batch(
     known: KnownRows | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows, and which of them are random. Those are spread evenly, as a batch may be labelled in part."""
-    labelled = digests[:0] if known is None or known.digests is None else known.digests
-    in_sample = np.zeros(len(labelled), bool) if known is None or known.random is None else known.random
+    labelled, sample, n_labelled = digests[:0], digests[:0], 0 if known is None else len(known.rows)
+    if known is not None and known.digests is not None:
+        labelled, sample = known.digests, sample if known.random is None else known.digests[known.random]
+    elif known is not None and known.directions is None:
+        warn(f"These texts may repeat labelled ones, or be much like them. {WITHOUT_ROWS}")
     new = new_texts(digests, labelled)
     offered = new if strategy == "coverage" else np.arange(len(digests))
     # Counted on from the labels so far, so that batches of one text have their share too.
-    is_random = (len(labelled) + 1 + np.arange(min(count, len(offered)))) % ONE_IN == 0
+    is_random = (n_labelled + 1 + np.arange(min(count, len(offered)))) % ONE_IN == 0
     is_random &= is_random.cumsum() <= len(new)
     rows = np.empty(len(is_random), int)
-    rows[is_random] = new[next_of_sample(digests[new], labelled[in_sample], is_random.sum(), len(labelled))]
+    rows[is_random] = new[next_of_sample(digests[new], sample, is_random.sum(), n_labelled)]
 
     offered, wanted = np.setdiff1d(offered, rows[is_random]), int((~is_random).sum())
     chosen = offered[:0]
@@ -59,10 +63,10 @@ def _by_coverage(
     # The embedding alone shows which texts are alike; the cosines of words are too small.
     pool = feature_map.embedding_directions(unit(features[rows]))
     covering = pool[:0]
-    if known is not None:
+    if known is not None and known.directions is not None:
         directions = known.directions if known.random is None else known.directions[~known.random]
         covering = feature_map.embedding_directions(torch.tensor(directions).float())
     # Names alone may be sure and wrong, so the first batch covers all texts alike.
-    first = known is not None and not len(covering)
+    first = known is not None and known.directions is not None and not len(covering)
     doubt = None if first else torch.from_numpy(1 - margins(rows)).float()
     return rows[Coverage(pool, covering, doubt).choose(min(count, _MOST_BY_COVERAGE))]

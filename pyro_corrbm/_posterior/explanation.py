@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._data.schema import Entry, reworded
+from .._features.blocks import Column, Inputs
 from .._features.feature_map import unit
 from .._features.portable import MOST_CHARACTERS
 from .._features.terms import word_spans
-from .._training.result import FittedModel
+from .._training.result import WITHOUT_ROWS, FittedModel
 from .._utils.messages import progress_bar, warn
 from .highlighting import Explanation
 from .posterior import Posterior
@@ -40,7 +42,7 @@ def explanation(
         found = []
         with progress_bar(progress, "Explaining", len(posterior)) as bar:
             for text, own in zip(posterior.texts, rivals, strict=True):
-                found.append(_telling_words(fitted, text[:MOST_CHARACTERS], own, words))
+                found.append(_telling_words(fitted, reworded(text, text[:MOST_CHARACTERS]), own, words))
                 bar.update()
         table["words"], table["effects"] = [list(own) for own in found], [list(own.values()) for own in found]
     if neighbours:
@@ -55,7 +57,7 @@ def _margins(fitted: FittedModel, features: Tensor, rivals: np.ndarray) -> np.nd
 
 
 def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: int) -> dict[str, float]:
-    """The words whose removal lowers the margin most, and by how much."""
+    """The words and cells whose removal lowers the margin most, and by how much."""
     assert fitted.encoder is not None
     encoder = replace(fitted.encoder, cache=None)  # nobody will ask for these vectors again
     feature_map, windows = fitted.pair.feature_map, encoder.windows([text])
@@ -65,7 +67,7 @@ def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: in
     spelled = {word: text[slice(*own[0])] for word, own in spans.items()}
 
     def margins(vectors: Tensor, texts: list[str]) -> np.ndarray:
-        return _margins(fitted, feature_map(vectors, texts), rivals[None])
+        return _margins(fitted, feature_map(vectors, [reworded(text, own) for own in texts]), rivals[None])
 
     read = [block.words_read(text, [piece for piece, _ in pieces]) for block in feature_map.blocks.values()]
     tried = [word for word in spans if any(word in own for own in read)]
@@ -74,10 +76,34 @@ def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: in
         tried = [tried[i] for i in np.argsort(-margins(encoder.encode(alone)[0], alone))[:most]]
     removed = ["", *tried]
     shortened = [_without(piece, own.get(word, [])) for word in removed for piece, own in pieces]
-    vectors = torch.cat([windows.pooled(own) for own in encoder.encode(shortened)[0].split(len(pieces))])
+    encoded = encoder.encode(shortened)[0].split(len(pieces))
+    vectors = torch.cat([windows.pooled(own, encoder.dimension) for own in encoded])
     after = margins(vectors, [_without(text, spans.get(word, [])) for word in removed])
-    effects = after[0] - after[1:]
-    return {spelled[tried[i]]: float(effects[i]) for i in np.argsort(-effects)[:count] if effects[i] > 0}
+    effects = dict(zip(map(spelled.__getitem__, tried), (after[0] - after[1:]).tolist(), strict=True))
+    effects |= _effects_of_cells(fitted, Inputs.of(vectors[:1], encoder.dimension, [text]), rivals)
+    return {
+        name: effects[name]
+        for name in sorted(effects, key=lambda name: -effects[name])[:count]
+        if effects[name] > 0
+    }
+
+
+def _effects_of_cells(fitted: FittedModel, inputs: Inputs, rivals: np.ndarray) -> dict[str, float]:
+    """A cell is removed by giving its column the training rows' mean."""
+    if not (inputs.texts and isinstance(entry := inputs.texts[0], Entry)):
+        return {}
+    feature_map = fitted.pair.feature_map
+    parts, names = feature_map.parts(inputs), [None, *map(Column.name, range(len(entry.cells)))]
+    features = [feature_map.project({name: parts[name] for name in parts if name != own}) for own in names]
+    whole, *without = _margins(fitted, torch.cat(features), rivals[None]).tolist()
+    cells = (
+        f"{name}={cell or '(missing)'}" for name, cell in zip(fitted.schema.columns, entry.cells, strict=True)
+    )
+    return {
+        cell: whole - margin
+        for cell, margin in zip(cells, without, strict=True)
+        if not np.isclose(whole, margin)
+    }
 
 
 def _without(text: str, spans: list[tuple[int, int]]) -> str:
@@ -87,8 +113,8 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 
 
 def _nearest(fitted: FittedModel, features: Tensor, count: int) -> dict[str, list[list[object]]]:
-    if (known := fitted.known_rows) is None:
-        warn("The model was saved by a release that kept no training rows. Fit it again to see the nearest.")
+    if (known := fitted.known_rows) is None or known.directions is None:
+        warn(f"The nearest rows are left out. {WITHOUT_ROWS}")
         return {}
     directions = torch.from_numpy(known.directions).float()
     parts = unit(features).split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(directions))))

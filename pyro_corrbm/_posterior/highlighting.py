@@ -57,10 +57,15 @@ def _literal(value: object) -> str:
 
 def _cells(line: dict[Any, Any]) -> dict[Any, str]:
     effects = dict(zip(line.pop("words"), line.pop("effects"), strict=True))
-    return {
-        name: f"<bdi>{_highlighted(value, effects)}</bdi>" if name == "text" else _literal(value)
-        for name, value in line.items()
-    }
+    text = f"<bdi>{_highlighted(line['text'], effects)}</bdi>"
+    # A column's cell stands as name=value, which no word does.
+    text += "".join(f"<br>{_marked(cell, own, effects)}" for cell, own in effects.items() if "=" in cell[1:])
+    return {name: text if name == "text" else _literal(value) for name, value in line.items()}
+
+
+def _marked(piece: str, effect: float, effects: dict[str, float]) -> str:
+    colour = f"rgba(255, 170, 0, {0.15 + 0.55 * effect / max(effects.values()):.2f})"
+    return f'<mark style="background: {colour}; color: inherit" title="{effect:+.2f}">{escape(piece)}</mark>'
 
 
 def _highlighted(text: str, effects: dict[str, float]) -> str:
@@ -79,8 +84,6 @@ def _highlighted(text: str, effects: dict[str, float]) -> str:
     for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
         piece = " … " if kinds[start] == -2 else escape(text[start:end])
         if kinds[start] >= 0:
-            effect = effects[words[kinds[start]]]
-            colour = f"rgba(255, 170, 0, {0.15 + 0.55 * effect / max(effects.values()):.2f})"
-            piece = f'<mark style="background: {colour}; color: inherit" title="{effect:+.2f}">{piece}</mark>'
+            piece = _marked(text[start:end], effects[words[kinds[start]]], effects)
         pieces.append(piece)
     return "".join(pieces)

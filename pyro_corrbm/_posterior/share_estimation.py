@@ -21,12 +21,12 @@ from .._model.shares import (
     shift_variances,
     with_unanswered,
 )
-from .._training.result import FittedModel, HeldOut
+from .._training.result import WITHOUT_ROWS, FittedModel, HeldOut
 from .._utils.checks import require_count
 from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
 from . import share_cautions
-from .audit import Audit, cross_fitted, is_rest_of_pool, predicted_by_folds
+from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool, predicted_by_folds
 from .class_shares import ClassShares
 from .posterior import Posterior
 
@@ -71,8 +71,10 @@ def estimate_shares(
     worth = 1 / (1 / (_tuned.SHARES_IMPLIED_WORTH * sizes) + 1 / _tuned.SHARES_MOST_IMPLIED_WORTH)
     confusion = worth * implied + (1 if fitted.conformal else _tuned.SHARES_OUT_OF_FOLD_WORTH) * held_out
     mismatch = _mismatch(fitted, mix)
-    if is_rest := not len(audit.rows) and is_rest_of_pool(fitted, batch, digests):
-        estimate = _of_rest(fitted, counts, by_folds, mismatch, held_out, confusion, draws, rng)
+    if part := None if len(audit.rows) else part_of_pool(fitted, batch, digests):
+        estimate = _of_project(
+            fitted, part == "whole", counts, by_folds, mismatch, held_out, confusion, draws, rng
+        )
     else:
         trusted = counts if fitted.conformal else _discounted(counts, mismatch)
         estimate = _unaudited(fitted, trusted, held_out, confusion, draws, rng)
@@ -87,13 +89,20 @@ def estimate_shares(
         estimate.shares[group] = shares[0]
         estimate.draws[:, group] = with_unanswered(drawn[:, 0], audit.unanswered, rng)
 
-    n_audited = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups) + is_rest * len(rows.labels)
+    n_audited = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups) + bool(part) * len(
+        rows.labels
+    )
     cautions = [
         *share_cautions.novelty_caution(batch, novelty, rows),
         *share_cautions.size_caution(batch, counts),
         *share_cautions.audit_caution(predicted[audit.rows], audit.labels, held_out),
     ]
     if not n_audited.all():
+        if has_unknown_training_texts(fitted, digests):
+            cautions.append(
+                "These texts include training texts, which the model gets right too easily. Give their "
+                f"labels as the audit. {WITHOUT_ROWS}"
+            )
         cautions += share_cautions.confusion_cautions(fitted.classes, held_out, implied, len(likelihoods))
         if batch.groups is not None and n_audited.any():
             cautions.append(
@@ -162,8 +171,9 @@ def _as_sample(rows: HeldOut, held_out: np.ndarray) -> np.ndarray:
     return held_out * sizes / held_out.sum(1, keepdims=True).clip(min=1e-30)
 
 
-def _of_rest(
+def _of_project(
     fitted: FittedModel,
+    is_whole: bool,
     counts: np.ndarray,
     by_folds: np.ndarray,
     mismatch: float,
@@ -177,11 +187,13 @@ def _of_rest(
     assert known is not None and known.random is not None and known.n_unlabelled
     has_class = known.labels >= 0
     chosen = np.where(by_folds >= 0, by_folds, known.labels)[has_class & ~known.random]
+    labelled = np.bincount(known.labels[has_class], minlength=classes) / known.n_unlabelled
+    if is_whole:  # the model gives its training texts their own labels, by and large
+        counts = (counts - labelled * counts.sum() / (1 + labelled.sum())).clip(min=0)
     others = counts + np.bincount(chosen, minlength=classes) * counts.sum() / known.n_unlabelled
     sample = _as_sample(fitted.held_out, held_out)
     pool = _unshifted(fitted, _discounted(others, mismatch), sample, confusion, draws, rng)
-    labelled = np.bincount(known.labels[has_class], minlength=classes) / known.n_unlabelled
-    return Estimate(*less_labelled(*pool, labelled))
+    return pool if is_whole else Estimate(*less_labelled(*pool, labelled))
 
 
 def _read(posteriors: Iterable[Posterior], mix: np.ndarray, kept: np.ndarray) -> Iterator[np.ndarray]:

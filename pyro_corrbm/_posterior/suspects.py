@@ -14,7 +14,7 @@ from .._features.blocks import Inputs
 from .._model.spec import ModelSpec
 from .._training.folds import ENOUGH_HELD_OUT, FOLDS, Fold, stratified_parts
 from .._training.optimisation import at_mode
-from .._training.result import FittedModel, KnownRows
+from .._training.result import WITHOUT_ROWS, FittedModel, KnownRows
 from .._training.rows import Rows, Split
 from .._training.search import Search
 from .._utils.randomness import seeded
@@ -104,6 +104,10 @@ def _cross_fitted(fitted: FittedModel, known: KnownRows, wanted: np.ndarray) -> 
     folds = [fold for fold in folds if len(fold.held_out) and len(np.unique(known.labels[fold.training])) > 1]
     if not folds:
         return logits
+    if known.directions is None:
+        raise ValueError(
+            f"The fit did not hold out every row, and the others cannot be checked. {WITHOUT_ROWS}"
+        )
     vectors = fitted.pair.feature_map.embedding_directions(torch.tensor(known.directions).float())
     labels = Labels(torch.tensor(known.labels).clamp(min=0), len(fitted.classes))
     rows = Rows(Inputs(vectors), labels, tuple(fitted.classes.tolist()))

@@ -11,6 +11,7 @@ import pandas as pd
 from .. import Posterior, metrics
 from .._utils.checks import require_level
 from .._utils.label_forms import items_of
+from .._utils.layout import Layout
 
 _DRAWS = 3000
 _BLOCK = 2**24  # probabilities held at once
@@ -19,7 +20,7 @@ _BLOCK = 2**24  # probabilities held at once
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     classifier: Any
-    texts: pd.Series  # indexed by the rows of their file
+    texts: pd.Series  # indexed by the rows of their file, and packed as by Layout
     truth: np.ndarray  # [text] class indices
     proba: np.ndarray  # [text, class]
     sets: np.ndarray  # [text, class] the conformal sets
@@ -45,7 +46,7 @@ class Evaluation:
 
         rows = table["text"][~table.index.duplicated()]
         parts, of_votes, done = [], [], 0
-        for part in classifier.stream(rows):
+        for part in classifier.stream(Layout.of(classifier).unpacked(rows)):
             parts.append((part.mean, part.conformal_sets(level), [part.n_truncated]))
             if votes is not None:
                 of_votes += _vote_scores(part, votes.loc[rows.index[done : done + len(part)]], level, table)

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from .. import ClassShares, __version__, diagnostics, plots
+from .._utils.layout import Layout
 from .._utils.outputs import PAGES, Output
 from . import tables, wording
 from .evaluation import Evaluation
@@ -69,6 +70,12 @@ def report(
     output = Output(Path(path), PAGES, [], overwrite)
     if classifier.encoder is None:
         raise ValueError("The report quotes texts, but this classifier takes vectors. Use metrics.summary.")
+    if hasattr(texts, "columns") and (layout := Layout.of(classifier)) != (["text"], []):
+        if absent := [name for name in layout.names if name not in texts.columns]:
+            raise ValueError(f"texts lacks the columns {absent}, which the classifier reads.")
+        texts = layout.packed(texts if isinstance(texts, pd.DataFrame) else texts.to_pandas())
+    elif Layout.of(classifier).columns:
+        raise TypeError("texts must be a DataFrame, since the classifier reads further columns.")
     text, label = _column("texts", texts), _column("labels", labels)
     if len(text) != len(label):
         raise ValueError(f"The lengths differ: {len(text)} texts but {len(label)} labels.")

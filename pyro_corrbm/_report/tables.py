@@ -1,11 +1,13 @@
 """The report's tables."""
 
+import warnings
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
+from .._utils.layout import Layout
 from .evaluation import Evaluation
 from .wording import outlook_sentence
 
@@ -79,11 +81,13 @@ def with_reasons(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame
     """Add the words that favour the prediction over the label, and the nearest training texts' labels."""
     if mistakes.empty:
         return mistakes
-    texts = [text.strip()[:EXPLAINED_CHARACTERS] for text in mistakes["text"]]
-    reasons = evaluation.classifier.explain(
-        texts, words=_WORDS, neighbours=_NEIGHBOURS, against=mistakes["label"]
-    )
-    nearest = reasons.get("nearest_labels", [[]] * len(reasons))  # an early release kept no training rows
+    layout, options = Layout.of(evaluation.classifier), {"words": _WORDS, "neighbours": _NEIGHBOURS}
+    pairs = zip(mistakes["text"], mistakes["packed"], strict=True)
+    rows = [text.strip()[:EXPLAINED_CHARACTERS] + packed.removeprefix(text) for text, packed in pairs]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The nearest rows are left out")
+        reasons = evaluation.classifier.explain(layout.unpacked(rows), **options, against=mistakes["label"])
+    nearest = reasons.get("nearest_labels", [[]] * len(reasons))
     counted = [Counter(label for label in own if label is not None).most_common() for own in nearest]
     return mistakes.assign(words=reasons["words"].to_numpy(), nearest=pd.Series(counted, mistakes.index))
 
@@ -94,7 +98,8 @@ def doubtful_texts(evaluation: Evaluation) -> pd.DataFrame:
 
 def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
     """Add the 90% interval of each text's predicted class, if such intervals are known to cover."""
-    if not (posterior := evaluation.classifier.posterior(texts["text"])).intervals_cover:
+    rows = Layout.of(evaluation.classifier).unpacked(texts["packed"])
+    if not (posterior := evaluation.classifier.posterior(rows)).intervals_cover:
         return texts
     predicted = np.arange(len(texts)), pd.Index(posterior.classes).get_indexer(texts["predicted"])
     lower, upper = (bound[predicted] for bound in posterior.interval(0.9))
@@ -104,7 +109,7 @@ def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
 def outlook(evaluation: Evaluation) -> str | None:
     """From a sample of the texts, which are encoded again; None if it is not to be trusted."""
     sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
-    posterior = evaluation.classifier.posterior
+    sample, posterior = Layout.of(evaluation.classifier).unpacked(sample), evaluation.classifier.posterior
     return (
         outlook_sentence(posterior(sample).outlook()) if posterior(sample[:1]).outlook_is_reliable else None
     )
@@ -123,12 +128,13 @@ def _texts(evaluation: Evaluation) -> pd.DataFrame:
     first, second = np.argsort(-proba, axis=1, kind="stable")[:, :2].T
     columns = {
         "row": evaluation.texts.index,
-        "text": evaluation.texts.to_numpy(),
+        "text": list(map(Layout.of(evaluation.classifier).shown, evaluation.texts)),
         "label": classes[evaluation.truth],
         "label_probability": proba[rows, evaluation.truth],
         "predicted": classes[first],
         "probability": proba[rows, first],
         "runner_up": classes[second],
         "runner_up_probability": proba[rows, second],
+        "packed": evaluation.texts.to_numpy(),
     }
     return pd.DataFrame(columns)

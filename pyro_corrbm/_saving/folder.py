@@ -19,6 +19,7 @@ from torch import Tensor
 
 from .._features.encoder import LoadedEncoder
 from .._features.pretrained import load_network, read_back, save_network
+from .._features.projection import Projection, Span, sparse_arrays
 from .._features.revisions import folder_revision
 from .._migration import FORMAT_VERSION
 from .._training.result import FittedModel
@@ -86,6 +87,7 @@ def write_model(
             "widening": fitted.calibration.widening,
             "feature_names": fitted.feature_names,
             "columns": fitted.columns,
+            "schema": vars(fitted.schema),
             "recipe": {name: to_json(getattr(spec, name)) for name in _RECIPE},
             "options": {name: to_json(value) for name, value in options.items()},
             "history": fitted.history.astype(object).where(fitted.history.notna(), None).to_dict("list"),
@@ -97,6 +99,7 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
     spread = fitted.calibration
     groups = {
         **{name: vars(block) for name, block in fitted.pair.feature_map.blocks.items()},
+        "span": _span_tensors(fitted.pair.feature_map.projection),
         "pair": fitted.pair.state_dict(),
         "context": {
             name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
@@ -119,6 +122,13 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
     name = f"tensors-{_digest(data)}.safetensors"
     (staged / name).write_bytes(data)
     return name
+
+
+def _span_tensors(projection: Projection | None) -> dict[str, Any]:
+    """The words' anchors of an older model. Any other projection is among the pair's buffers."""
+    if not isinstance(projection, Span):
+        return {}
+    return sparse_arrays(projection.factor("words")) | {"whitening": projection.whitening}
 
 
 def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> dict[str, Any]:

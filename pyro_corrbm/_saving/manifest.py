@@ -34,7 +34,8 @@ def model_info(path: str | os.PathLike[str]) -> dict[str, Any]:
     -------
     dict
         Its ``classes``, its number of labelled rows ``n_rows``, and under ``columns`` the names of its
-        ``text`` and ``label`` columns, if it was given any.
+        ``text`` and ``label`` columns, if it was given any. If it has the options ``text`` or
+        ``columns``, then ``schema`` holds both as lists.
 
     Examples
     --------
@@ -45,5 +46,6 @@ def model_info(path: str | os.PathLike[str]) -> dict[str, Any]:
     manifest = read_manifest(Path(path).expanduser())
     return {
         "columns": manifest.get("columns", {}),
+        **({"schema": schema} if (schema := manifest.get("schema")) and schema["text"] else {}),
         **{key: manifest.get(key) for key in ("classes", "n_rows")},
     }

@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from .. import guides, likelihoods, priors
 from .._core.parts import Context, Part
 from .._data.inputs import as_labels
-from .._features.blocks import BLOCKS
+from .._data.schema import Schema
+from .._features.blocks import kind_of
 from .._features.encoder import Encoder, LoadedEncoder
 from .._features.feature_map import FeatureMap
+from .._features.projection import Projection, Span
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._training.calibration import Calibration
@@ -75,8 +78,7 @@ def without_encoder(
 ) -> FittedModel:
     classes = as_labels(manifest["classes"], what="classes")
     context = Context(classes=tuple(classes.tolist()), **tensors["context"])
-    names = ["embedding", *spec.blocks]
-    feature_map = FeatureMap(BLOCKS[name](**tensors[name]) for name in names)
+    feature_map = _feature_map(["embedding", *spec.blocks], tensors)
     with seeded(0):  # a user's module may draw its starting values
         pair = ModelGuidePair(spec, context, feature_map)
         pair.load_state_dict(tensors["pair"])
@@ -96,6 +98,7 @@ def without_encoder(
         parents=tuple(manifest["parents"]),
         feature_names=manifest["feature_names"],
         columns=dict(manifest["columns"]),
+        schema=Schema.of(**manifest["schema"]),
         history=pd.DataFrame(manifest["history"]),
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
         known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,
@@ -103,6 +106,17 @@ def without_encoder(
         conformal=HeldOut(**_arrays(tensors["conformal"])) if "conformal" in tensors else None,
         **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
     )
+
+
+def _feature_map(names: list[str], tensors: dict[str, dict[str, Tensor]]) -> FeatureMap:
+    blocks = {name: kind_of(name)(**tensors[name]) for name in names}
+    wide = {name: blocks.pop(name) for name in names if blocks[name].is_wide}
+    if span := tensors.get("span"):
+        arrays = tuple(span[name].numpy() for name in ("values", "columns", "row_starts"))
+        anchors = csr_array(arrays, shape=(len(wide["words"]), len(span["whitening"])))
+        return FeatureMap(blocks, Span(wide, {"words": anchors}, span["whitening"]))
+    factors = {name: tensors["pair"][f"feature_map.projection.{name}"] for name in wide}
+    return FeatureMap(blocks, Projection(wide, factors) if wide else None)
 
 
 def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, settings: Encoder) -> LoadedEncoder:
@@ -115,7 +129,9 @@ def recorded_encoder(folder: Path, record: EncoderRecord, moved_to: Any, setting
     )
     reading = record.bare, record.lenient, record.probes
     if record.folder is not None:
-        own = replace(settings, name=data_file(folder, record.folder))._load(*reading)
+        own = replace(settings, name=data_file(folder, record.folder))._load(
+            *reading, is_private=record.name is None
+        )
         return own if record.name else replace(own, name=None)
     try:
         return replace(settings, name=moved_to or str(record.name))._load(*reading)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._utils.label_forms import ONE_LABEL, items_of, joined_labels, written_items
 from .._utils.messages import warn
-from .cells import Formatted, as_text, folded
+from .cells import Formatted, as_text, folded, unguarded
 from .source import Source
 
 # What a failed formula leaves, and keeps when the sheet is saved in another format.
@@ -19,6 +19,7 @@ _ERROR_CODE = re.compile(
 )
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d{1,30})(?:\.0*|,00?)?")
 _SHOWN = 10
+_DOUBTFUL = "may have a mark for thousands or decimals. Drop the mark, or else add a 0 at the end"
 
 
 def name_rows(numbers: Collection[object], limit: int = _SHOWN) -> str:
@@ -84,29 +85,47 @@ def refuse_totals(file: Source, texts: pd.Series, labels: pd.Series) -> None:
             raise ValueError(f"{file}, row {texts.index[-1]} holds the total of the other rows. Delete it.")
 
 
-def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
-    """Numbers of at least 0, with NaN for an empty cell. The column's other cells tell what 1.250 means."""
-    name, cells = str(column.name).strip(), strings(file, column).str.strip()
+def _numbers(cells: pd.Series, column: pd.Series, semicolons: bool) -> tuple[pd.Series, pd.Series]:
+    """With NaN for other cells, and the cells in doubt. The column's other cells tell what 1.250 means."""
     point, comma = (cells.map(lambda cell, mark=mark: as_number(cell, mark)).astype(float) for mark in ".,")
     typed = pd.Series([type(cell) is str for cell in column], column.index, bool)
     comma = comma.where(typed, point)
     by_point, by_comma = (typed & point.notna() & comma.isna()).any(), (comma.notna() & point.isna()).any()
-    values = comma.fillna(point) if by_comma else point.fillna(comma)
     doubtful = cells[(point - comma).abs() > 0] if by_point == by_comma else cells[:0]
     # A point is a decimal mark, unless the file looks Continental or has whole numbers such as 980.
     if not (by_comma or semicolons or cells.str.fullmatch(r"[1-9]\d+").any()):
         doubtful = doubtful[doubtful.str.contains(",")]
+    return comma.fillna(point) if by_comma else point.fillna(comma), doubtful
+
+
+def values(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
+    """A column to learn from: numbers however they are written, and all else, such as 007, as text."""
+    cells = names(file, column).map(unguarded).astype(str)
+    numbers, doubtful = _numbers(cells, column, semicolons)
+    _refuse(file, column, {_DOUBTFUL: doubtful})
+    return cells.astype(object).mask(numbers.notna() & ~cells.str.fullmatch(r"0\d+|\d{16,}"), numbers)
+
+
+def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
+    """Numbers of at least 0, with NaN for an empty cell."""
+    cells = strings(file, column).str.strip()
+    numbers, doubtful = _numbers(cells, column, semicolons)
     problems = {
         # As an empty cell, a failed count would pass for 0.
         "is a failed formula": column[[*map(is_error, column)]].map(as_text),
-        "is not a number": cells[values.isna() & (cells != "")],
-        "is negative": cells[values < 0],
-        "may have a mark for thousands or decimals. Drop the mark, or else add a 0 at the end": doubtful,
+        "is not a number": cells[numbers.isna() & (cells != "")],
+        "is negative": cells[numbers < 0],
+        _DOUBTFUL: doubtful,
     }
+    _refuse(file, column, problems)
+    return numbers.rename(str(column.name).strip())
+
+
+def _refuse(file: Source, column: pd.Series, problems: dict[str, pd.Series]) -> None:
     for problem, bad in problems.items():
         if len(bad):
+            name = str(column.name).strip()
             raise ValueError(f"{file}, {name_rows(bad.index)}, column {name!r}: {bad.iloc[0]!r} {problem}.")
-    return values.rename(name)
 
 
 def as_number(cell: str, decimal_mark: str) -> float:

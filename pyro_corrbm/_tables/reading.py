@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from .._utils.label_forms import ONE_LABEL, rows_of_several
+from .._utils.layout import Layout
 from .._utils.messages import listing, warn
 from .._utils.paths import STANDARD_INPUT, table_path
 from . import columns, delimited, excel, folders, json_tables, parquet
-from .cells import fits_a_float, folded, is_blank, unformatted
+from .cells import fits_a_float, folded, is_blank, unformatted, unguarded
 from .grid import Table, without_later_headers
 from .header import USUAL_NAMES, Cells, HeaderFinder, columns_named, find_column, header_with
 from .source import Source
@@ -88,17 +89,19 @@ def read_table(
     if unlabelled and label and label != "label" and not has_label_column([file], text, label, True):
         warn(f"{file} has no column named {label!r}, so no row has a label.")
     declared = set() if classes is None else set(map(str, classes))
-    return read_rows(file, text, label, numbers, unlabelled, declared)
+    return read_rows(file, Layout([text], []), label, numbers, unlabelled, declared)
 
 
 def read_rows(
     file: Source,
-    text: str,
+    layout: Layout,
     label: str | None,
     numbers: Sequence[str],
     unlabelled: bool,
     classes: Collection[str],
 ) -> pd.DataFrame:
+    """Its ``text`` is packed, if the layout has several columns."""
+    text, *further = layout.names
     wanted = {"text": text} if label is None else {"text": text, "label": label}
 
     def find_header(top: Sequence[Cells]) -> int | None:
@@ -112,8 +115,10 @@ def read_rows(
     if len(roles) < len(present):
         raise ValueError(f"The texts and the labels cannot both come from the column {text!r}.")
     numeric = {find_column(file, table.columns, name) for name in numbers}
-    if len(numeric - set(roles)) < len(numbers):
-        raise ValueError(f"A column cannot serve twice; got {[*wanted.values(), *numbers]}.")
+    if len({*numeric, *(find_column(file, table.columns, name) for name in further)} - set(roles)) < len(
+        numbers
+    ) + len(further):
+        raise ValueError(f"A column cannot serve twice; got {[*wanted.values(), *further, *numbers]}.")
 
     def converted(name: str, cells: pd.Series) -> pd.Series:
         if (role := roles.get(name)) is not None:
@@ -124,6 +129,7 @@ def read_rows(
 
     cells = filled_rows(table)
     frame = pd.concat([converted(str(name), column) for name, column in cells.items()], axis=1)
+    frame["text"] = _packed(file, table, cells, layout)
     if label is None:
         return frame
     frame["label"] = frame.get("label", "")
@@ -150,14 +156,28 @@ def _carried(column: pd.Series) -> pd.Series:
     return pd.Series(cells, column.index, None if exact and cells else object)
 
 
-def read_chunks(file: Source, text: str) -> Iterator[tuple[pd.DataFrame, list[str]]]:
+def read_chunks(file: Source, layout: Layout) -> Iterator[tuple[pd.DataFrame, list[str]]]:
     """The file's own columns by row number, and the texts, with "" for a blank one. There is at least one."""
-    table = open_table(file, header_with(text))
-    column = _column_for("text", file, table, text)
+    table = open_table(file, header_with(layout.text[0]))
+    _own_names(file, table, layout)  # now, and not with the first chunk
     return (
-        (frame, [cell if cell.strip() else "" for cell in columns.strings(file, frame[column])])
+        (frame, [cell if cell.strip() else "" for cell in _packed(file, table, frame, layout)])
         for frame in table.frames
     )
+
+
+def _own_names(file: Source, table: Table, layout: Layout) -> list[str]:
+    texts = [_column_for("text", file, table, name) for name in layout.text]
+    return texts + [find_column(file, table.columns, name) for name in layout.columns]
+
+
+def _packed(file: Source, table: Table, frame: pd.DataFrame, layout: Layout) -> pd.Series:
+    own = dict(zip(layout.names, _own_names(file, table, layout), strict=True))
+    if layout.is_plain:
+        return columns.strings(file, frame[own[layout.text[0]]])
+    cells = {name: columns.strings(file, frame[own[name]]).map(unguarded) for name in layout.text}
+    cells |= {name: columns.values(file, frame[own[name]], table.delimiter == ";") for name in layout.columns}
+    return layout.packed(pd.DataFrame(cells))
 
 
 def has_column(files: Sequence[Source], name: str) -> bool:

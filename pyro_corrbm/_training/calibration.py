@@ -112,6 +112,8 @@ class FoldFit(NamedTuple):
     labels: Labels
     features: Tensor  # by the pair's own map
     pull: Tensor | float = 0.0  # as in Rows
+    #: The texts' features and the rows' context before both were reduced, which show all that is unlearned.
+    unreduced: tuple[Tensor, Context] | None = None
 
     @property
     def logits(self) -> LogitPosterior:
@@ -123,6 +125,8 @@ def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair) -> Calibratio
     calibration = Calibration(widening=rule.widening)
     if not fits:
         return calibration
+    if rule.cautious:
+        calibration = Calibration(widening=rule.widening * _spread_left_out(fits))
     scorer = Scorer(Predicted(fit.pair.model, calibration.tempered(fit.logits), fit.labels) for fit in fits)
     if not rule.cautious:
         return replace(calibration, temperature=scorer.temperature())
@@ -131,6 +135,17 @@ def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair) -> Calibratio
     best = scorer.temperature(scorer.brier_losses)
     rejected = beats(scorer.brier_losses(best), scorer.brier_losses(1.0))
     return replace(calibration, temperature=best if rejected else 1.0)
+
+
+def _spread_left_out(fits: Sequence[FoldFit]) -> float:
+    """How much wider a linear model's posterior is on the whole features than on the reduced ones."""
+
+    def variance(fit: FoldFit, features: Tensor, context: Context) -> Tensor:
+        return (features.square() / (fit.pair.spec.sigma0**-2 + context.likelihood_precision)).sum()
+
+    reduced = sum(variance(fit, fit.features, fit.pair.context) for fit in fits)
+    whole = sum(variance(fit, *(fit.unreduced or (fit.features, fit.pair.context))) for fit in fits)
+    return float(whole / reduced) ** 0.5
 
 
 def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen: Chosen) -> Tensor | None:
@@ -144,12 +159,12 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
             Fold(_a_third(fit.fold.training, rows), fit.fold.held_out), rows, rows.block_weights
         )
         few.append(_at_mode(at_mode(spec, thinned.training), thinned.features, fit.labels))
-    pairs = (
-        [at_mode(spec, split.training) for split in chosen.searched]
-        if chosen.teacher
-        else [fit.pair for fit in fits]
-    )
-    whole = [_at_mode(own, fit.features, fit.labels) for own, fit in zip(pairs, fits, strict=True)]
+    whole = [_at_mode(fit.pair, fit.features, fit.labels) for fit in fits]
+    if chosen.teacher:
+        whole = [
+            _at_mode(at_mode(spec, training), features, held_out.labels)
+            for training, held_out, features in chosen.searched
+        ]
     before, after = (
         torch.cat([fold.logits.location for fold in own]) / Scorer(own).temperature() for own in (few, whole)
     )
@@ -161,15 +176,19 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
     confidence = spec.likelihood.link(after).amax(1).mean()
     # Logits that have learned nothing do not change either. A linear model says how much that leaves out, at
     # unit length, since words that no row has shorten φ without making a text any surer.
+    unreduced = [fit.unreduced or (fit.features, fit.pair.context) for fit in fits]
     length, linear, unlearned = (
-        torch.cat([fit.features.square() @ _unlearned(fit.pair.context) ** power for fit in fits]).mean()
+        torch.cat(
+            [features.square() @ _unlearned(context) ** power for features, context in unreduced]
+        ).mean()
         for power in (0, 1, 2)
     )
     usual = change / confidence / (_THINNING - 1) + 2 * _tuned.WEIGHT_SD**2 * unlearned / length
     # A truth that is much sharper than that prior is learned slowly, and flattened far more.
     sharp = change / confidence ** (_tuned.DOUBT_POWER * linear / length) / (_THINNING**0.5 - 1)
     variance = usual.maximum(sharp)
-    return _unlearned(pair.context) * variance / (of_guide * linear)
+    kept = torch.cat([fit.features.square() @ _unlearned(fit.pair.context) for fit in fits]).mean()
+    return _unlearned(pair.context) * variance / (of_guide * kept)
 
 
 def _a_third(training: np.ndarray, rows: Rows) -> np.ndarray:

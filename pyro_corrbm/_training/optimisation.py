@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyro
 import torch
@@ -31,14 +31,32 @@ _PIECE = 2**21  # logits in one piece of the gradient
 _BATCH, _SMALLEST_BATCH = 512, 160
 
 
-def train(spec: ModelSpec, rows: Rows, for_a_fold: bool = False) -> tuple[ModelGuidePair, list[Record]]:
-    """A new pair, taken through its guide's stages."""
-    pair, history, finished = new_pair(spec, rows), [], False
+class Trained(NamedTuple):
+    pair: ModelGuidePair
+    history: list[Record]
+    rows: Rows  # on the pair's features
+
+
+def train(spec: ModelSpec, rows: Rows, for_a_fold: bool = False) -> Trained:
+    """A new pair, taken through its guide's stages.
+
+    The mode is found on features that hold the rows themselves. All later stages, and so the fitted model,
+    have only the reduced ones.
+    """
+    stages, pair = list(spec.guide.training_stages()) if len(rows) else [], new_pair(spec, rows)
+    history = find_mode(pair, rows, spec.mode_stage) if len(rows) else []
+    begins_at_mode = bool(stages) and isinstance(stages[0], ModeStage)
+    if not rows.is_reduced:
+        rows = rows.reduced(pair.guide.head.weights.data)
+        pair = new_pair(spec, rows)
+        if begins_at_mode:
+            pair.guide.head.weights.data.copy_(rows.start)  # type: ignore[arg-type]
+    history, finished = history if begins_at_mode else [], False
     # At its automatic ψ a spread starts near its end, and under a penalty so does the head.
     hastily = spec.weight_scale is not None and pair.psi == spec.guide.auto_psi(spec.sigma0)
-    for stage in spec.guide.training_stages() if len(rows) else ():
+    for number, stage in enumerate(stages):
         if isinstance(stage, ModeStage):
-            history += find_mode(pair, rows, stage)
+            history += find_mode(pair, rows, stage) if number else []
             finished = stage.keep_spread and len(list(pair.parameters())) == 1
         elif not finished:
             haste = stage.haste if for_a_fold else stage.haste**0.5
@@ -48,7 +66,7 @@ def train(spec: ModelSpec, rows: Rows, for_a_fold: bool = False) -> tuple[ModelG
         pair.fit_novelty(features, pair.mode(features).mean().float())
     else:
         pair.fit_novelty(rows.mean_features, rows.labels.shares)
-    return pair.eval(), history
+    return Trained(pair.eval(), history, rows)
 
 
 def new_pair(spec: ModelSpec, rows: Rows) -> ModelGuidePair:
@@ -72,10 +90,12 @@ def at_mode(spec: ModelSpec, rows: Rows) -> ModelGuidePair:
 
 def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record]:
     """Fit the head, with the guide's spread removed unless the stage keeps it."""
-    closed_form = pair.spec.prior.is_normal() and not stage.keep_spread
+    closed_form = pair.spec.prior.is_normal() and not (stage.keep_spread or rows.is_reduced)
     evaluate = in_closed_form(pair, rows) if closed_form else through_programs(pair, rows, stage.keep_spread)
     history: list[Record] = []
-    with whitened(pair):
+    if unreached := rows.unreached * closed_form:
+        pair.guide.head.weights.data[:unreached] = pair.spec.prior.mean_weights(pair.context)[:unreached]
+    with whitened(pair, unreached):
         (steps,) = pair.guide.head.parameters()
         evaluated_at = torch.empty(0)
 
@@ -128,6 +148,7 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
 
     On principal axes ΦᵀΦ is diagonal, so the prior on all the rows' logits is a normal penalty on the
     weights, with precision ``energy / σ0²`` for each feature. The weight prior adds 1/τ² to that.
+    The weights of features that no row reaches are taken to be at their best, which is the prior's mean.
     """
     model, context = pair.model, pair.context
     precision, peak = torch.zeros(context.n_features), 0.0
@@ -139,23 +160,25 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
         logit_prior = model.prior(rows.features[:1])
         precision += context.energy / pair.spec.sigma0**2
         peak += len(rows) * logit_prior.log_prob(logit_prior.mean).sum().item()
-    centre = pair.spec.prior.mean_weights(context)
-    decorrelate = torch.linalg.inv(pair.prior_tril.double()).T.float()
+    reached = slice(rows.unreached, None)
+    precision, centre = precision[reached], pair.spec.prior.mean_weights(context)[reached]
+    decorrelate = torch.linalg.inv(pair.prior_tril.double()).float()
+    inverse = decorrelate.T @ decorrelate
 
     def evaluate() -> Terms:
-        computed = pair.guide.head.weights
+        computed = pair.guide.head.weights[reached]
         # Detached, so that the pieces share one pass through the whitening.
         weights = computed.detach().requires_grad_()
-        penalty = precision @ ((weights - centre) @ decorrelate).square().sum(1) / 2
-        penalty.backward()
-        likelihood = 0.0
+        away = weights.data - centre
+        weights.grad = precision[:, None] * (away @ inverse)
+        penalty, likelihood = (weights.grad * away).sum().item() / 2, 0.0
         for features, labels in _pieces(rows):
-            logits = torch.addmm(model.absent, features, weights)
+            logits = torch.addmm(model.absent, features[:, reached], weights)
             loss = -model.observed(logits, labels).log_prob(labels).sum() * len(rows) / len(rows.features)
             loss.backward()
             likelihood -= loss.item()
         computed.backward(weights.grad)
-        return Terms(likelihood, peak - penalty.item(), 0.0)
+        return Terms(likelihood, peak - penalty, 0.0)
 
     return evaluate
 
@@ -201,34 +224,37 @@ def _batches(count: int, size: float) -> Iterator[Tensor]:
 
 
 class _Whitened(nn.Module):
-    """Weights as a step from their start, in rough posterior standard deviations."""
+    """Weights as a step from their start, in rough posterior standard deviations. The first rows stay."""
 
     start: Tensor
     class_axes: Tensor
     step: Tensor
 
-    def __init__(self, pair: ModelGuidePair) -> None:
+    def __init__(self, pair: ModelGuidePair, staying: int) -> None:
         super().__init__()
+        self.staying = staying
         variances, class_axes = torch.linalg.eigh(pair.prior_tril @ pair.prior_tril.T)
         # Without a penalty, directions that few rows span must be slow to move.
         scale = pair.spec.weight_scale or 0.3
         precision = pair.context.likelihood_precision[:, None] + 1 / (scale**2 * variances.clamp(min=1e-4))
         self.register_buffer("start", pair.guide.head.weights.detach().clone())
         self.register_buffer("class_axes", class_axes)
-        self.register_buffer("step", precision.rsqrt())
+        self.register_buffer("step", precision[staying:].rsqrt())
 
     def forward(self, steps: Tensor) -> Tensor:
-        return self.start + (self.step * steps) @ self.class_axes.T
+        return self.start + nn.functional.pad(
+            (self.step * steps) @ self.class_axes.T, (0, 0, self.staying, 0)
+        )
 
     def right_inverse(self, weights: Tensor) -> Tensor:
-        return (weights - self.start) @ self.class_axes / self.step
+        return (weights - self.start)[self.staying :] @ self.class_axes / self.step
 
 
 @contextmanager
-def whitened(pair: ModelGuidePair) -> Iterator[None]:
+def whitened(pair: ModelGuidePair, staying: int = 0) -> Iterator[None]:
     """Within the block, the head's parameters are whitened steps. The loss is unchanged."""
     head = pair.guide.head
-    parametrize.register_parametrization(head, "weights", _Whitened(pair))
+    parametrize.register_parametrization(head, "weights", _Whitened(pair, staying))
     try:
         # A non-finite value is reported with its step, so Pyro's slow checks add nothing.
         with pyro.validation_enabled(False):

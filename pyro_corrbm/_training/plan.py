@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,10 @@ from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.random_sample import RandomSample
 from .._data.targets import Targets
-from .._features.blocks import BLOCKS, Inputs
-from .._features.encoder import Encoder, LoadedEncoder, warn_if_foreign
+from .._features.blocks import Inputs, Layers, kind_of
+from .._features.encoder import Encoder, LoadedEncoder
 from .._features.feature_map import mean_of_passes
+from .._features.languages import is_foreign, warn_if_foreign
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._utils.checks import is_auto
@@ -32,6 +34,13 @@ from .search import Chosen, Search
 
 # Dropout passes over each training text. The head sees them all, and so learns under the same noise.
 TRAINING_PASSES = 4
+
+
+class Searched(NamedTuple):
+    encoder: LoadedEncoder | None
+    rows: Rows
+    truncated: np.ndarray
+    chosen: Chosen
 
 
 @dataclass(frozen=True)
@@ -60,30 +69,76 @@ class FitPlan:
 
     def fit(self) -> FittedModel:
         """On a frozen encoder."""
-        encoder = None if self.encoder is None else self.encoder._load()
         with seeded(self.seed):
-            rows, truncated = self.encoded(encoder, dropout=self.dropout_draws > 0)
+            encoder, rows, truncated, chosen = self._with_best_encoder()
             if not self.folds:
                 warn(self._why_uncalibrated())
-            chosen, fits = self.search(rows), []
-            folds = [*self.folds, *self.sample_folds]
-            splits = chosen.splits(rows, folds)
+            folds, fits = [*self.folds, *self.sample_folds], []
             with progress_bar(self.progress, "Training", len(folds) + 1) as bar:
-                for fold, (training, held_out, _) in zip(folds, splits, strict=True):
-                    pair = train(chosen.spec, training, for_a_fold=True)[0]
-                    features = held_out.passes_by(pair.feature_map)
-                    fits.append(FoldFit(pair, fold, held_out.labels, features, training.held_out_pull))
+                for fold, (training, held_out, whole) in zip(folds, chosen.splits(rows, folds), strict=True):
+                    pair = train(chosen.spec, training, for_a_fold=True).pair
+                    features, pull = held_out.passes_by(pair.feature_map), training.held_out_pull
+                    fits.append(
+                        FoldFit(pair, fold, held_out.labels, features, pull, (whole, training.context))
+                    )
                     bar.update()
                 rows = chosen.prepared(rows)
-                pair, history = train(chosen.spec, rows)
-            fits, sample_fits = fits[: len(self.folds)], fits[len(self.folds) :]
-            calibration = self.calibration(pair, fits, rows.mean_features)
+                pair, history, reduced = train(
+                    chosen.spec, rows.having(choosing_head=self._choosing_head(rows, chosen))
+                )
+            fits, sample_fits, features = (
+                fits[: len(self.folds)],
+                fits[len(self.folds) :],
+                reduced.mean_features,
+            )
+            calibration = self.calibration(pair, fits, features)
             if fits and self._learns_spread and pair.spec.guide.calibration_rule().width_from_data:
                 calibration = replace(calibration, width=fit_width(fits, pair, rows, chosen))
-            fitted = self.result(pair, fits, calibration, rows.mean_features, encoder, history, truncated)
-            return self.with_sample(fitted, sample_fits, self._choosing_head(rows, chosen, calibration))
+            fitted = self.result(pair, fits, calibration, features, encoder, history, truncated)
+            head = reduced.choosing_head
+            return self.with_sample(
+                fitted, sample_fits, None if head is None else head.numpy() / calibration.temperature
+            )
 
-    def _choosing_head(self, rows: Rows, chosen: Chosen, calibration: Calibration) -> np.ndarray | None:
+    def _with_best_encoder(self) -> Searched:
+        """Texts that are foreign to an encoder which nobody named may get the multilingual one."""
+        if self.encoder is None:
+            return self._searched(None)
+        english = self.encoder._load()
+        if not (self.encoder._is_open and is_foreign(english, self.all_texts)):
+            warn_if_foreign(english, self.all_texts)
+            return self._searched(english)
+        try:
+            multilingual = self.encoder._multilingual()._load()
+        except (OSError, ValueError) as error:
+            warn(
+                f"The texts look foreign to the encoder {english.name!r}, which is used anyway, since the "
+                f"multilingual one could not be loaded. {error!s:.300}"
+            )
+            return self._searched(english)
+        tried = [self._searched(encoder) for encoder in (multilingual, english)[: 1 + bool(self.folds)]]
+        best = min(tried, key=lambda own: own.chosen.loss)
+        name = (multilingual if best is tried[0] else english).name
+        reason = (
+            "did better in validation than the "
+            + ("English" if best is tried[0] else "multilingual")
+            + " one"
+        )
+        warn(
+            f"The texts look foreign to the default encoder. The fit uses {name!r}, which "
+            f"{reason if self.folds else 'is multilingual'}. Name an encoder to skip this choice."
+        )
+        return best
+
+    def _searched(self, encoder: LoadedEncoder | None) -> Searched:
+        rows, truncated = self.encoded(encoder, dropout=self.dropout_draws > 0)
+        return Searched(encoder, rows, truncated, self.search(rows))
+
+    @property
+    def all_texts(self) -> list[str]:
+        return [*self.inputs, *(self.pool or [])]  # type: ignore[list-item]
+
+    def _choosing_head(self, rows: Rows, chosen: Chosen) -> Tensor | None:
         """On the final features, so that choosing needs no second pass over the texts."""
         if self.sample is None:
             return None
@@ -91,8 +146,7 @@ class FitPlan:
         own = rows.subset(others).having(
             feature_map=rows.feature_map, mean_features=rows.mean_features[others]
         )
-        weights = at_mode(chosen.spec, chosen.prepared(own)).guide.head.weights
-        return weights.detach().numpy() / calibration.temperature
+        return at_mode(chosen.spec, chosen.prepared(own)).guide.head.weights.data
 
     def with_sample(
         self, fitted: FittedModel, fits: Sequence[FoldFit], choosing_head: np.ndarray | None = None
@@ -126,10 +180,10 @@ class FitPlan:
             inputs = Inputs(given)
         else:
             assert encoder is not None and not isinstance(self.pool, Tensor)
-            warn_if_foreign(encoder, given + (self.pool or []))
-            pool = (
-                None if self.pool is None else Inputs(encoder.encode(self.pool, self.progress)[0], self.pool)
-            )
+            described = encoder.encode(described)[0] if isinstance(described, list) else described
+            encoder, pool = encoder.reading(self.spec.blocks), None
+            if self.pool is not None:
+                pool = Inputs.of(encoder.encode(self.pool, self.progress)[0], encoder.dimension, self.pool)
             if pool and not given:
                 vectors = pool.vectors[:0]
             elif dropout:
@@ -137,10 +191,9 @@ class FitPlan:
                 vectors = passes.mean(0)
             else:
                 vectors, truncated = encoder.encode(given, self.progress)
-            inputs = Inputs(vectors, given)
-            described = encoder.encode(described)[0] if isinstance(described, list) else described
+            inputs = Inputs.of(vectors, encoder.dimension, given)
         for name in self.spec.blocks:
-            inputs.table(BLOCKS[name])  # once, for all folds
+            inputs.table(name, kind_of(name))  # once, for all folds
         known = self.class_info
         assert not isinstance(described, list)
         taxonomy = None if known.paths is None else shared_ancestors(known.paths)
@@ -149,8 +202,15 @@ class FitPlan:
         return rows, np.flatnonzero(np.isin(self.targets.text_of_row, truncated))
 
     def search(self, rows: Rows) -> Chosen:
+        spec = self.spec
+        if Layers.kind in spec.blocks and rows.inputs.layers is None:
+            if spec.free_blocks.get(Layers.kind, True):
+                raise ValueError("This encoder does not give its inner layers. Leave layers at 'auto'.")
+            spec = replace(
+                spec, free_blocks={name: own for name, own in spec.free_blocks.items() if name != Layers.kind}
+            )
         with progress_bar(self.progress, "Validating") as bar:
-            chosen = Search(rows, self._blind_folds or self.folds, bar.update).choose(self.spec)
+            chosen = Search(rows, self._blind_folds or self.folds, bar.update).choose(spec)
         if not self._blind_folds:
             return chosen
         return replace(chosen, searched=[chosen.split(rows, fold) for fold in self.folds])
@@ -189,7 +249,7 @@ class FitPlan:
         return FittedModel(
             classes=self.class_info.classes,
             pair=pair,
-            encoder=encoder,
+            encoder=encoder and encoder.reading(pair.feature_map.blocks),
             calibration=calibration,
             dropout_draws=self.dropout_draws,
             seed=self.seed,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,21 @@ import torch
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
+from .._core.sharing import FEWEST_SHARING
 from .._data.labels import Taxonomy
+from .._data.overlap import digest_sums
+from .._data.schema import Schema
 from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
 from .._model.pair import ModelGuidePair
 from .._model.programs import WeightModel
+from .._utils.messages import warn
 from .calibration import Calibration
+
+WITHOUT_ROWS = (
+    "The model was saved without its rows. To keep them, fit it and save with_rows=True, or --with-rows."
+)
 
 
 @dataclass(frozen=True)
@@ -64,9 +73,11 @@ class KnownRows:
 
     rows: np.ndarray  # [text] positions in the training data
     labels: np.ndarray  # [text] the class with the most of its votes, or -1 if it has only a parent
-    directions: np.ndarray  # [text, feature] in float16
-    # An older model may lack these. The last two are as in Targets.
+    # A model that was saved without its rows has the sums in place of the first two.
+    directions: np.ndarray | None = None  # [text, feature] in float16
     digests: np.ndarray | None = None  # [text]
+    digest_sums: np.ndarray | None = None
+    # An older model may lack the digests and these two, which are as in Targets.
     text_of_row: np.ndarray | None = None
     strata: np.ndarray | None = None
     #: Bool [text]: those of the random sample. The choice of texts must not know of them, or each would lie
@@ -82,7 +93,7 @@ class KnownRows:
         votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")
         labels = votes.groupby("text")["node"].last().reindex(range(len(targets)), fill_value=-1)
         of_texts = targets.first_rows, labels.to_numpy(np.int64, copy=True), unit(features).half().numpy()
-        return cls(*of_texts, digests, targets.text_of_row, targets.strata)
+        return cls(*of_texts, digests, None, targets.text_of_row, targets.strata)
 
 
 @dataclass(frozen=True)
@@ -106,6 +117,7 @@ class FittedModel:
     conformal: HeldOut | None = None
     feature_names: list[str] | None = None
     columns: dict[str, str] = field(default_factory=dict)  # the names of the "text" and the "label" column
+    schema: Schema = field(default_factory=Schema)
     taxonomy: Taxonomy | None = None
     caveats_given: set[str] = field(default_factory=set)
 
@@ -115,6 +127,25 @@ class FittedModel:
             tensor.data = tensor.data.contiguous()
         if isinstance(self.pair.model, WeightModel):
             self.pair.model.logits_are_latent = self.calibration.is_by_text
+
+    def without_rows(self) -> FittedModel:
+        """A copy with the same predictions, and with no one training text's features or hash."""
+        self.warn_if_it_holds_rows()
+        pair, known, context = copy.copy(self.pair), self.known_rows, self.pair.context
+        sizes = context.counts
+        if known is not None and len(known.rows):
+            sums = known.digest_sums if known.digests is None else digest_sums(known.digests)
+            known = replace(known, directions=None, digests=None, digest_sums=sums)
+            sizes = torch.from_numpy(np.bincount(known.labels + 1, minlength=1 + len(self.classes))[1:])
+        pair.context = replace(context, centroids=context.centroids * (sizes >= FEWEST_SHARING)[:, None])
+        return replace(self, pair=pair, known_rows=known)
+
+    def warn_if_it_holds_rows(self) -> None:
+        if self.pair.feature_map.holds_rows:
+            warn(
+                "This model is from an earlier release, and its predictions need the words of each training "
+                "text. So this copy reveals those too. Fit it again to leave them out."
+            )
 
     def logit_posterior(self, features: Tensor) -> LogitPosterior:
         return self.calibration.posterior(self.pair, features)

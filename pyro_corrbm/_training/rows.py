@@ -14,7 +14,7 @@ from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
 from .._data.targets import FEWEST_TEXTS, Labels
-from .._features.blocks import BLOCKS, Block, Embedding, Inputs
+from .._features.blocks import Block, Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
 from .folds import Fold
 from .pool import Pool
@@ -36,13 +36,16 @@ class Rows:
     passes: Tensor | None = None
     pool: Pool | None = None
     block_weights: Mapping[str, float] = field(default_factory=dict)
-    #: By name, each block and these rows' coordinates in it, which are kept whatever weights are tried.
-    learned: dict[str, tuple[Block, Tensor]] = field(default_factory=dict)
+    #: By name, each block and these rows' values in it, which are kept whatever weights are tried.
+    learned: dict[str, tuple[Block, Any]] = field(default_factory=dict)
     # These two are on the rows' own features: weights near the mode, and the directions that the pool gives.
     start: Tensor | None = field(default=None, init=False)
     pool_directions: Tensor | None = field(default=None, init=False)
-    #: The part of those directions that comes from the guesses for a fold's held-out texts.
+    #: ``[text, class]``: what a fold's held-out texts get from their own part in those directions.
     held_out_pull: Tensor | float = field(default=0.0, init=False)
+    #: A head that was not trained on the random sample; see KnownRows.
+    choosing_head: Tensor | None = field(default=None, init=False)
+    is_reduced: bool = field(default=False, init=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -100,30 +103,48 @@ class Rows:
         assert self.description_vectors is not None
         return self.description_vectors.mean(0) if self.pool is None else self.pool.centre
 
+    def block(self, name: str) -> tuple[Block, Any]:
+        if name not in self.learned:
+            table = self.inputs.table(name, kind_of(name))
+            self.learned[name] = (block := kind_of(name).fitted(table)), block.values(table)
+        return self.learned[name]
+
+    @cached_property
+    def _mapped(self) -> tuple[FeatureMap, Tensor]:
+        """With the features of all the texts that the map was fitted on, these rows' first."""
+        if self.pool is not None and self.is_a_start:
+            vectors = torch.cat([self.inputs.vectors, self.pool.inputs.vectors])
+            return (feature_map := FeatureMap.of_vectors(vectors)), feature_map(vectors)
+        learned = {name: self.block(name) for name in (Embedding.kind, *self.block_weights)}
+        return FeatureMap.fitted(learned, self.block_weights, self.labels.strata)
+
     @cached_property
     def feature_map(self) -> FeatureMap:
-        if self.pool is not None and self.is_a_start:
-            return FeatureMap.of_vectors(torch.cat([self.inputs.vectors, self.pool.inputs.vectors]))
-        return FeatureMap.fitted(list(self._blocks.values()), self.block_weights)
-
-    @property
-    def _blocks(self) -> dict[str, tuple[Block, Tensor]]:
-        for name in (names := [Embedding.name, *self.block_weights]):
-            if name not in self.learned:
-                table = self.inputs.table(BLOCKS[name])
-                block = BLOCKS[name].fitted(table, self.labels.strata)
-                self.learned[name] = block, block.coordinates(table)
-        return {name: self.learned[name] for name in names}
+        return self._mapped[0]
 
     @cached_property
     def mean_features(self) -> Tensor:
         """One row a text, even with passes."""
-        return self.feature_map.project({name: own for name, (_, own) in self._blocks.items()})
+        return self._mapped[1][: len(self)]
+
+    def reduced(self, mode: Tensor) -> Self:
+        """On the features that a fitted model may keep, with this head as their start."""
+        heads = {"start": mode, "choosing_head": self.choosing_head}
+        kept = torch.cat([head for head in heads.values() if head is not None], 1)
+        feature_map, way = self.feature_map.reduced(self._mapped[1], kept)
+        heads["pool_directions"] = self.pool_directions
+        moved = {name: way.T @ head for name, head in heads.items() if head is not None}
+        return replace(self).having(_mapped=(feature_map, self._mapped[1] @ way), is_reduced=True, **moved)
 
     @cached_property
     def features(self) -> Tensor:
         """What training reads; row i has the label of text ``i % len(self)``."""
         return self.mean_features if self.passes is None else self.passes_by(self.feature_map).flatten(0, 1)
+
+    @cached_property
+    def unreached(self) -> int:
+        """How many of the first features are 0 in every row, but for rounding, as with few rows most are."""
+        return int((self.features.square().mean(0) > 1e-10).int().argmax())
 
     def passes_by(self, feature_map: FeatureMap) -> Tensor:
         """The features by any rows' map: ``[pass, text, feature]``, or without passes ``[text, feature]``."""

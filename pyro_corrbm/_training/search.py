@@ -3,6 +3,7 @@
 Each fold builds its own features and P0, and has its own teacher for the pool.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -24,6 +25,7 @@ from .optimisation import at_mode, train
 from .pool import discriminants
 from .rows import Rows, Split
 from .validation import Predicted, Scorer, beats, coordinate_search
+from .weighing import likeliest_weights, rivals
 
 # A prior's scales depend little on the number of rows, so the search needs only about this many.
 _SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
@@ -43,6 +45,7 @@ class Chosen:
     #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
     teacher: ModelSpec | None = None
     temperature: float = 1.0
+    loss: float = math.inf  # of the mode on the held-out rows, without the pool
 
     def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
         """Where the search had all of a fold's rows, their features and mode come too."""
@@ -75,12 +78,33 @@ class Search:
         self._splits = lru_cache(2)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
-        return self._with_pool(spec, self._without_pool(spec))
+        plain = self._without_pool(spec)
+        return replace(self._with_pool(spec, plain), loss=plain.loss)
+
+    def _block_ladder(self, spec: ModelSpec) -> dict[str, Ladder]:
+        """The free blocks start at their likeliest weights, and validation may move those."""
+        free, fixed = spec.free_blocks, spec.block_weights
+        if not free:
+            return {}
+        weights = {name: float(needed) for name, needed in free.items()}
+        if self.folds:
+            texts = np.unique(np.concatenate([part for fold in self.folds for part in fold]))
+            weights = likeliest_weights(self.rows.subset(texts), fixed, free)
+        rungs = [
+            {**fixed, **{name: float(f"{weight:.2g}") for name, weight in own.items()}}
+            for own in rivals(weights, free)
+        ]
+        distinct = {tuple(rung.values()): rung for rung in rungs}
+        return {"block_weights": Ladder(tuple(distinct.values()), rungs[1])}
 
     def _without_pool(self, spec: ModelSpec) -> Chosen:
         """First the options that move the mode, which is quick and free of noise; then the spread's."""
-        context, searched = self.rows.context, list[Split]()
-        of_mode, of_spread = spec.mode_ladders(context), spec.spread_ladders(context)
+        context, searched, loss = self.rows.context, list[Split](), math.inf
+        # The blocks go before the penalty, which on a useless embedding would grow until none could help.
+        of_mode, of_spread = (
+            self._block_ladder(spec) | spec.mode_ladders(context),
+            spec.spread_ladders(context),
+        )
         fixed = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
         temperature = 1.0 if spec.guide.calibration_rule().cautious else None
 
@@ -95,20 +119,21 @@ class Search:
         @seeded(0)  # so that the candidates differ by their options, and less by their draws
         def by_trained_guides(choices: Choices, best: None) -> tuple[Tensor, None]:
             candidate, folds = spec.resolved(fixed | choices), []
-            for training, held_out, features in self._splits(tuple(candidate.block_weights.items())):
-                pair = train(candidate, training)[0]
+            for training, held_out, _ in self._splits(tuple(candidate.block_weights.items())):
+                pair = train(candidate, training).pair
+                features = pair.feature_map.of(held_out.inputs)
                 folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))
                 self.tick()
             return Scorer(folds).log_losses(temperature), None
 
         if self.folds and of_mode:
-            choices, _, searched = coordinate_search(of_mode, by_modes)
-            fixed |= choices
+            choices, losses, searched = coordinate_search(of_mode, by_modes)
+            fixed, loss = fixed | choices, losses.mean().item()
             if (sigma0 := choices.get("prior__sigma0")) and spec.on_weights and spec.prior.is_normal():
                 fixed["prior__sigma0"] = spec.guide.sigma0_from_mode(sigma0, searched[0].training.context)
         if self.folds and of_spread:
             fixed |= coordinate_search(of_spread, by_trained_guides)[0]
-        return Chosen(spec.resolved(fixed), searched)
+        return Chosen(spec.resolved(fixed), searched, loss=loss)
 
     def _with_pool(self, given: ModelSpec, plain: Chosen) -> Chosen:
         """A head without the pool, the teacher, guesses its labels.
@@ -189,5 +214,7 @@ def _taught(split: Split, teacher: ModelGuidePair, temperature: float) -> Split:
     others = np.delete(
         np.arange(len(features)), len(rows.pool.inputs.vectors) + np.arange(len(split.features))
     )
-    pull = found - discriminants(features[others], shares[others], known) if len(split.features) else 0.0
+    pull: Tensor | float = 0.0
+    if len(split.features):
+        pull = split.features @ (found - discriminants(features[others], shares[others], known))
     return split._replace(training=rows.having(pool_directions=found, held_out_pull=pull))

@@ -60,7 +60,7 @@ def comparison(table: pd.DataFrame, metrics: str | Iterable[str] | None = None) 
     table : DataFrame
         The result of ``compare``.
     metrics : str or iterable of str, optional
-        Which to show, in this order; all by default.
+        Which to show, in this order; by default all but the values that the fits chose.
 
     Returns
     -------
@@ -71,7 +71,8 @@ def comparison(table: pd.DataFrame, metrics: str | Iterable[str] | None = None) 
     if table.duplicated(["classifier", "metric"]).any():
         raise ValueError("The table must have one row for each classifier and metric.")
     known = table["metric"].unique().tolist()
-    wanted = known if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
+    scored = [name for name in known if not name.startswith("chosen_")]
+    wanted = scored if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     if not wanted or not set(wanted) <= set(known):
         raise ValueError(f"metrics must be some of {listing(known, most=30)}; got {wanted}.")
     names = table["classifier"].unique().tolist()

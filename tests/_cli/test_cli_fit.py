@@ -57,7 +57,7 @@ def test_words_and_long_texts_reach_the_model_and_cut_rows_have_their_numbers(fi
     rows.loc[3, "text"] = "fuel " * 60
     saved(rows, "train.csv")
     outcome = fit("--words", "--long-texts", "truncate", "--prior", "dirichlet", "--psi", 0.01)
-    assert load("model").word_weight_ > 0 and "reveals" in outcome.out
+    assert load("model").word_weight_ > 0
     for err in (outcome.err, corrbm("evaluate", "model", "train.csv").err):
         assert "1 of 24 texts were truncated to the encoder's limit. See row 5." in err
     outcome = fit("--no-words", "--prior", "dirichlet", "--psi", 0.01)

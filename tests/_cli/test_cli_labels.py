@@ -12,6 +12,7 @@ from pyro_corrbm import BeliefClassifier, load, metrics, priors, read_table
 from pyro_corrbm._cli.labelled import read_labelled
 from pyro_corrbm._cli.options import LabelOptions
 from pyro_corrbm._tables.source import Source
+from pyro_corrbm._utils.layout import Layout
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* texts were truncated")
 
@@ -130,7 +131,9 @@ def test_an_ambiguous_table_of_votes_asks_what_it_holds(rows, cells, message):
 def test_percentages_are_divided_once(sign):
     Path("in.csv").write_text(f"text,a,b\none,60{sign},40{sign}\n")
     options = LabelOptions(vote_columns="a,b", votes_are="percentages")
-    assert read_labelled(Source(Path("in.csv")), "text", options, ()).y.to_numpy().tolist() == [[0.6, 0.4]]
+    assert read_labelled(Source(Path("in.csv")), Layout(["text"], []), options, ()).y.to_numpy().tolist() == [
+        [0.6, 0.4]
+    ]
 
 
 @pytest.mark.parametrize(("meaning", "unit"), [("counts", 1), ("percentages", 100)])

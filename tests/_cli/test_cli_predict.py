@@ -210,8 +210,8 @@ def test_an_error_rate_says_what_is_answered_and_how_many_errors_to_expect(model
     classifier, file = load(model), saved(rows, "in.csv")
     texts = rows["Text"].tolist() * 10
     classifier.conformalize(texts, classifier.predict(texts)).save("sure")
-    outcome = corrbm("predict", "sure", file, "--error-rate", 0.2, "--confidence", 0.9)
-    threshold, answered = classifier.abstention_threshold(0.2, 0.9), (~outcome.table["abstain"]).sum()
+    outcome = corrbm("predict", "sure", file, "--error-rate", 0.6, "--confidence", 0.9)
+    threshold, answered = classifier.abstention_threshold(0.6, 0.9), (~outcome.table["abstain"]).sum()
     fewest, most = classifier.expected_errors(threshold, answered)
     assert f"{answered} of the {len(rows)} texts are answered" in outcome.err and answered
     assert f"at least {threshold:.3f}. Expect {fewest} to {most} of them" in outcome.err

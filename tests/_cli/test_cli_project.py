@@ -69,7 +69,7 @@ def test_blank_rows_are_the_pool_of_the_python_api_and_a_saved_model_suggests(ro
     file = saved(rows.assign(label=rows["label"][:20]), Path("project.csv"))
     options = "--out", "model", "--encoder", tiny_encoder, "--prior", "dirichlet"
     assert "--unlabelled" in refusal("fit", file, *options)
-    said = corrbm("fit", file, "--unlabelled", *options).out
+    said = corrbm("fit", file, "--unlabelled", "--with-rows", *options).out
     assert "The 20 unlabelled texts" in said and "Expected accuracy" in said
     pool, expected = rows["text"][20:], BeliefClassifier(encoder=tiny_encoder, prior=priors.Dirichlet())
     expected.fit(rows["text"][:20], rows["label"][:20], unlabelled=pool)

@@ -44,7 +44,7 @@ def test_the_table_is_tidy_and_the_classifiers_are_left_as_they_were(blobs):
     assert (table["seeds"] == 2).all()
     means = table.pivot(index="classifier", columns="metric", values="mean")
     assert {"nll", "ece", "coverage", "width", "ranking_accuracy", "fit_seconds"} < set(means)
-    assert means.notna().all(axis=None) and (means["accuracy"] == 1).all()
+    assert means.filter(regex="^(?!chosen_)").notna().all(axis=None) and (means["accuracy"] == 1).all()
     assert not any(hasattr(classifier, "classes_") for classifier in classifiers.values())
 
 

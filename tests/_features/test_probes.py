@@ -65,7 +65,7 @@ def misread(patch):
 def saved_in_format_5(folder, path, monkeypatch, **record):
     with monkeypatch.context() as patch:
         patch.setattr(Encoder._load, "__defaults__", (False, True, None))
-        old = quick.dirichlet(encoder=on_torch(folder), words=False).fit(TEXTS, LABELS)
+        old = quick.dirichlet(encoder=on_torch(folder), words=False, layers=False).fit(TEXTS, LABELS)
     old.save(path)
     record = json.loads((path / "model.json").read_text())["encoder"] | record
     del record["lenient"], record["probes"]

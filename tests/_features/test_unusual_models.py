@@ -53,7 +53,7 @@ def test_a_model_in_format_1_reads_texts_as_it_did(bytes_model, tmp_path, monkey
     with monkeypatch.context() as patch:
         patch.setattr(Encoder._load, "__defaults__", (True, True, None))
         encoder = Encoder(bytes_model, max_length=99, runtime="torch")
-        old = quick.dirichlet(encoder=encoder, words=False).fit(TEXTS, LABELS)
+        old = quick.dirichlet(encoder=encoder, words=False, layers=False).fit(TEXTS, LABELS)
     old.save(tmp_path)
     record = json.loads((tmp_path / "model.json").read_text())["encoder"]
     del record["bare"], record["lenient"], record["probes"]

@@ -123,9 +123,22 @@ def test_a_new_batch_as_large_as_the_pool_is_not_taken_for_it(blobs):
         assert not classifier.estimate_shares(blobs(94, NAMES, seed)[0], draws=10).n_audited
 
 
+@pytest.mark.parametrize("batch", ["the rest", "the pool", "the pool with its labels", "with most of them"])
+def test_a_model_saved_without_its_rows_still_rests_its_shares_on_the_sample(project, tmp_path, batch):
+    pool, truth, classifier, rows, random = project
+    classifier.save(tmp_path)
+    labelled = {"the pool with its labels": rows, "with most of them": rows[:-9]}.get(batch)
+    audit = None if labelled is None else dict(zip(labelled, truth[labelled], strict=True))
+    texts = np.delete(pool, rows, 0) if batch == "the rest" else pool
+    expected, found = (own.estimate_shares(texts, audit=audit) for own in (classifier, load(tmp_path)))
+    assert len(random) - 5 < found.n_audited < len(random) + 20
+    figures = [own.to_frame()[["share", "lower", "upper"]] for own in (found, expected)]
+    np.testing.assert_allclose(*figures, atol=0.07 if batch == "with most of them" else 0.025)
+
+
 def test_a_loaded_model_keeps_the_sample(project, tmp_path):
     pool, _, classifier, rows, _ = project
-    classifier.save(tmp_path)
+    classifier.save(tmp_path, with_rows=True)
     rest, results = np.delete(pool, rows, 0), []
     for own in (classifier, load(tmp_path)):
         posterior, shares = own.posterior(rest), own.estimate_shares(rest, draws=20)

@@ -91,7 +91,7 @@ def test_nearest_rows_are_positions_in_the_rows_as_given(blobs):
 
 def test_a_model_in_an_earlier_format_says_why_it_has_no_nearest_rows():
     classifier = load(Path(__file__).parents[1] / "data/format-1/structured")
-    with pytest.warns(UserWarning, match="kept no training rows"):
+    with pytest.warns(UserWarning, match="saved without its rows"):
         assert "nearest_rows" not in classifier.explain(np.ones((1, 4)))
 
 

@@ -37,7 +37,7 @@ def test_flipped_labels_come_first_with_their_true_class_also_after_loading(name
     assert (suspects["suggested"][:6] == truth[suspects["row"][:6]]).all()
     # A head learns part of so regular a slip, so the probabilities stay far from 1.
     assert suspects["probability_wrong"][:6].mean() > 20 * suspects["probability_wrong"][6:].mean()
-    classifier.save(tmp_path)
+    classifier.save(tmp_path, with_rows=True)
     pd.testing.assert_frame_equal(load(tmp_path).suspect_labels(), suspects)
 
 
@@ -71,7 +71,7 @@ def test_copies_parents_weights_and_single_rows(rows, tmp_path):
     labels[3] = "insect" if TAXONOMY[truth[3]] == "mammal" else "mammal"
     labels += [truth[0], truth[0], NAMES[NAMES.searchsorted(truth[0]) - 1], *[labels[1]] * 4, "eel"]
     classifier = quick.dirichlet(taxonomy=TAXONOMY | {"eel": "fish"})
-    classifier.fit(vectors, labels, np.arange(88) != 10).save(tmp_path)
+    classifier.fit(vectors, labels, np.arange(88) != 10).save(tmp_path, with_rows=True)
     suspects = load(tmp_path).suspect_labels().set_index("row")
     assert set(suspects.index) == set(range(88)) - {10}
     assert set(suspects.index[suspects["probability_wrong"] > 0.1]) == {1, 3, 82, 83, 84, 85, 86}

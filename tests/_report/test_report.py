@@ -119,7 +119,7 @@ def test_per_class_results_match_a_count_by_hand(by_hand):
 def test_texts_and_thresholds_match_a_count_by_hand(by_hand):
     mistakes = tables.confident_mistakes(by_hand)
     assert mistakes["row"].tolist() == [3, 5, 9]
-    assert mistakes.iloc[2].tolist() == [9, "z", "b", 0.3, "c", 0.4, "b", 0.3]
+    assert mistakes.iloc[2, :8].tolist() == [9, "z", "b", 0.3, "c", 0.4, "b", 0.3]
     assert tables.doubtful_texts(by_hand)["row"].tolist() == [9, 5, 6, 3, 2]
     expected = [[0, 5, 1, 3 / 5], [0.5, 4, 0.8, 1 / 2], [0.7, 3, 0.6, 1 / 3], [0.9, 1, 0.2, 0]]
     np.testing.assert_allclose(tables.answered_above_thresholds(by_hand), expected)

@@ -39,7 +39,7 @@ TEXTS, LABELS = ["the cell", "the fuel", "a cell", "a fuel"], ["a", "b", "a", "b
 def test_a_saved_model_predicts_what_it_did_and_saves_again(name, tmp_path):
     parts = {"prior": own_parts.StudentT(), "guide": own_parts.Laplace()} if "own_parts" in name else {}
     pinned = PINNED[name]
-    if isinstance(pinned["X"][0], str):
+    if isinstance(pinned["X"][0], str | dict):
         parts["encoder"] = DATA / "encoder"
     load(DATA / name, **parts).save(tmp_path)
     for folder in (DATA / name, tmp_path):

@@ -13,6 +13,7 @@ from pyro_corrbm import read_table
 from pyro_corrbm._tables import grid, reading
 from pyro_corrbm._tables.columns import name_rows
 from pyro_corrbm._tables.source import Source
+from pyro_corrbm._utils.layout import Layout
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -286,7 +287,7 @@ def test_streaming_holds_a_small_part_of_the_file(save, name, header, line, monk
     path = save(header + line.format("word " * 400 + "é") * 5000, name)
     monkeypatch.setattr(grid, "CHUNK_ROWS", 100)
     tracemalloc.start()
-    rows = sum(len(texts) for _, texts in reading.read_chunks(Source(path), "text"))
+    rows = sum(len(texts) for _, texts in reading.read_chunks(Source(path), Layout(["text"], [])))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 5000

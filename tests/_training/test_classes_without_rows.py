@@ -31,6 +31,7 @@ def fit(monkeypatch, tiny_encoder):
             return torch.tensor(np.array([table[text] for text in texts])).float(), np.empty(0, int)
 
         monkeypatch.setattr(LoadedEncoder, "encode", encode)
+        monkeypatch.setattr(LoadedEncoder, "dimension", X.shape[1])
         texts, labels = np.array(list(table)[: len(X)]), np.array([f"class {k}" for k in y])
         rows = np.concatenate([np.flatnonzero(y == k)[:count] for k, count in enumerate(counts)])
         classifier = BeliefClassifier(encoder=tiny_encoder, words=False, classes=np.unique(labels))

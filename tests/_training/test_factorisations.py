@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from pyro_corrbm import _tuned
-from pyro_corrbm._features.feature_map import FeatureMap, principal_axes
+from pyro_corrbm._core.sharing import principal_axes, shared_axes
+from pyro_corrbm._features.feature_map import FeatureMap
 from pyro_corrbm._model import novelty
 
 shapes = pytest.mark.parametrize("shape", [(60, 9), (12, 40), (20, 20), (1, 5)], ids=str)
@@ -24,7 +25,7 @@ def stretched(count, dimension):
 def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(
     shape, in_float32_above, monkeypatch
 ):
-    monkeypatch.setattr("pyro_corrbm._features.feature_map._SLOW_TO_FACTORISE", in_float32_above)
+    monkeypatch.setattr("pyro_corrbm._core.sharing._SLOW_TO_FACTORISE", in_float32_above)
     vectors = stretched(*shape)
     centred = vectors - vectors.mean(0)
     axes, scatter = principal_axes(centred).double(), centred.double().T @ centred.double()
@@ -38,6 +39,10 @@ def test_the_whitening_inverts_the_shrunken_covariance(shape):
     vectors = stretched(*shape)
     residuals = FeatureMap.of_vectors(vectors)(vectors)[:, :-1]
     covariance = (residuals.T @ residuals).double().numpy() / shape[0]
+    axes = shared_axes(residuals).double().numpy()
+    assert axes.shape[1] == shape[1] or 1 <= axes.shape[1] + 1 <= shape[0] / 3
+    kept, elsewhere = axes @ axes.T @ covariance, np.eye(shape[1]) - axes @ axes.T
+    covariance = kept + elsewhere * np.trace(covariance - kept) / max(1, shape[1] - axes.shape[1])
     shrunken = covariance + _tuned.NOVELTY_SHRINKAGE * covariance.diagonal().mean() * np.eye(shape[1])
     whitening = novelty._whitening(residuals).double().numpy()
     np.testing.assert_allclose(whitening.T @ shrunken @ whitening, np.eye(shape[1]), atol=1e-4)

@@ -226,8 +226,8 @@ def test_a_checkpoint_resumes_with_its_own_blocks_whatever_the_search_now_prefer
     def fit(weight):
         def attempt(ladders, attempt):
             choices = {name: ladder.start for name, ladder in ladders.items()}
-            if "block__words" in ladders and weight in ladders["block__words"].values:
-                choices["block__words"] = weight
+            if "block_weights" in ladders:
+                choices["block_weights"] = ladders["block_weights"].values[0 if weight else -1]
             return choices, *attempt(choices, None)
 
         with mock.patch("pyro_corrbm._training.search.coordinate_search", attempt):

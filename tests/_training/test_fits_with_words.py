@@ -18,7 +18,7 @@ from pyro_corrbm import (
     guides,
     load,
 )
-from pyro_corrbm._features.blocks import words
+from pyro_corrbm._features import projection
 
 TRAINING, NEW = wording.rows(), wording.rows(seed=1)
 CLASSIFIERS = {
@@ -40,7 +40,7 @@ CLASSIFIERS = {
 def test_every_classifier_learns_from_words_and_saves_them(name, tiny_encoder, tmp_path):
     classifier = CLASSIFIERS[name].set_params(encoder=tiny_encoder).fit(*TRAINING)
     assert classifier.word_weight_ > 0 and classifier.score(*NEW) > 0.9
-    classifier.save(tmp_path)
+    classifier.save(tmp_path, with_rows=True)
     loaded = load(tmp_path, **{"prior": quick.StudentT(), "guide": quick.Brief()} if "own" in name else {})
     before, after = classifier.posterior(NEW[0]), loaded.posterior(NEW[0])
     np.testing.assert_array_equal(after.mean, before.mean)
@@ -51,7 +51,7 @@ def test_every_classifier_learns_from_words_and_saves_them(name, tiny_encoder, t
 
 def test_the_option_forces_words_on_and_off(tiny_encoder):
     def fitted(words, rows=TRAINING):
-        return quick.dirichlet(encoder=tiny_encoder, words=words).fit(*rows)
+        return quick.dirichlet(encoder=tiny_encoder, words=words, layers=False).fit(*rows)
 
     assert fitted(False).score(*NEW) < 0.6 and fitted(False).features(["a"]).shape == (1, 33)
     assert [fitted(weight).word_weight_ for weight in (1, 3.5, np.False_)] == [1, 3.5, 0]
@@ -73,12 +73,12 @@ def test_vectors_have_no_words(blobs):
 
 @pytest.mark.parametrize("anchors", [1024, 12])
 def test_folds_learn_nothing_from_the_labels_that_they_hold_out(tiny_encoder, monkeypatch, anchors):
-    monkeypatch.setattr(words, "MOST_ANCHORS", anchors)
+    monkeypatch.setattr(projection, "MOST_ANCHORS", anchors)
     texts, labels = [f"{text} id{i}" for i, text in enumerate(TRAINING[0])], TRAINING[1]
     folds = [(np.arange(30), np.arange(30, 45))]
 
     def held_out(texts, labels):
-        classifier = quick.dirichlet(encoder=tiny_encoder, words=2.0, cv=folds, calibrate=False)
+        classifier = quick.dirichlet(encoder=tiny_encoder, words=2.0, layers=1.0, cv=folds, calibrate=False)
         return classifier.fit(texts, labels).out_of_fold_.proba[:5]
 
     others = [*texts[:35], *(f"{texts[30]} {i}" for i in range(10))], labels[:30] + labels[:29:-1]

@@ -40,7 +40,8 @@ def random_rows(count, dimension):
 def assert_both_forms_agree(spec, rows):
     pair = ModelGuidePair(spec, rows.context, rows.feature_map)
     weights = pair.guide.head.weights
-    weights.data = 3 * torch.randn(weights.shape)
+    assert rows.unreached == max(0, len(weights) - len(rows))
+    weights.data[rows.unreached :] = 3 * torch.randn(weights[rows.unreached :].shape)
     expected = mode.through_programs(pair, rows)()
     gradient, weights.grad = weights.grad, None
     assert mode.in_closed_form(pair, rows)() == pytest.approx(expected, rel=1e-5)

@@ -40,7 +40,7 @@ def test_every_classifier_gains_from_a_clustered_pool_and_saves_it(name, draw, t
     classifier = clone(without).fit(*training, unlabelled=pool)
     assert without.pool_weight_ == 0 < classifier.pool_weight_
     assert classifier.score(*new) > without.score(*new) + 0.03
-    classifier.save(tmp_path)
+    classifier.save(tmp_path, with_rows=True)
     loaded = load(tmp_path, **{"prior": quick.StudentT(), "guide": quick.Brief()} if "own" in name else {})
     np.testing.assert_array_equal(loaded.predict_proba(pool), classifier.predict_proba(pool))
     assert loaded.pool_weight_ == classifier.pool_weight_

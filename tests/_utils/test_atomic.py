@@ -44,7 +44,7 @@ def test_a_file_keeps_its_rights_and_is_hidden_while_it_is_written(tmp_path, rig
 
 
 @on_posix
-@pytest.mark.parametrize(("method", "private"), [("save", "tensors-*"), ("export", "words.npz")])
+@pytest.mark.parametrize(("method", "private"), [("save", "tensors-*"), ("export", "blocks.npz")])
 def test_a_folders_files_are_as_private_as_the_most_private_was(classifiers, tmp_path, method, private):
     getattr(classifiers[0], method)(tmp_path)
     next(tmp_path.glob(private)).chmod(0o600)

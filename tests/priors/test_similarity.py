@@ -194,4 +194,4 @@ def test_each_fold_builds_p0_from_its_own_rows(blobs):
     before = matrices(X, y)
     X[0] += 5
     # Only the fold that holds that row out is blind to it.
-    assert len(before & matrices(X, y)) == 1 < len(before) - 1
+    assert 1 <= len(before & matrices(X, y)) <= 2 < len(before) - 2  # on its whole and its reduced features

@@ -1,8 +1,9 @@
 """What every block can do, and the block that is always there."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,62 +14,58 @@ from ..terms import word_spans
 
 @dataclass(frozen=True)
 class Block:
-    """A block as it has learned from some rows. Its fields are tensors or numbers, and are saved.
+    """A block as it has learned from some rows, without their labels.
 
-    A block is given a *table* with a row for each text: the encoder's vectors or, if it ``reads_texts``,
-    what its :meth:`read` made of them.
+    Its fields are tensors or numbers. They are saved, so each must be shared by ``FEWEST_SHARING`` rows.
     """
 
-    name: ClassVar[str]
+    kind: ClassVar[str]
+    #: Then the export's predictor needs a reader of this kind. Other blocks are traced into its graph.
     reads_texts: ClassVar[bool] = False
-    #: What validation tries after 0, as multiples of the embedding's variance.
-    weights: ClassVar[tuple[float, ...]] = (0.5, 2.0, 8.0, 32.0)
+    #: Whether it has so many values that a head reads only a projection of them.
+    is_wide: ClassVar[bool] = False
 
     @staticmethod
-    def read(texts: Sequence[str]) -> Any:
-        """The table of these texts. It learns nothing from them, so all folds share it."""
-        raise NotImplementedError
+    def read(inputs: Inputs, name: str) -> Any:
+        """Its *table*, with a row for each text. This learns nothing, so all folds share it."""
+        return inputs.vectors
 
     @classmethod
-    def fitted(cls, table: Any, strata: np.ndarray) -> Self:
-        """Learn from a fold's rows. ``strata`` has each one's leading class."""
+    def fitted(cls, table: Any) -> Self:
         raise NotImplementedError
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def coordinates(self, table: Any) -> Tensor:
-        """``[text, len(self)]``, in any unit."""
+    def values(self, table: Any) -> Any:
+        """``[text, len(self)]``, in any unit: a tensor, or for a wide block perhaps a sparse array."""
         raise NotImplementedError
 
     def words_read(self, text: str, windows: Sequence[str]) -> Collection[str]:
         """The folded words for an explanation to try. ``windows`` is what the encoder reads of the text."""
-        return {word for part in ([text] if self.reads_texts else windows) for word in word_spans(part)}
+        return {word for window in windows for word in word_spans(window)}
 
-    def export(self, folder: Path) -> dict[str, Any] | None:
-        """Write ``<name>.npz`` for the predictor's reader of this name, and return its settings.
-
-        None has :meth:`coordinates` traced into the head's graph, which suits a block that reads vectors.
-        """
-        return None
+    def reader_settings(self) -> dict[str, Any]:
+        """What the predictor's reader needs beside the fields."""
+        return {}
 
 
 @dataclass(frozen=True)
 class Embedding(Block):
     """The encoder's vectors, or the user's. Its weight is 1."""
 
-    name: ClassVar[str] = "embedding"
+    kind: ClassVar[str] = "embedding"
 
     dimension: int
 
     @classmethod
-    def fitted(cls, table: Tensor, strata: np.ndarray) -> Self:
+    def fitted(cls, table: Tensor) -> Self:
         return cls(table.shape[1])
 
     def __len__(self) -> int:
         return int(self.dimension)
 
-    def coordinates(self, table: Tensor) -> Tensor:
+    def values(self, table: Tensor) -> Tensor:
         return table
 
 
@@ -78,15 +75,26 @@ class Inputs:
 
     vectors: Tensor  # [text, dimension], or with dropout [pass, text, dimension]
     texts: Sequence[str] | None = None
+    layers: Tensor | None = None
     tables: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, encoded: Tensor, dimension: int, texts: Sequence[str] | None) -> Self:
+        """From the encoder's output, in which the layers may follow the embedding."""
+        if encoded.shape[-1] <= dimension:
+            return cls(encoded, texts)
+        return cls(encoded[:, :dimension].contiguous(), texts, encoded[:, dimension:])
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         texts = None if self.texts is None else [self.texts[row] for row in rows]
         tables = {name: table[rows] for name, table in self.tables.items()}
-        return type(self)(self.vectors[..., rows, :], texts, tables)
+        layers = None if self.layers is None else self.layers[rows]
+        return type(self)(self.vectors[..., rows, :], texts, layers, tables)
 
-    def table(self, block: Block | type[Block]) -> Any:
-        """None for a block that reads texts, if there are none."""
-        if block.reads_texts and self.texts is not None and block.name not in self.tables:
-            self.tables[block.name] = block.read(self.texts)
-        return self.tables.get(block.name) if block.reads_texts else self.vectors
+    def table(self, name: str, block: Block | type[Block]) -> Any:
+        """None if these inputs lack what it reads, as a class's description does."""
+        if not block.reads_texts:
+            return block.read(self, name)
+        if self.texts is not None and name not in self.tables:
+            self.tables[name] = block.read(self, name)
+        return self.tables.get(name)

@@ -5,6 +5,7 @@ import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -45,12 +46,11 @@ class Checkpoint:
         if self._path.exists():
             self._read()
             migrate_checkpoint(self._metadata, self._tensors, on_weights)
-        self.run, centre = (
-            self._metadata["run"],
-            self._tensors.get("module", {}).get("pair.feature_map.centre"),
-        )
-        #: The size of all the blocks that it was trained on; None if it has not begun.
-        self.coordinates = None if centre is None else len(centre)
+        self.run, state = self._metadata["run"], self._tensors.get("module", {})
+        #: The further blocks that it was trained on; None if it has not begun, or is of format 7 or earlier.
+        self.blocks: list[str] | None = json.loads(self._metadata.get("blocks", "null"))
+        #: For such an earlier one: the coordinates of its embedding and its words' anchors together.
+        self.coordinates = len(state["pair.feature_map.centre"]) if state and self.blocks is None else None
         #: Whether it began with the embedding of a text's start alone, and must go on so.
         self.reads_plainly = self._metadata["reading"] == "null"
         if self.run not in runs or not (self.reads_plainly or self._metadata["reading"] == reading):
@@ -69,7 +69,7 @@ class Checkpoint:
         except SafetensorError as error:
             raise ValueError(f"The checkpoint {self._path} is damaged; delete it to start again.") from error
 
-    def write(self, module: nn.Module, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+    def write(self, module: Any, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
         groups = {"module": snapshot(module), "best": progress.best_state}
         groups |= {str(index): state for index, state in optimiser.state_dict()["state"].items()}
         tensors = {
@@ -79,6 +79,8 @@ class Checkpoint:
             "format_version": str(FORMAT_VERSION),
             "progress": json.dumps({**vars(progress), "best_state": {}}),
         }
+        if not (feature_map := module.pair.feature_map).holds_rows:
+            metadata["blocks"] = json.dumps(list(feature_map.blocks)[1:])
         with replacing(self._path) as temporary:
             save_file(tensors, temporary, metadata)
 

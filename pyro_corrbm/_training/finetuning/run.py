@@ -13,8 +13,11 @@ from sklearn.base import clone
 
 from ..._data.inputs import digests
 from ..._data.near_copies import near_copies
+from ..._data.schema import Entry
 from ..._data.targets import FEWEST_TEXTS
+from ..._features.blocks import Words
 from ..._features.encoder import LoadedEncoder
+from ..._features.languages import warn_if_foreign
 from ..._features.pretrained import load_network
 from ..._features.revisions import former_revisions
 from ..._features.runtimes import Runtime
@@ -27,6 +30,7 @@ from ..folds import Fold, make_folds
 from ..optimisation import train
 from ..plan import TRAINING_PASSES, FitPlan
 from ..result import FittedModel
+from ..rows import Rows
 from .checkpoint import Checkpoint
 from .processes import failing_together, from_first, join, require_same
 from .settings import FineTune
@@ -37,6 +41,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     settings, all_texts = plan.encoder, plan.inputs
     assert settings is not None and isinstance(all_texts, list)
     frozen = settings._load()
+    warn_if_foreign(frozen, plan.all_texts)
     # Under a launcher every process gets here, and with random_state=None each has its own seed.
     accelerator = join(frozen.network.model.device)
     seed, fold = from_first((plan.seed, _fold(plan)))
@@ -55,10 +60,8 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         for revision in revisions
     }
     spec = plan.spec
-    tried = {
-        name: spec.block_ladders[name].values if name in spec.block_ladders else [spec.block_weights[name]]
-        for name in spec.blocks
-    }
+    free = {name: needed or "auto" for name, needed in spec.free_blocks.items()}
+    tried = {name: free.get(name, spec.block_weights[name]) for name in spec.blocks}
     reading = json.dumps([tried, frozen.long_texts])
     require_same(
         next(iter(runs)) + reading,
@@ -70,23 +73,28 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     if from_first(checkpoint is not None and checkpoint.reads_plainly):
         warn("The checkpoint is from a release without words and windows, so this fit uses neither.")
         frozen = replace(frozen, long_texts="truncate")
-    fold, coordinates = from_first(
-        (runs[checkpoint.run], checkpoint.coordinates) if checkpoint else (fold, None)
+    begun = (
+        (runs[checkpoint.run], checkpoint.blocks, checkpoint.coordinates)
+        if checkpoint
+        else (fold, None, None)
     )
+    fold, blocks, coordinates = from_first(begun)
+    if coordinates is not None:
+        blocks = [Words.kind] * (coordinates > frozen.dimension)
     texts, held_texts = ([all_texts[row] for row in rows] for rows in fold)
 
     with seeded(seed):
         rows, truncated = plan.encoded(frozen, dropout=False)
-        if (
-            coordinates is not None
-        ):  # this release's search might choose other blocks than those that were trained
-            spec = spec.with_further_blocks(coordinates > rows.inputs.vectors.shape[1])
+        if blocks is not None:  # this release's search might choose others than those that were trained
+            spec = spec.with_only(blocks)
         plan = replace(plan, folds=[fold], spec=spec)
         chosen = plan.search(rows)
         directions = chosen.searched[0].training.pool_directions if chosen.teacher else None
         spec, directions = from_first((chosen.spec, directions))
         training = rows.subset(fold.training).weighted(spec.block_weights).having(pool_directions=directions)
-        pair, history = train(spec, training)
+        if coordinates is not None and blocks:
+            training = _with_each_texts_words(training)
+        pair, history, _ = train(spec, training)
         precision = frozen.runtime.precision
         network = frozen.network
         if network.is_rounded:
@@ -112,6 +120,13 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         except KeyboardInterrupt:
             warn(f"{INTERRUPTED} while calibrating, which restarts. One more discards the fit.")
             return finish()
+
+
+def _with_each_texts_words(rows: Rows) -> Rows:
+    """The features of a checkpoint of format 7 or earlier, whose head reads all terms of all anchors."""
+    words = Words.fitted(table := rows.inputs.table(Words.kind, Words), fewest_texts=1)
+    rows.learned[Words.kind] = words, words.values(table)
+    return rows.having(is_reduced=True)
 
 
 def _fold(plan: FitPlan) -> Fold:
@@ -147,6 +162,8 @@ def _fingerprint(plan: FitPlan, encoder: LoadedEncoder, revision: str | None, fi
         parts.append([known.parents, tally.to_numpy().tolist()])
     if type(spec.likelihood) not in (Categorical, Votes):  # these two train alike
         parts.append(spec.likelihood)
+    if isinstance(plan.given[0], Entry):
+        parts.append(digests(plan.given))
     if plan.pool is not None:
         parts.append(digests(plan.pool))
     return hashlib.sha256(json.dumps(to_json(parts)).encode()).hexdigest()

@@ -182,7 +182,7 @@ class FineTuner:
             offsets = np.array([int(torch.multinomial(part, 1)) for part in shares])
             vectors = self.network.eval().embed(own.texts, own.counts, lambda _: None)
             self.network.train()
-            rest[long] = own.pooled(vectors) - vectors[own.firsts[:-1] + offsets]
+            rest[long] = own.pooled(vectors, vectors.shape[1]) - vectors[own.firsts[:-1] + offsets]
             drawn[long] += offsets
         return self.network.tokenize([windows.texts[i] for i in drawn]), rest.to(self.device)
 
