@@ -49,7 +49,7 @@ nav:
       - Estimate class shares: shares.md
       - Route doubtful texts: decisions.md
       - Read an interval: intervals.md
-      - Use words and long texts: words.md
+      - Use words, layers and columns: words.md
       - Check and plot a model: diagnostics.md
       - Fine-tune the encoder: fine-tuning.md
       - Write a prior or guide: own-parts.md

@@ -27,7 +27,7 @@ def fine_tuned(method: str, setting: str, seed: int) -> Record:
     data = dataset("clinc150")
     folder = CACHE / "checkpoints" / f"{_trained_as(method)} {setting} {seed}"
     finetune = FineTune(checkpoint=folder, **SETTINGS[setting])
-    classifier = build(method, "clinc150", seed).set_params(finetune=finetune, words=False)
+    classifier = build(method, "clinc150", seed).set_params(finetune=finetune, words=False, layers=False)
     classifier.fit(data.train["text"], data.train["label"])
 
     def scores(rows: pd.DataFrame) -> Record:
@@ -60,6 +60,7 @@ def fine_tuned_intervals(finetune: bool, seed: int) -> Record:
     classifier = BeliefClassifier(
         encoder=ENCODER,
         words=False,
+        layers=False,
         taxonomy=dict(enumerate(parents)),
         guide=guides.WeightSpace(),
         finetune=finetune,

@@ -64,7 +64,7 @@ def _fitted(method: str, name: str, rows: str, seed: int) -> Any:
     if method == FIXED_WIDTH:
         default = methods.fitted(methods.DEFAULT, name, rows, seed)
         classifier = clone(default).set_params(
-            prior=default.prior_, psi=default.psi_, words=default.word_weight_
+            prior=default.prior_, psi=default.psi_, words=default.word_weight_, layers=default.layer_weight_
         )
     elif method in _PLAIN:
         classifier = methods.build_plain(method, name, seed).set_params(**_PLAIN[method])

@@ -31,10 +31,11 @@ _ENCODERS: dict[str, dict[str, Any]] = {
     "`predict_proba`, float32 on PyTorch": {"precision": "float32", "runtime": "torch"},
 }
 _READ_TEXTS = {"banking77": 1500, "news20": 100}
-_READINGS: dict[str, tuple[Any, Any]] = {
-    "First window": ("truncate", False),
-    "All windows": ("chunk", False),
-    "All windows and words": ("chunk", 2.0),
+_READINGS: dict[str, tuple[Any, float, float]] = {
+    "First window": ("truncate", 0, 0),
+    "All windows": ("chunk", 0, 0),
+    "And words": ("chunk", 2, 0),
+    "And layers": ("chunk", 2, 2),
 }
 # Dropout's passes all cost the same, so on long texts fewer are timed and their time is scaled up.
 _SAMPLED_TEXTS, _TIMED_PASSES = 300, {"clinc150": 200, "banking77": 40, "arxiv": 5}
@@ -86,8 +87,10 @@ def reading_cost(cpu: str, name: str) -> Record:
     """Seconds of the default ``predict_proba`` for each way of reading."""
     training, test = training_rows(name, "10 per class", 0), dataset(name).test
     texts, ways = test["text"].sample(_READ_TEXTS[name], random_state=0), {}
-    for reading, (long_texts, words) in _READINGS.items():
-        classifier = BeliefClassifier(encoder=Encoder(long_texts=long_texts), words=words, progress=False)
+    for reading, (long_texts, words, layers) in _READINGS.items():
+        classifier = BeliefClassifier(
+            encoder=Encoder(long_texts=long_texts), words=words, layers=layers, progress=False
+        )
         ways[reading] = partial(classifier.fit(training["text"], training["label"]).predict_proba, texts)
     return in_turns(ways, turns=5)
 
