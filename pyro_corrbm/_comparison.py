@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from sklearn.base import clone
 
 from ._data.inputs import as_labels, as_texts, as_vectors
 from ._data.labels import as_pandas, label_indices
+from ._data.schema import Schema
 from ._estimators.base import EncoderOption
 from ._estimators.baselines import DropoutClassifier
 from ._estimators.belief import BeliefClassifier
@@ -61,6 +62,7 @@ def compare(
         They are left as they are.
     X, y : array-like
         Texts, vectors, or a DataFrame for classifiers with the option ``text`` or ``columns``; and labels.
+        Classifiers that read no table get the first such one's texts.
     X_test, y_test : array-like, optional
         The rows to score. By default each seed holds out 30% of each class.
     seeds : int or iterable of int, default=3
@@ -75,7 +77,8 @@ def compare(
         Give a row for each seed, with the columns ``classifier``, ``seed``, ``metric`` and ``value``.
     same_features : bool, default=False
         Give all of this package's classifiers the encoder and the weights of words, layers and columns that
-        the first of them chose, so that an ablation of priors or guides compares only those.
+        the first of them chose, so that an ablation of priors or guides compares only those. If one of them
+        cannot read layers, none does.
     encoder : str, path or Encoder, optional
         The source of the embeddings; by default that of the first of this package's classifiers.
     progress : bool, default=True
@@ -112,10 +115,12 @@ def compare(
     if not isinstance(seeds, Iterable):
         require_count("seeds", seeds)
         seeds = range(seeds)
-    of_table = any(own._schema().text for own in classifiers.values() if isinstance(own, TextClassifier))
-    data, test = _as_sample(X, y, of_table), None if X_test is None else _as_sample(X_test, y_test, of_table)
-    if test is not None and not of_table and test.inputs.shape[1:] != data.inputs.shape[1:]:
+    ours = [own for own in classifiers.values() if isinstance(own, TextClassifier)]
+    schema = next((own._schema() for own in ours if own._schema().text), None)
+    data, test = _as_sample(X, y, schema), None if X_test is None else _as_sample(X_test, y_test, schema)
+    if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
         raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
+    to_all = {"layers": False} if any(Layers.kind in own._obstacles() for own in ours) else {}
     seeds = list(dict.fromkeys(seeds))
     if not classifiers or not seeds:
         raise ValueError("There is nothing to compare: give at least one classifier and one seed.")
@@ -138,7 +143,7 @@ def compare(
             for name, template in classifiers.items():
                 classifier = _seeded_copy(template, seed)
                 if same_features and isinstance(classifier, TextClassifier):
-                    classifier.set_params(**features)
+                    classifier.set_params(**features or to_all)
                 prediction = _fit_and_predict(classifier, training, scoring, shared, cache)
                 if same_features and isinstance(classifier, TextClassifier):
                     features = features or _features_of(classifier)
@@ -151,17 +156,22 @@ def compare(
 
 
 class Sample(NamedTuple):
-    inputs: Any  # an array, or a DataFrame
+    inputs: np.ndarray  # vectors or texts
     labels: np.ndarray
     rows: np.ndarray  # positions in what the user gave
+    table: pd.DataFrame | None = None  # that the texts are from
 
     def subset(self, rows: np.ndarray) -> Sample:
-        return Sample(self.inputs.take(rows, axis=0), self.labels[rows], self.rows[rows])
+        table = None if self.table is None else self.table.iloc[rows]
+        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows], table)
+
+    def read_by(self, classifier: TextClassifier) -> Any:
+        return self.inputs if self.table is None or not classifier._schema().text else self.table
 
 
-def _as_sample(X: Any, y: Any, of_table: bool) -> Sample:
-    if of_table and isinstance(X := as_pandas(X), pd.DataFrame):
-        return Sample(X, as_labels(y, len(X)), np.arange(len(X)))
+def _as_sample(X: Any, y: Any, schema: Schema | None) -> Sample:
+    if schema is not None and isinstance(X := as_pandas(X), pd.DataFrame):
+        return _as_sample(Schema(schema.text).texts_of(X), y, None)._replace(table=X)
     if isinstance(X, pd.Series | pd.DataFrame):
         X = X.to_numpy()
     elif torch.is_tensor(X):
@@ -199,7 +209,7 @@ def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
         raise TypeError(f"The classifier {name!r} has no fit or no predict.")
     if isinstance(classifier, TextClassifier):
         with warnings.catch_warnings(action="ignore"):  # each fit will give them
-            return clone(classifier)._plan(data.inputs, data.labels).class_info.classes
+            return clone(classifier)._plan(data.read_by(classifier), data.labels).class_info.classes
     return np.unique(data.labels)
 
 
@@ -238,20 +248,33 @@ def _chosen(classifier: Any) -> dict[str, float]:
 def _fit_and_predict(
     classifier: Any, training: Sample, scoring: Sample, encoder: Encoder, cache: str
 ) -> Prediction:
-    inputs = scoring.inputs
-    _encode_ahead(classifier, training.inputs, cache)
-    try:
-        seconds = _timed_fit(classifier, training.inputs, training.labels)
-    except (TypeError, ValueError):
-        # Nothing but trying tells whether a pipeline or a search reads texts.
-        if isinstance(classifier, TextClassifier) or training.inputs.ndim == 2:
-            raise
-        vectors, inputs = (encoder.encode(sample.inputs, progress=False) for sample in (training, scoring))
-        seconds = _timed_fit(classifier, vectors, training.labels)
+    if isinstance(classifier, TextClassifier):
+        _encode_ahead(classifier, training.read_by(classifier), cache)
+        forms: Iterable[list[Any]] = [[own.read_by(classifier) for own in (training, scoring)]]
+    else:
+        forms = _forms([training, scoring], encoder)
+    # Nothing but trying tells whether a pipeline or a search reads a table or texts.
+    for given, inputs in forms:  # noqa: B007
+        try:
+            seconds = _timed_fit(classifier, given, training.labels)
+            break
+        except (TypeError, ValueError) as error:
+            failure = error
+    else:
+        raise failure
     classes = np.asarray(classifier.classes_)
     if hasattr(classifier, "predict_proba"):
         return Prediction(classifier.predict_proba(inputs), classes, seconds, True, _chosen(classifier))
     return Prediction(1.0 * (classifier.predict(inputs)[:, None] == classes), classes, seconds, False, {})
+
+
+def _forms(samples: list[Sample], encoder: Encoder) -> Iterator[list[Any]]:
+    """The texts come before their table, since a vectoriser would take its columns' names for the texts."""
+    yield [own.inputs for own in samples]
+    if samples[0].table is not None:
+        yield [own.table for own in samples]
+    if samples[0].inputs.ndim == 1:
+        yield [encoder.encode(own.inputs, progress=False) for own in samples]
 
 
 def _timed_fit(classifier: Any, inputs: np.ndarray, labels: np.ndarray) -> float:

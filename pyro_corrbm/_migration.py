@@ -40,6 +40,10 @@ def migrate(manifest: dict[str, Any], tensors: Tensors) -> None:
         tensors["embedding"] = {"dimension": len(pair["feature_map.centre"]) - of_words}
     if version < 8:
         manifest["schema"] = {"text": [], "columns": []}
+        # It has all its principal axes, which span the rows unless those are many.
+        manifest["holds_rows"] = "words" in tensors or 0 < manifest["n_rows"] < 3 * len(
+            pair["feature_map.centre"]
+        )
         if words := tensors.get("words"):
             tensors["span"] = {
                 name: words.pop(name) for name in ("values", "columns", "row_starts", "whitening")

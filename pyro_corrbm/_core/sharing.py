@@ -35,6 +35,22 @@ def shared_axes(centred: Tensor) -> Tensor:
     return axes[:, spectrum > FEWEST_SHARING * of_one_text]
 
 
+def within_heads_span(means: Tensor, weights: Tensor, axes: Tensor | None = None) -> Tensor:
+    """Of classes' mean features, the part that the head's weights reach along ``axes``, by default all.
+
+    A whole mean of one or two texts gives them away, and the other classes' means would give that one.
+    """
+    contrasts = (weights - weights.mean(1, keepdim=True))[:-1]
+    basis = spanning(contrasts if axes is None else axes[:-1] @ (axes[:-1].T @ contrasts))
+    return torch.cat([means[:, :-1] @ basis @ basis.T, means[:, -1:]], 1)
+
+
+def spanning(columns: Tensor) -> Tensor:
+    """An orthonormal basis for them. Beyond their rank, where rounding would choose, its columns are 0."""
+    basis, sizes, _ = torch.linalg.svd(columns, full_matrices=False)
+    return basis * (sizes > 1e-3 * sizes[0])
+
+
 def _leading_axes(centred: Tensor) -> Tensor:
     """From the smaller of XᵀX and XXᵀ. From the second they are roughly orthogonal, and of any length."""
     if len(centred) >= centred.shape[1]:

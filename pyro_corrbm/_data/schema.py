@@ -42,11 +42,17 @@ def key_of(text: str) -> str:
 
 
 def cells_in(entries: Sequence[Any], column: int) -> np.ndarray:
-    """``[row, (category, number)]``."""
+    """``[row, (category, number, whether it was declared a category)]``."""
     codes, found = pd.factorize(np.array([entry.cells[column] for entry in entries], dtype=object))
     is_declared = any(entry.declared[column] for entry in entries)
-    pairs = [(category_of(cell), np.nan if is_declared else number_of(cell)) for cell in found]
-    return np.array(pairs, float).reshape(-1, 2)[codes]
+    return np.array([(category_of(cell), number_of(cell), is_declared) for cell in found], float).reshape(
+        -1, 3
+    )[codes]
+
+
+def numbers_in(cells: np.ndarray) -> np.ndarray:
+    """As a fit takes them: NaN for a category."""
+    return np.where(cells[:, 2], np.nan, cells[:, 1])
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,7 @@ class Schema:
         shuffled = np.random.default_rng(0).permutation(len(labels))
         for column, name in enumerate(self.columns):
             cells = cells_in(entries, column)[shuffled]
+            cells = np.column_stack([cells[:, 0], numbers_in(cells)])
             order = np.lexsort(cells.T)
             (categories, numbers), own = cells[order].T, labels[shuffled][order]
             same, differ = np.diff(categories) == 0, np.diff(own) != 0

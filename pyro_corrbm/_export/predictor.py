@@ -115,7 +115,7 @@ class Predictor:
 
     def _scores(self, X: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         if self.text and hasattr(X, "to_dict") and hasattr(X, "columns"):
-            X = X.to_dict("records")
+            X = X.to_dicts() if hasattr(X, "to_dicts") else X.to_dict("records")  # Polars, or pandas
         if isinstance(X, str | bytes | dict) or hasattr(X, "columns"):
             raise TypeError("Pass a list or an array, with one text or vector for each row.")
         rows = [self._checked(row, value) for row, value in enumerate(X)]

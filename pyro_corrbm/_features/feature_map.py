@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core.sharing import principal_axes
+from .._core.sharing import principal_axes, spanning
 from .blocks import Block, Embedding, Inputs
 from .projection import Projection, Span
 
@@ -30,6 +30,8 @@ class FeatureMap(nn.Module):
 
     centre: Tensor
     axes: Tensor
+    #: Whether its axes or anchors give single texts away, as all do until they are :meth:`reduced`.
+    holds_rows = True
 
     def __init__(self, narrow: Mapping[str, Block], projection: Projection | None = None) -> None:
         super().__init__()
@@ -85,10 +87,7 @@ class FeatureMap(nn.Module):
         to_coordinates, centre, projection = (self.axes / scale[:, None]).T, self.centre, self.projection
         if isinstance(projection, Span):
             start = sum(self.sizes[:-1])
-            directions, sizes, _ = torch.linalg.svd(
-                to_coordinates[:, start:].T @ heads[:-1], full_matrices=False
-            )
-            directions = directions * (sizes > 1e-3 * sizes[0])  # the others are arbitrary sums of anchors
+            directions = spanning(to_coordinates[:, start:].T @ heads[:-1])
             to_coordinates, centre = (
                 torch.cat([own[..., :start], own[..., start:] @ directions], -1)
                 for own in (to_coordinates, centre)
@@ -97,12 +96,8 @@ class FeatureMap(nn.Module):
         rotation = principal_axes(features[:, :-1] @ to_coordinates, only_shared=True)
         feature_map = FeatureMap(self.narrow, projection)
         feature_map.centre, feature_map.axes = centre, scale[:, None] * rotation
+        feature_map.holds_rows = False
         return feature_map, torch.block_diag(to_coordinates @ rotation, torch.ones(1, 1))
-
-    @property
-    def holds_rows(self) -> bool:
-        """Whether its words are those of single texts, as in a model of format 7 or earlier."""
-        return isinstance(self.projection, Span)
 
     def forward(self, encoded: Tensor, texts: Sequence[str] | None = None) -> Tensor:
         return self.of(Inputs.of(encoded, self.dimension, texts))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _tuned
-from .._core.sharing import FEWEST_SHARING, shared_axes
+from .._core.sharing import shared_axes, within_heads_span
 from .._core.similarity import class_means, class_totals
 
 
@@ -33,7 +33,7 @@ class Novelty(nn.Module):
         residuals, logits = features - shares @ means, means @ weights
         residuals = residuals if axes is None else residuals @ axes
         whitening = _whitening(residuals) if axes is None else axes @ _whitening(residuals)
-        means = torch.where((counts < FEWEST_SHARING)[:, None], _along_head(means, weights, axes), means)
+        means = within_heads_span(means, weights, axes)
         means[counts == 0] = means[counts.argmax()].clone()  # a class without rows is near nothing new
         seen = means[counts > 0]
         self.whitening = whitening / torch.pdist(seen @ whitening).mean().nan_to_num(1.0).clamp(min=1e-6)
@@ -46,13 +46,6 @@ class Novelty(nn.Module):
         # Capped, since a linear head's logits keep growing far from the data.
         largest = (_largest(logits) / self.typical_logit).clamp(max=_tuned.NOVELTY_CAP)
         return distance - _tuned.NOVELTY_LOGIT_WEIGHT * largest
-
-
-def _along_head(means: Tensor, weights: Tensor, axes: Tensor | None) -> Tensor:
-    """The mean of one or two texts would give them away, so only its part along the weights is kept."""
-    contrasts = (weights - weights.mean(1, keepdim=True)).index_fill(0, torch.tensor(len(weights) - 1), 0)
-    along = nn.functional.normalize(contrasts if axes is None else axes @ (axes.T @ contrasts), dim=0).T
-    return torch.cat([((means * along).sum(1, keepdim=True) * along)[:, :-1], means[:, -1:]], 1)
 
 
 def _whitening(residuals: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ _VALID_PAIRS = (
     "normal prior on the logits with any guide on the weights."
 )
 _LATENTS = ("logits", "probs", "weights")
-_LARGEST_BLOCK_WEIGHT = 1000
+LARGEST_BLOCK_WEIGHT = 1000
 
 
 def default_guide(prior: Prior) -> Guide:
@@ -97,10 +97,10 @@ class ModelSpec:
             title = f"Each weight in {Column.kind}s" if kind_of(name) is Column else name
             if not (
                 is_auto(option)
-                or (isinstance(option, Real | np.bool_) and 0 <= float(option) <= _LARGEST_BLOCK_WEIGHT)
+                or (isinstance(option, Real | np.bool_) and 0 <= float(option) <= LARGEST_BLOCK_WEIGHT)
             ):
                 raise ValueError(
-                    f"{title} must be 'auto', True, False or a weight from 0 to {_LARGEST_BLOCK_WEIGHT}; "
+                    f"{title} must be 'auto', True, False or a weight from 0 to {LARGEST_BLOCK_WEIGHT}; "
                     f"got {option!r:.80}."
                 )
             if option and name in obstacles and not is_auto(option):

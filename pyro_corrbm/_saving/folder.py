@@ -87,6 +87,7 @@ def write_model(
             "widening": fitted.calibration.widening,
             "feature_names": fitted.feature_names,
             "columns": fitted.columns,
+            "holds_rows": fitted.pair.feature_map.holds_rows,
             "schema": vars(fitted.schema),
             "recipe": {name: to_json(getattr(spec, name)) for name in _RECIPE},
             "options": {name: to_json(value) for name, value in options.items()},

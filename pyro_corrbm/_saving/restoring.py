@@ -79,6 +79,7 @@ def without_encoder(
     classes = as_labels(manifest["classes"], what="classes")
     context = Context(classes=tuple(classes.tolist()), **tensors["context"])
     feature_map = _feature_map(["embedding", *spec.blocks], tensors)
+    feature_map.holds_rows = bool(manifest["holds_rows"])
     with seeded(0):  # a user's module may draw its starting values
         pair = ModelGuidePair(spec, context, feature_map)
         pair.load_state_dict(tensors["pair"])

@@ -1,14 +1,13 @@
 """A column's cells as texts, names, labels or numbers, with what is doubtful reported by row."""
 
-import math
 import re
 from collections.abc import Collection
-from decimal import Decimal
 
 import pandas as pd
 
 from .._utils.label_forms import ONE_LABEL, items_of, joined_labels, written_items
 from .._utils.messages import warn
+from .._utils.records import CODE, as_number
 from .cells import Formatted, as_text, folded, unguarded
 from .source import Source
 
@@ -103,7 +102,7 @@ def values(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
     cells = names(file, column).map(unguarded).astype(str)
     numbers, doubtful = _numbers(cells, column, semicolons)
     _refuse(file, column, {_DOUBTFUL: doubtful})
-    return cells.astype(object).mask(numbers.notna() & ~cells.str.fullmatch(r"0\d+|\d{16,}"), numbers)
+    return cells.astype(object).mask(numbers.notna() & ~cells.str.fullmatch(CODE), numbers)
 
 
 def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
@@ -126,17 +125,6 @@ def _refuse(file: Source, column: pd.Series, problems: dict[str, pd.Series]) -> 
         if len(bad):
             name = str(column.name).strip()
             raise ValueError(f"{file}, {name_rows(bad.index)}, column {name!r}: {bad.iloc[0]!r} {problem}.")
-
-
-def as_number(cell: str, decimal_mark: str) -> float:
-    """NaN for what is no finite number with that mark."""
-    groups = "[" + {".": ",", ",": "."}[decimal_mark] + r"\s'’]"
-    digits = rf"(?:[1-9]\d{{0,2}}(?:{groups}\d{{3}})+|\d*)(?:[{decimal_mark}]\d*)?"
-    form = rf"([+-]?{digits}(?:e[+-]?\d{{1,3}})?)\s?(%?)"
-    if not (match := re.fullmatch(form, folded(cell).replace("−", "-"))) or not re.match(r"[^e]*\d", cell):
-        return math.nan
-    number = float(Decimal(re.sub(groups, "", match[1]).replace(",", ".")) / (100 if match[2] else 1))
-    return number if math.isfinite(number) else math.nan
 
 
 def require_filled(file: Source, advice: str = "", /, **columns: pd.Series) -> None:

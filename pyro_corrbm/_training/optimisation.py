@@ -65,7 +65,7 @@ def train(spec: ModelSpec, rows: Rows, for_a_fold: bool = False) -> Trained:
         features = rows.feature_map.of(rows.pool.inputs)
         pair.fit_novelty(features, pair.mode(features).mean().float())
     else:
-        pair.fit_novelty(rows.mean_features, rows.labels.shares)
+        pair.fit_novelty(rows.mean_features[rows.each_text_once], rows.labels[rows.each_text_once].shares)
     return Trained(pair.eval(), history, rows)
 
 

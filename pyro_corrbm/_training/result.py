@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
-from .._core.sharing import FEWEST_SHARING
+from .._core.sharing import within_heads_span
 from .._data.labels import Taxonomy
 from .._data.overlap import digest_sums
 from .._data.schema import Schema
@@ -132,19 +132,18 @@ class FittedModel:
         """A copy with the same predictions, and with no one training text's features or hash."""
         self.warn_if_it_holds_rows()
         pair, known, context = copy.copy(self.pair), self.known_rows, self.pair.context
-        sizes = context.counts
         if known is not None and len(known.rows):
             sums = known.digest_sums if known.digests is None else digest_sums(known.digests)
             known = replace(known, directions=None, digests=None, digest_sums=sums)
-            sizes = torch.from_numpy(np.bincount(known.labels + 1, minlength=1 + len(self.classes))[1:])
-        pair.context = replace(context, centroids=context.centroids * (sizes >= FEWEST_SHARING)[:, None])
+        centroids = within_heads_span(context.centroids, pair.guide.head.weights.data)
+        pair.context = replace(context, centroids=torch.nn.functional.normalize(centroids, dim=1))
         return replace(self, pair=pair, known_rows=known)
 
     def warn_if_it_holds_rows(self) -> None:
         if self.pair.feature_map.holds_rows:
             warn(
-                "This model is from an earlier release, and its predictions need the words of each training "
-                "text. So this copy reveals those too. Fit it again to leave them out."
+                "This model is from an earlier release, and predicts with features that give its training "
+                "texts away. So this copy reveals them too. Fit it again to leave them out."
             )
 
     def logit_posterior(self, features: Tensor) -> LogitPosterior:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -103,10 +104,18 @@ class Rows:
         assert self.description_vectors is not None
         return self.description_vectors.mean(0) if self.pool is None else self.pool.centre
 
+    @cached_property
+    def each_text_once(self) -> np.ndarray:
+        """Rows that differ only in their cells must not pass for several texts that share something."""
+        texts = [] if self.inputs.texts is None else [text.strip() for text in self.inputs.texts]
+        return np.flatnonzero(~pd.Index(texts, dtype=object).duplicated()) if texts else np.arange(len(self))
+
     def block(self, name: str) -> tuple[Block, Any]:
         if name not in self.learned:
-            table = self.inputs.table(name, kind_of(name))
-            self.learned[name] = (block := kind_of(name).fitted(table)), block.values(table)
+            table = self.inputs.table(name, kind := kind_of(name))
+            repeats = kind.is_wide and len(self.each_text_once) < len(self)
+            block = kind.fitted(table[self.each_text_once] if repeats else table)
+            self.learned[name] = block, block.values(table)
         return self.learned[name]
 
     @cached_property
@@ -130,11 +139,14 @@ class Rows:
     def reduced(self, mode: Tensor) -> Self:
         """On the features that a fitted model may keep, with this head as their start."""
         heads = {"start": mode, "choosing_head": self.choosing_head}
+        features = self._mapped[1]
         kept = torch.cat([head for head in heads.values() if head is not None], 1)
-        feature_map, way = self.feature_map.reduced(self._mapped[1], kept)
+        feature_map, way = self.feature_map.reduced(
+            features if self.is_a_start else features[self.each_text_once], kept
+        )
         heads["pool_directions"] = self.pool_directions
         moved = {name: way.T @ head for name, head in heads.items() if head is not None}
-        return replace(self).having(_mapped=(feature_map, self._mapped[1] @ way), is_reduced=True, **moved)
+        return replace(self).having(_mapped=(feature_map, features @ way), is_reduced=True, **moved)
 
     @cached_property
     def features(self) -> Tensor:

@@ -18,7 +18,7 @@ from .. import _tuned
 from .._core.parts import Ladder
 from .._data.targets import FEWEST_TEXTS
 from .._model.pair import ModelGuidePair
-from .._model.spec import ModelSpec
+from .._model.spec import LARGEST_BLOCK_WEIGHT, ModelSpec
 from .._utils.randomness import seeded
 from .folds import Fold, stratified_parts
 from .optimisation import at_mode, train
@@ -91,7 +91,10 @@ class Search:
             texts = np.unique(np.concatenate([part for fold in self.folds for part in fold]))
             weights = likeliest_weights(self.rows.subset(texts), fixed, free)
         rungs = [
-            {**fixed, **{name: float(f"{weight:.2g}") for name, weight in own.items()}}
+            {
+                **fixed,
+                **{name: float(f"{min(weight, LARGEST_BLOCK_WEIGHT):.2g}") for name, weight in own.items()},
+            }
             for own in rivals(weights, free)
         ]
         distinct = {tuple(rung.values()): rung for rung in rungs}
@@ -126,7 +129,7 @@ class Search:
                 self.tick()
             return Scorer(folds).log_losses(temperature), None
 
-        if self.folds and of_mode:
+        if self.folds:
             choices, losses, searched = coordinate_search(of_mode, by_modes)
             fixed, loss = fixed | choices, losses.mean().item()
             if (sigma0 := choices.get("prior__sigma0")) and spec.on_weights and spec.prior.is_normal():

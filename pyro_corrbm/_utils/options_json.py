@@ -3,7 +3,7 @@
 import inspect
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def to_json(value: Any) -> Any:
         return {"pairs": [[to_json(key), to_json(item)] for key, item in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [to_json(item) for item in value]}
-    if isinstance(value, list | range):
+    if isinstance(value, list | range | KeysView):
         return [to_json(item) for item in value]
     if hasattr(value, "tolist"):
         return to_json(value.tolist())

@@ -8,15 +8,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 #: Between a text and its cells, where one string must stand for a row. No cell's spelling holds it.
 SEPARATOR = "\x1f"
-_MISSING = ("", "none", "nan", "nat", "<na>", "na", "n/a", "#n/a", "null")
-_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[+-]?\d{1,2})?")  # 007 is a code
+_MISSING = ("", "nan", "nat", "<na>", "na", "n/a", "#n/a", "null")
+CODE = r"0\d+|\d{16,}"  # digits that are no amount, such as 007
 
 
 def joined_text(parts: Iterable[Any]) -> str:
@@ -27,20 +29,39 @@ def joined_text(parts: Iterable[Any]) -> str:
 
 def spelling(cell: Any) -> str:
     """The same for a value and for the ways in which a file may spell it; empty for a missing one."""
-    text = " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
-    if text in _MISSING and not (text == "none" and isinstance(cell, str)):  # which may be an answer
+    return "" if cell is None else _spelling(str(cell))
+
+
+@lru_cache(maxsize=2**16)
+def _spelling(written: str) -> str:
+    if (text := _folded(written)) in _MISSING:
         return ""
-    if _NUMBER.fullmatch(text):
-        return f"{float(text) + 0:.15g}" if len(text) < 16 or not text.isdigit() else text
-    return _moment(text).isoformat() if isinstance(cell, date) or _moment(text) != datetime.min else text
+    for mark in ".,":
+        if not (re.fullmatch(CODE, text) or math.isnan(number := as_number(text, mark))):
+            return f"{number + 0:.15g}"
+    return text if (moment := _moment(text)) == datetime.min else moment.isoformat()
 
 
 def number_of(spelt: str) -> float:
     """A number, or a date in days; NaN for a category."""
-    if _NUMBER.fullmatch(spelt):
-        return float(spelt)
-    moment = _moment(spelt)
-    return math.nan if moment == datetime.min else (moment - datetime(1970, 1, 1)).total_seconds() / 86400
+    if (moment := _moment(spelt)) != datetime.min:
+        return (moment - datetime(1970, 1, 1)).total_seconds() / 86400
+    return math.nan if re.fullmatch(CODE, spelt) else as_number(spelt, ".")
+
+
+def as_number(cell: str, decimal_mark: str) -> float:
+    """NaN for what is no finite number with that mark."""
+    groups = "[" + {".": ",", ",": "."}[decimal_mark] + r"\s'’]"
+    digits = rf"(?:[1-9]\d{{0,2}}(?:{groups}\d{{3}})+|\d*)(?:[{decimal_mark}]\d*)?"
+    form = rf"([+-]?{digits}(?:e[+-]?\d{{1,3}})?)\s?(%?)"
+    if not (match := re.fullmatch(form, _folded(cell).replace("−", "-"))) or not re.match(r"[^e]*\d", cell):
+        return math.nan
+    number = float(Decimal(re.sub(groups, "", match[1]).replace(",", ".")) / (100 if match[2] else 1))
+    return number if math.isfinite(number) else math.nan
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _moment(text: str) -> datetime:
@@ -66,5 +87,5 @@ def column_values(cells: np.ndarray, categories: np.ndarray, knots: np.ndarray, 
 
     A row without a number has the ``usual`` ramps.
     """
-    ramps = ((cells[:, 1:] - knots[:-1]) / np.diff(knots)).clip(0, 1)
+    ramps = ((cells[:, 1:2] - knots[:-1]) / np.diff(knots)).clip(0, 1)
     return np.hstack([cells[:, :1] == categories, np.where(np.isnan(ramps), usual, ramps)]).astype(np.float32)

@@ -13,7 +13,12 @@ import pandas as pd
 import pytest
 import quick
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from wording import tickets
 
 from pyro_corrbm import (
@@ -78,6 +83,7 @@ def test_a_row_may_come_in_any_container_and_spelling(fitted):
     expected, records = fitted.predict_proba(NEW), NEW.to_dict("records")
     as_typed = NEW.assign(channel=" " + NEW["channel"].str.upper(), age=NEW["age"].map("{:.2f}".format))
     typed = NEW.astype({"channel": "category", "age": "Float32"})
+    np.testing.assert_array_equal(fitted.predict_proba(NEW.astype({"age": "category"})), expected)
     for rows in (records, as_typed, typed, fitted.posterior(NEW).texts):
         np.testing.assert_array_equal(fitted.predict_proba(rows), expected)
     streamed = np.vstack([part.mean for part in fitted.stream(iter(records), chunk_size=30)])
@@ -88,7 +94,7 @@ def test_a_row_may_come_in_any_container_and_spelling(fitted):
 @pytest.mark.parametrize(
     "same",
     [
-        (3, 3.0, "3", " +3.00 ", np.int8(3), Decimal("3.0"), "0.3e1"),
+        (3, 3.0, "3", " +3.00 ", np.int8(3), Decimal("3.0"), "0.3e1", "3,0", "300%"),
         (None, np.nan, pd.NA, pd.NaT, "", " ", "NA", "#N/A"),
         (True, np.True_, "TRUE"),
         (date(2025, 3, 1), "2025-03-01", pd.Timestamp("2025-03-01"), "2025-03-01T01:00:00+01:00"),
@@ -249,3 +255,30 @@ def test_compare_shows_each_variants_choices_and_can_hold_the_features_fixed(tin
     )
     weights = same.filter(regex="chosen_(word|layer|weight of)", axis=0)
     assert len(weights) == 5 and weights["first"].equals(weights["second"])
+
+
+def test_compare_gives_the_texts_or_their_vectors_to_classifiers_that_read_no_table(tiny_encoder):
+    variants = {
+        "columns": quick.dirichlet(encoder=tiny_encoder, **OPTIONS),
+        "texts": quick.dirichlet(encoder=tiny_encoder),
+        "vectors": LogisticRegression(),
+        "tf-idf": make_pipeline(TfidfVectorizer(), LogisticRegression()),
+        "table": make_pipeline(make_column_transformer((OneHotEncoder(), ["channel"])), LogisticRegression()),
+    }
+    table = compare(variants, TRAINING, TRAINING["label"], seeds=1).query("metric == 'accuracy'")
+    first, *others = table["mean"]
+    assert len(others) == 4 and first > 0.8 > max(others) and min(others[2:]) > 0.35
+
+
+def test_with_the_same_features_nobody_reads_layers_if_one_cannot(tiny_encoder):
+    variants = {"ours": quick.dirichlet(encoder=tiny_encoder), "dropout": DropoutClassifier(draws=2, cv=2)}
+    table = compare(variants, TRAINING["body"], TRAINING["label"], seeds=1, same_features=True)
+    assert table.query("metric == 'chosen_layer_weight'")["mean"].tolist() == [0, 0]
+
+
+def test_a_column_with_one_value_changes_nothing(tiny_encoder):
+    rows = TRAINING.assign(site="north")
+    classifier = quick.dirichlet(encoder=tiny_encoder, text="body", columns={"site": 1}).fit(
+        rows, rows["label"]
+    )
+    np.testing.assert_array_equal(classifier.features(rows.assign(site="south")), classifier.features(rows))

@@ -138,11 +138,47 @@ def test_a_word_of_two_texts_changes_no_prediction_through_the_words(tiny_encode
     assert of_three[0] > never_seen[0] + 0.01
 
 
+def test_one_text_in_several_rows_shares_no_term_with_itself(tiny_encoder, tmp_path):
+    texts, labels = wording.rows()
+    rows = pd.DataFrame({"text": texts + ["the zorblax"] * 4, "visit": np.arange(49) % 5})
+    quick.dirichlet(encoder=tiny_encoder, words=2.0, columns="visit").fit(rows, labels + ["ant"] * 4).save(
+        tmp_path
+    )
+    assert holds(tmp_path, _hashed("zqa")) and not holds(tmp_path, _hashed("zorblax"))
+
+
+def test_the_other_classes_means_do_not_give_a_class_of_one_text(blobs, tmp_path):
+    X, y = blobs(10, dimension=100)
+    y[0] = "eel"
+    quick.brief().fit(X, y).save(tmp_path)
+    loaded = load(tmp_path)
+    pair, own = loaded._fitted.pair, loaded.features(X[:1])[0] @ loaded._fitted.pair.novelty.whitening
+    assert (own + pair.context.counts[:4].float() @ pair.novelty.means[:4]).norm() > 0.1 * own.norm()
+
+
+def test_an_older_model_without_words_warns_however_often_it_is_saved(tmp_path):
+    data = Path(__file__).parents[1] / "data"
+    folder = data / "format-2/texts"
+    for name in ("once", "twice"):
+        with pytest.warns(UserWarning, match="give its training texts away"):
+            load(folder, encoder=data / "encoder").save(folder := tmp_path / name)
+
+
+@pytest.mark.parametrize("per_class", [2, 3])
+def test_small_classes_keep_the_novelty_thresholds_rate(corpus, per_class):
+    flagged = []
+    for seed in range(2):
+        rows = corpus.few_shot(per_class, seed)
+        classifier = BeliefClassifier(encoder=ENCODER).fit(rows["text"], rows["label"])
+        flagged.append(classifier.posterior(corpus.test["text"]).novelty > classifier.novelty_threshold(0.1))
+    assert np.mean(flagged) < 0.15
+
+
 def test_an_older_model_keeps_its_rows_if_asked_and_warns_of_its_words(tmp_path):
     data = Path(__file__).parents[1] / "data"
     old = load(data / "format-6/texts", encoder=data / "encoder")
     for write in (old.save, old.export):
-        with pytest.warns(UserWarning, match="earlier release.*words of each training text"):
+        with pytest.warns(UserWarning, match="earlier release.*give its training texts away"):
             write(tmp_path / write.__name__)
     np.testing.assert_allclose(
         Predictor(tmp_path / "export").predict_proba(["a b"]), old.predict_proba(["a b"]), atol=1e-4

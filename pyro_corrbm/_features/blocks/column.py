@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..._core.sharing import FEWEST_SHARING
-from ..._data.schema import cells_in
+from ..._data.schema import cells_in, numbers_in
 from ..._utils.records import column_values
 from .base import Block, Inputs
 
@@ -40,15 +40,14 @@ class Column(Block):
 
     @classmethod
     def fitted(cls, table: np.ndarray) -> Self:
-        is_number = np.isfinite(table[:, 1])
+        is_number = np.isfinite(numbers_in(table))
         categories, counts = np.unique(table[~is_number, 0], return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
         knots = _knots(table[is_number, 1])
         ramps = column_values(table[is_number], categories[:0], knots, np.zeros_like(knots[1:]))
         usual = ramps.sum(0) / max(1, len(ramps))
-        return cls(
-            *map(torch.tensor, (categories[commonest[counts[commonest] >= FEWEST_SHARING]], knots, usual))
-        )
+        kept = commonest[(counts[commonest] >= FEWEST_SHARING) & (counts[commonest] < len(table))]
+        return cls(*map(torch.tensor, (categories[kept], knots, usual)))
 
     def __len__(self) -> int:
         return len(self.categories) + len(self.usual)

@@ -92,8 +92,8 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         directions = chosen.searched[0].training.pool_directions if chosen.teacher else None
         spec, directions = from_first((chosen.spec, directions))
         training = rows.subset(fold.training).weighted(spec.block_weights).having(pool_directions=directions)
-        if coordinates is not None and blocks:
-            training = _with_each_texts_words(training)
+        if coordinates is not None:
+            training = _unreduced(training)
         pair, history, _ = train(spec, training)
         precision = frozen.runtime.precision
         network = frozen.network
@@ -106,7 +106,8 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
         def finish() -> FittedModel:
             encoder = LoadedEncoder(settings._runtime(tuner.network.frozen), None, frozen.long_texts)
             features = pair.feature_map(encoder.encode(all_texts, plan.progress)[0], all_texts)
-            pair.fit_novelty(features[fold.training], training.labels.shares)
+            once = training.each_text_once
+            pair.fit_novelty(features[fold.training[once]], training.labels[once].shares)
             fit = FoldFit(pair, fold, rows.labels[fold.held_out], features[fold.held_out])
             if plan.dropout_draws:
                 passes, _ = encoder.encode_with_dropout(held_texts, TRAINING_PASSES, plan.progress)
@@ -122,10 +123,11 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
             return finish()
 
 
-def _with_each_texts_words(rows: Rows) -> Rows:
+def _unreduced(rows: Rows) -> Rows:
     """The features of a checkpoint of format 7 or earlier, whose head reads all terms of all anchors."""
-    words = Words.fitted(table := rows.inputs.table(Words.kind, Words), fewest_texts=1)
-    rows.learned[Words.kind] = words, words.values(table)
+    if rows.block_weights:
+        words = Words.fitted(table := rows.inputs.table(Words.kind, Words), fewest_texts=1)
+        rows.learned[Words.kind] = words, words.values(table)
     return rows.having(is_reduced=True)
 
 
