@@ -258,7 +258,7 @@ def _fit_and_predict(
         try:
             seconds = _timed_fit(classifier, given, training.labels)
             break
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, LookupError) as error:
             failure = error
     else:
         raise failure

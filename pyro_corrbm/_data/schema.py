@@ -104,6 +104,16 @@ class Schema:
         )
         return [Entry.of(text, own, declared) for text, own in zip(texts, cells, strict=True)]
 
+    def warn_of_rare_values(self, entries: Any) -> None:
+        for column, name in enumerate(self.columns):
+            cells = cells_in(entries, column)
+            counts = np.unique(cells[np.isnan(numbers_in(cells)), 0], return_counts=True)[1]
+            if np.sum(counts == 1) > max(_FEWEST_DIFFERENCES, len(cells) / 2):
+                warn(
+                    f"Most cells of the column {name!r} are no numbers and occur once, so it can teach "
+                    "little. If they are amounts, drop their units. If they are texts, read them as text."
+                )
+
     def warn_of_giveaways(self, entries: Any, labels: np.ndarray) -> None:
         """In the order of a column's values, the label should not stay the same from one row to the next."""
         by_chance = 1 - np.square(np.bincount(labels) / max(1, len(labels))).sum()

@@ -213,6 +213,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if is_auto(getattr(self, "likelihood", "auto")):
             spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
         texts = take(inputs, targets.first_rows)
+        schema.warn_of_rare_values(texts)
         schema.warn_of_giveaways(texts, targets.strata[targets.first_rows])
         pool, of_pool = pool_beside(pool, texts, seed)
         sample = find_sample(digests(texts), of_pool)

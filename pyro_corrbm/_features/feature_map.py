@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._core.sharing import principal_axes, spanning
 from .blocks import Block, Embedding, Inputs
 from .projection import Projection, Span
+from .sharing import principal_axes, spanning
 
 #: The constant feature that gives each class an intercept.
 INTERCEPT = 0.25

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from .. import _tuned
-from .._core.sharing import shared_axes, within_heads_span
 from .._core.similarity import class_means, class_totals
+from .._features.sharing import shared_axes, within_heads_span
 
 
 class Novelty(nn.Module):

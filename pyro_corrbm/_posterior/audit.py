@@ -113,6 +113,12 @@ def predicted_by_folds(fitted: FittedModel, classify: Callable[[np.ndarray], np.
     return predicted
 
 
+def unscored(audit: Audit, by_folds: np.ndarray) -> np.ndarray:
+    """Bool ``[audited]``: the texts that the model trained on, and that no fold is known to have held out."""
+    texts = audit.training_text[audit.rows]
+    return (texts >= 0) & (np.append(by_folds, -1)[texts.clip(max=len(by_folds))] < 0)
+
+
 def cross_fitted(
     audit: Audit, predicted: np.ndarray, by_folds: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
@@ -122,7 +128,7 @@ def cross_fitted(
     by_fold, result = np.append(by_folds, -1)[audit.training_text[trained]], predicted.copy()
     result[trained[by_fold >= 0]] = by_fold[by_fold >= 0]
     # An audited text that no fold held out must not give its label away, so it borrows any text's prediction.
-    unscored = np.intersect1d(trained[by_fold < 0], audit.rows)
-    others = np.delete(result, unscored)
-    result[unscored] = rng.choice(others if len(others) else result, len(unscored))
+    borrowing = np.sort(audit.rows[unscored(audit, by_folds)])
+    others = np.delete(result, borrowing)
+    result[borrowing] = rng.choice(others if len(others) else result, len(borrowing))
     return result

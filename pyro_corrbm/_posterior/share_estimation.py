@@ -26,7 +26,7 @@ from .._utils.checks import require_count
 from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
 from . import share_cautions
-from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool, predicted_by_folds
+from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool, predicted_by_folds, unscored
 from .class_shares import ClassShares
 from .posterior import Posterior
 
@@ -92,10 +92,11 @@ def estimate_shares(
     n_audited = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups) + bool(part) * len(
         rows.labels
     )
+    scored = ~unscored(audit, by_folds)
     cautions = [
         *share_cautions.novelty_caution(batch, novelty, rows),
         *share_cautions.size_caution(batch, counts),
-        *share_cautions.audit_caution(predicted[audit.rows], audit.labels, held_out),
+        *share_cautions.audit_caution(predicted[audit.rows[scored]], audit.labels[scored], held_out),
     ]
     if not n_audited.all():
         if has_unknown_training_texts(fitted, digests):

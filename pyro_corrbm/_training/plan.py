@@ -116,17 +116,17 @@ class FitPlan:
                 f"multilingual one could not be loaded. {error!s:.300}"
             )
             return self._searched(english)
-        tried = [self._searched(encoder) for encoder in (multilingual, english)[: 1 + bool(self.folds)]]
-        best = min(tried, key=lambda own: own.chosen.loss)
-        name = (multilingual if best is tried[0] else english).name
-        reason = (
-            "did better in validation than the "
-            + ("English" if best is tried[0] else "multilingual")
-            + " one"
-        )
+        best, reason = self._searched(multilingual), "is multilingual"
+        if folds := self._blind_folds or self.folds:
+            best = min(
+                (best, self._searched(english)),
+                key=lambda own: Search(own.rows, folds).loss(own.chosen.teacher or own.chosen.spec),
+            )
+            other = "multilingual" if best.encoder is english else "English"
+            reason = f"did better in validation than the {other} one"
         warn(
-            f"The texts look foreign to the default encoder. The fit uses {name!r}, which "
-            f"{reason if self.folds else 'is multilingual'}. Name an encoder to skip this choice."
+            f"The texts look foreign to the default encoder. The fit uses "
+            f"{(best.encoder or english).name!r}, which {reason}. Name an encoder to skip this choice."
         )
         return best
 

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
-from .._core.sharing import within_heads_span
 from .._data.labels import Taxonomy
 from .._data.overlap import digest_sums
 from .._data.schema import Schema
 from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
+from .._features.sharing import within_heads_span
 from .._model.pair import ModelGuidePair
 from .._model.programs import WeightModel
 from .._utils.messages import warn

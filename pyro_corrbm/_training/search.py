@@ -3,7 +3,6 @@
 Each fold builds its own features and P0, and has its own teacher for the pool.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -45,7 +44,6 @@ class Chosen:
     #: If the pool is used: the spec of the head that guesses its labels, and that head's temperature.
     teacher: ModelSpec | None = None
     temperature: float = 1.0
-    loss: float = math.inf  # of the mode on the held-out rows, without the pool
 
     def splits(self, rows: Rows, folds: Sequence[Fold]) -> Iterator[Split]:
         """Where the search had all of a fold's rows, their features and mode come too."""
@@ -78,8 +76,12 @@ class Search:
         self._splits = lru_cache(2)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
-        plain = self._without_pool(spec)
-        return replace(self._with_pool(spec, plain), loss=plain.loss)
+        return self._with_pool(spec, self._without_pool(spec))
+
+    def loss(self, spec: ModelSpec) -> float:
+        """Of a resolved spec's mode on the held-out rows, without the pool."""
+        scorer, _ = self._at_modes(spec, self._splits(tuple(spec.block_weights.items())))
+        return scorer.log_losses().mean().item()
 
     def _block_ladder(self, spec: ModelSpec) -> dict[str, Ladder]:
         """The free blocks start at their likeliest weights, and validation may move those."""
@@ -102,7 +104,7 @@ class Search:
 
     def _without_pool(self, spec: ModelSpec) -> Chosen:
         """First the options that move the mode, which is quick and free of noise; then the spread's."""
-        context, searched, loss = self.rows.context, list[Split](), math.inf
+        context, searched = self.rows.context, list[Split]()
         # The blocks go before the penalty, which on a useless embedding would grow until none could help.
         of_mode, of_spread = (
             self._block_ladder(spec) | spec.mode_ladders(context),
@@ -129,14 +131,14 @@ class Search:
                 self.tick()
             return Scorer(folds).log_losses(temperature), None
 
-        if self.folds:
-            choices, losses, searched = coordinate_search(of_mode, by_modes)
-            fixed, loss = fixed | choices, losses.mean().item()
+        if self.folds and of_mode:
+            choices, _, searched = coordinate_search(of_mode, by_modes)
+            fixed |= choices
             if (sigma0 := choices.get("prior__sigma0")) and spec.on_weights and spec.prior.is_normal():
                 fixed["prior__sigma0"] = spec.guide.sigma0_from_mode(sigma0, searched[0].training.context)
         if self.folds and of_spread:
             fixed |= coordinate_search(of_spread, by_trained_guides)[0]
-        return Chosen(spec.resolved(fixed), searched, loss=loss)
+        return Chosen(spec.resolved(fixed), searched)
 
     def _with_pool(self, given: ModelSpec, plain: Chosen) -> Chosen:
         """A head without the pool, the teacher, guesses its labels.

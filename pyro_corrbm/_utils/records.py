@@ -19,12 +19,15 @@ import numpy as np
 SEPARATOR = "\x1f"
 _MISSING = ("", "nan", "nat", "<na>", "na", "n/a", "#n/a", "null")
 CODE = r"0\d+|\d{16,}"  # digits that are no amount, such as 007
+# Its day and its month cannot be told apart for sure, and as a category it would say nothing.
+_LOCAL_DATE = re.compile(r"\d\d?([./ -])(\d\d?|[a-z]{3})\1(19|20)\d\d\b|(19|20)\d\d/\d\d?/\d\d?\b")
 
 
 def joined_text(parts: Iterable[Any]) -> str:
     """The text of a row with several columns of text, of which some may be empty."""
     written = (part if isinstance(part, str) else spelling(part) for part in parts)
-    return "\n\n".join(part for part in written if part.strip())
+    filled = [part for part in written if part.strip()]
+    return filled[0] if len(filled) == 1 else "\n\n".join(map(str.strip, filled))
 
 
 def spelling(cell: Any) -> str:
@@ -36,6 +39,8 @@ def spelling(cell: Any) -> str:
 def _spelling(written: str) -> str:
     if (text := _folded(written)) in _MISSING:
         return ""
+    if _LOCAL_DATE.match(text):
+        raise ValueError(f"A column has the date {written!r}. Write its dates in the form 2025-03-14.")
     for mark in ".,":
         if not (re.fullmatch(CODE, text) or math.isnan(number := as_number(text, mark))):
             return f"{number + 0:.15g}"

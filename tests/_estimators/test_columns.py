@@ -178,6 +178,7 @@ def test_only_a_column_that_alone_gives_the_label_away_draws_a_warning(column):
         ({"columns": ["age"]}, TRAINING, "one column each named 'text'"),
         ({"columns": ["age"]}, list(TRAINING["body"]), "must be a DataFrame or a list of dictionaries"),
         ({"text": "body", "columns": ["body"]}, TRAINING, "cannot serve twice"),
+        ({"text": "body", "columns": ["day"]}, TRAINING.assign(day="03/04/2025"), "in the form 2025-03-14"),
         ({"text": [0]}, TRAINING, "text must be a column's name"),
         ({"text": "body", "columns": {"age": -1}}, TRAINING, "Each weight in columns must be"),
         ({"text": "body", "columns": ["age"]}, TRAINING.assign(age=[[1, 2]] * 120), "must hold one value"),
@@ -193,6 +194,12 @@ def test_only_a_column_that_alone_gives_the_label_away_draws_a_warning(column):
 def test_bad_input_is_refused_before_the_encoder_loads(options, X, message):
     with pytest.raises((ValueError, TypeError), match=message):
         BeliefClassifier(**{"encoder": "no/such"} | options).fit(X, TRAINING["label"])
+
+
+def test_amounts_with_units_draw_a_warning():
+    rows = TRAINING.assign(spent=TRAINING["noise"].map("{} euros".format))
+    with pytest.warns(UserWarning, match="'spent' are no numbers and occur once"):
+        BeliefClassifier(text="body", columns="spent")._plan(rows, rows["label"])
 
 
 def test_explain_names_a_cell_as_it_does_a_word_and_shows_it_as_text(fitted):

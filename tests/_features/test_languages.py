@@ -27,10 +27,13 @@ def fitted(monkeypatch, english, multilingual, texts=TEXTS, labels=LABELS, **opt
     return classifier, [str(own.message) for own in caught if "foreign" in str(own.message)]
 
 
+@pytest.mark.parametrize("layers", ["auto", False], ids=["with a search", "with nothing to search"])
 @pytest.mark.parametrize("better", ["multilingual", "English"])
-def test_the_encoder_that_validates_better_is_taken_and_named(monkeypatch, tiny_encoder, tmp_path, better):
+def test_the_encoder_that_validates_better_is_taken_and_named(
+    monkeypatch, tiny_encoder, tmp_path, better, layers
+):
     pair = (IGNORANT, tiny_encoder)[:: 1 if better == "multilingual" else -1]
-    classifier, (said,) = fitted(monkeypatch, *pair, encoder=Encoder(precision="float32"))
+    classifier, (said,) = fitted(monkeypatch, *pair, encoder=Encoder(precision="float32"), layers=layers)
     assert classifier.encoder_name_ == tiny_encoder and f"uses {tiny_encoder!r}, which did better" in said
     classifier.save(tmp_path)
     np.testing.assert_array_equal(load(tmp_path).predict_proba(TEXTS), classifier.predict_proba(TEXTS))

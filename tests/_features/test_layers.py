@@ -70,7 +70,6 @@ def test_the_cache_adds_the_layers_when_they_are_first_wanted(tiny_encoder, tmp_
     np.testing.assert_array_equal(encoder.encode(TEXTS), vectors)
 
 
-@pytest.mark.slow
 def test_the_default_learns_from_layers_what_the_embedding_drops(corpus, tmp_path):
     """Whether a text's words are in order is in none of the words, and hardly in its topic."""
     rng, texts = np.random.default_rng(0), [*corpus.train["text"], *corpus.test["text"]]

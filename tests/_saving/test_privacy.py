@@ -1,5 +1,6 @@
 """What a saved model or an export lets someone confirm about one training text."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -151,17 +152,18 @@ def test_the_other_classes_means_do_not_give_a_class_of_one_text(blobs, tmp_path
     X, y = blobs(10, dimension=100)
     y[0] = "eel"
     quick.brief().fit(X, y).save(tmp_path)
-    loaded = load(tmp_path)
+    loaded = load(tmp_path, guide=quick.Brief())
     pair, own = loaded._fitted.pair, loaded.features(X[:1])[0] @ loaded._fitted.pair.novelty.whitening
     assert (own + pair.context.counts[:4].float() @ pair.novelty.means[:4]).norm() > 0.1 * own.norm()
 
 
-def test_an_older_model_without_words_warns_however_often_it_is_saved(tmp_path):
-    data = Path(__file__).parents[1] / "data"
-    folder = data / "format-2/texts"
-    for name in ("once", "twice"):
+def test_an_older_model_of_few_rows_warns_however_often_it_is_saved(blobs, tmp_path):
+    quick.dirichlet().fit(*blobs(5, dimension=30)).save(tmp_path)
+    manifest = tmp_path / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 7}))
+    for _ in range(2):
         with pytest.warns(UserWarning, match="give its training texts away"):
-            load(folder, encoder=data / "encoder").save(folder := tmp_path / name)
+            load(tmp_path).save(tmp_path)
 
 
 @pytest.mark.parametrize("per_class", [2, 3])
@@ -218,7 +220,7 @@ def survey(blobs, tmp_path_factory):
     X, y = blobs(200, dimension=100, noise=6)
     classifier = quick.brief().fit(X[:80], y[:80])
     classifier.save(folder := tmp_path_factory.mktemp("survey"))
-    return X, y, classifier, load(folder)
+    return X, y, classifier, load(folder, guide=quick.Brief())
 
 
 def width(classifier, X, y, rows):
@@ -236,6 +238,7 @@ def test_an_audit_gives_what_it_does_with_the_rows(survey, start):
     pd.testing.assert_frame_equal(*tables)
 
 
+@pytest.mark.filterwarnings("error:The classifier agrees")
 def test_some_of_the_training_texts_are_simply_counted(survey):
     X, y, classifier, loaded = survey
     assert classifier.score(X[:80], y[:80]) > 0.95

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pyro_corrbm import _tuned
-from pyro_corrbm._core.sharing import principal_axes, shared_axes
 from pyro_corrbm._features.feature_map import FeatureMap
+from pyro_corrbm._features.sharing import principal_axes, shared_axes
 from pyro_corrbm._model import novelty
 
 shapes = pytest.mark.parametrize("shape", [(60, 9), (12, 40), (20, 20), (1, 5)], ids=str)
@@ -25,7 +25,7 @@ def stretched(count, dimension):
 def test_principal_axes_are_a_whole_basis_with_the_covariances_eigenvalues(
     shape, in_float32_above, monkeypatch
 ):
-    monkeypatch.setattr("pyro_corrbm._core.sharing._SLOW_TO_FACTORISE", in_float32_above)
+    monkeypatch.setattr("pyro_corrbm._features.sharing._SLOW_TO_FACTORISE", in_float32_above)
     vectors = stretched(*shape)
     centred = vectors - vectors.mean(0)
     axes, scatter = principal_axes(centred).double(), centred.double().T @ centred.double()

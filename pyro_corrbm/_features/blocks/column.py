@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._core.sharing import FEWEST_SHARING
 from ..._data.schema import cells_in, numbers_in
 from ..._utils.records import column_values
+from ..sharing import FEWEST_SHARING
 from .base import Block, Inputs
 
 _MOST_CATEGORIES, _MOST_KNOTS = 200, 12

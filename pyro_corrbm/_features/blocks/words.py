@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from ..._core.sharing import FEWEST_SHARING
+from ..sharing import FEWEST_SHARING
 from ..terms import reader_settings, term_frequencies, word_spans
 from .base import Block, Inputs
 
