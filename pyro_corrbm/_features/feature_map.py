@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .blocks import Block, Embedding, Inputs
-from .projection import Projection, Span
+from .projection import Learned, Projection, Span
 from .sharing import principal_axes, spanning
 
 #: The constant feature that gives each class an intercept.
@@ -44,20 +43,17 @@ class FeatureMap(nn.Module):
 
     @classmethod
     def fitted(
-        cls, learned: Mapping[str, tuple[Block, Any]], weights: Mapping[str, float], strata: np.ndarray
+        cls, learned: Mapping[str, Learned], weights: Mapping[str, float]
     ) -> tuple[FeatureMap, Tensor]:
-        """From each block and its values, with the rows' features.
-
-        A block gets its weight times the embedding's variance.
-        """
-        narrow = {name: own for name, own in learned.items() if not own[0].is_wide}
-        parts, span = [values for _, values in narrow.values()], None
+        """With the rows' features. A block gets its weight times the embedding's variance."""
+        narrow = {name: own for name, own in learned.items() if not own.block.is_wide}
+        parts, span = [own.values for own in narrow.values()], None
         shares = [weights[name] for name in list(narrow)[1:]]
         if wide := {name: own for name, own in learned.items() if name not in narrow}:
-            span, coordinates = Span.fitted(wide, weights, strata)
+            span, coordinates = Span.fitted(wide, weights)
             parts, shares = [*parts, coordinates], [*shares, sum(weights[name] for name in wide)]
         feature_map, joined = (
-            cls({name: block for name, (block, _) in narrow.items()}, span),
+            cls({name: own.block for name, own in narrow.items()}, span),
             torch.cat(parts, 1),
         )
         feature_map.centre = joined.mean(0)
@@ -75,7 +71,7 @@ class FeatureMap(nn.Module):
 
     @classmethod
     def of_vectors(cls, vectors: Tensor) -> FeatureMap:
-        return cls.fitted({Embedding.kind: (Embedding(vectors.shape[1]), vectors)}, {}, np.empty(0))[0]
+        return cls.fitted({Embedding.kind: Learned(Embedding(vectors.shape[1]), vectors, np.empty(0))}, {})[0]
 
     def reduced(self, features: Tensor, heads: Tensor) -> tuple[FeatureMap, Tensor]:
         """A map that holds nothing of any one of the rows with these ``features``, and the way to it.

@@ -49,6 +49,19 @@ class Projection(nn.Module):
         return torch.stack([products[name] for name in self.blocks]).sum(0)
 
 
+class Learned:
+    """A block and some rows' values in it, with what a :class:`Span` needs of them whatever the weights."""
+
+    def __init__(self, block: Block, values: Any, strata: np.ndarray) -> None:
+        self.block, self.values = block, values
+        if block.is_wide:
+            self.groups, self.sum_of_squares = _groups(strata), sum_of_squares(values)
+            anchors = _summed(self.groups, values).T
+            self.anchors = csr_array(anchors) if issparse(anchors) else anchors
+            # Summed in float32, the products of long texts' words would be further off than the jitter.
+            self.products = times(values.astype(float) if issparse(values) else values, self.anchors).double()
+
+
 class Span(Projection):
     """An orthonormal basis for the span of some anchors, which are the factors' columns.
 
@@ -65,30 +78,19 @@ class Span(Projection):
         vars(self).update(factors)  # some are sparse
 
     @classmethod
-    def fitted(
-        cls, learned: Mapping[str, tuple[Block, Any]], weights: Mapping[str, float], strata: np.ndarray
-    ) -> tuple[Span, Tensor]:
-        """From each block and its values, with the rows' coordinates. Only the weights' ratios matter."""
-        gains = {name: weights[name] / (sum_of_squares(own) or np.inf) for name, (_, own) in learned.items()}
-        groups, largest = _groups(strata), max(gains.values()) or 1.0
-        anchors = {
-            name: (gains[name] / largest * _summed(groups, own)).T for name, (_, own) in learned.items()
-        }
-        # Summed in float32, the products of long texts' words would be further off than the jitter.
-        products = torch.stack(
-            [
-                times(own.astype(float) if issparse(own) else own, anchors[name]).double()
-                for name, (_, own) in learned.items()
-            ]
-        ).sum(0)
-        gram = _summed(groups, products)
+    def fitted(cls, learned: Mapping[str, Learned], weights: Mapping[str, float]) -> tuple[Span, Tensor]:
+        """With the rows' coordinates. Only the weights' ratios matter."""
+        gains = {name: weights[name] / (own.sum_of_squares or np.inf) for name, own in learned.items()}
+        gains = {name: gain / (max(gains.values()) or 1.0) for name, gain in gains.items()}
+        first, *others = (gains[name] * own.products for name, own in learned.items())
+        gram = _summed(next(iter(learned.values())).groups, products := sum(others, first))
         # Scaled, so that each anchor has length 1.
         scale = gram.diagonal().clamp(min=1e-30).rsqrt().where(gram.diagonal() > 1e-12, 0)
         identity = torch.eye(len(gram), dtype=torch.double)
         factor = torch.linalg.cholesky(scale[:, None] * gram * scale + _JITTER * identity)
         whitening = (scale[:, None] * torch.linalg.solve_triangular(factor, identity, upper=False).T).float()
-        anchors = {name: csr_array(own) if issparse(own) else own for name, own in anchors.items()}
-        blocks = {name: block for name, (block, _) in learned.items()}
+        anchors = {name: gains[name] * own.anchors for name, own in learned.items()}
+        blocks = {name: own.block for name, own in learned.items()}
         return cls(blocks, anchors, whitening), products.float() @ whitening
 
     def forward(self, products: Mapping[str, Tensor]) -> Tensor:

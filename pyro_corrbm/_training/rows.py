@@ -15,8 +15,9 @@ from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
 from .._data.targets import FEWEST_TEXTS, Labels
-from .._features.blocks import Block, Embedding, Inputs, kind_of
+from .._features.blocks import Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
+from .._features.projection import Learned
 from .folds import Fold
 from .pool import Pool
 
@@ -38,7 +39,7 @@ class Rows:
     pool: Pool | None = None
     block_weights: Mapping[str, float] = field(default_factory=dict)
     #: By name, each block and these rows' values in it, which are kept whatever weights are tried.
-    learned: dict[str, tuple[Block, Any]] = field(default_factory=dict)
+    learned: dict[str, Learned] = field(default_factory=dict)
     # These two are on the rows' own features: weights near the mode, and the directions that the pool gives.
     start: Tensor | None = field(default=None, init=False)
     pool_directions: Tensor | None = field(default=None, init=False)
@@ -110,12 +111,12 @@ class Rows:
         texts = [] if self.inputs.texts is None else [text.strip() for text in self.inputs.texts]
         return np.flatnonzero(~pd.Index(texts, dtype=object).duplicated()) if texts else np.arange(len(self))
 
-    def block(self, name: str) -> tuple[Block, Any]:
+    def block(self, name: str) -> Learned:
         if name not in self.learned:
             table = self.inputs.table(name, kind := kind_of(name))
             repeats = kind.is_wide and len(self.each_text_once) < len(self)
             block = kind.fitted(table[self.each_text_once] if repeats else table)
-            self.learned[name] = block, block.values(table)
+            self.learned[name] = Learned(block, block.values(table), self.labels.strata)
         return self.learned[name]
 
     @cached_property
@@ -125,7 +126,7 @@ class Rows:
             vectors = torch.cat([self.inputs.vectors, self.pool.inputs.vectors])
             return (feature_map := FeatureMap.of_vectors(vectors)), feature_map(vectors)
         learned = {name: self.block(name) for name in (Embedding.kind, *self.block_weights)}
-        return FeatureMap.fitted(learned, self.block_weights, self.labels.strata)
+        return FeatureMap.fitted(learned, self.block_weights)
 
     @cached_property
     def feature_map(self) -> FeatureMap:

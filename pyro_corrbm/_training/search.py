@@ -72,8 +72,7 @@ class Search:
     def __init__(self, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object] = lambda: None) -> None:
         self.rows, self.folds, self.tick = rows, folds, tick
         parts = [(_thinned(rows.subset(fold.training)), rows.subset(fold.held_out)) for fold in folds]
-        # The best weights so far, and their rivals.
-        self._splits = lru_cache(2)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
+        self._splits = lru_cache(1)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
         return self._with_pool(spec, self._without_pool(spec))
@@ -115,9 +114,9 @@ class Search:
 
         def by_modes(choices: Choices, best: list[Split] | None) -> tuple[Tensor, list[Split]]:
             candidate = spec.resolved(fixed | choices)
-            splits = self._splits(tuple(candidate.block_weights.items()))
-            if best and best[0].training.block_weights == splits[0].training.block_weights:
-                splits = best
+            used = {name: weight for name, weight in candidate.block_weights.items() if weight}
+            is_same = best and best[0].training.block_weights == used
+            splits = best if best and is_same else self._splits(tuple(candidate.block_weights.items()))
             scorer, splits = self._at_modes(candidate, splits)
             return scorer.log_losses(temperature), splits
 

@@ -96,7 +96,7 @@ def _enough(rows: Rows) -> Rows:
 
 def _kernel(rows: Rows, name: str) -> Tensor:
     """The centred rows' products, with a mean of 1 on the diagonal."""
-    values = rows.block(name)[1]
+    values = rows.block(name).values
     if torch.is_tensor(values):
         values = values - values.mean(0)
     gram = times(values, values.T).double()

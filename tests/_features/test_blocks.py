@@ -14,7 +14,7 @@ from pyro_corrbm._export.predictor import Predictor
 from pyro_corrbm._features import projection
 from pyro_corrbm._features.blocks import BLOCKS, Block, Embedding, Inputs, Layers, Words
 from pyro_corrbm._features.feature_map import FeatureMap
-from pyro_corrbm._features.projection import Span
+from pyro_corrbm._features.projection import Learned, Span
 from pyro_corrbm._features.terms import term_frequencies, word_spans
 
 
@@ -25,7 +25,7 @@ def learned(texts):
 
 def in_span(texts, labels):
     """The coordinates of all the texts, in the span of those that have labels."""
-    span, own = Span.fitted({"words": learned(texts[: len(labels)])}, {"words": 1}, labels)
+    span, own = Span.fitted({"words": Learned(*learned(texts[: len(labels)]), labels)}, {"words": 1})
     coordinates = span({"words": span.product("words", term_frequencies(texts))})
     torch.testing.assert_close(own, coordinates[: len(labels)], atol=1e-2, rtol=0)
     return coordinates.numpy()
@@ -103,7 +103,8 @@ def all_blocks(count=30):
     own, inner = inputs[np.arange(count)], Layers.fitted(inputs.layers[:count])
     blocks = {"embedding": (Embedding(40), own.vectors), "words": learned(own.texts)}
     blocks["layers"] = inner, inner.values(own.layers)
-    return inputs, blocks, *FeatureMap.fitted(blocks, {"words": 3.0, "layers": 0.5}, np.arange(count) % 2)
+    known = {name: Learned(*own, np.arange(count) % 2) for name, own in blocks.items()}
+    return inputs, blocks, *FeatureMap.fitted(known, {"words": 3.0, "layers": 0.5})
 
 
 def test_the_features_have_the_weighted_sum_of_the_blocks_kernels_on_principal_axes():

@@ -19,6 +19,7 @@ from ..._features.blocks import Words
 from ..._features.encoder import LoadedEncoder
 from ..._features.languages import warn_if_foreign
 from ..._features.pretrained import load_network
+from ..._features.projection import Learned
 from ..._features.revisions import former_revisions
 from ..._features.runtimes import Runtime
 from ..._utils.messages import INTERRUPTED, warn
@@ -127,7 +128,7 @@ def _unreduced(rows: Rows) -> Rows:
     """The features of a checkpoint of format 7 or earlier, whose head reads all terms of all anchors."""
     if rows.block_weights:
         words = Words.fitted(table := rows.inputs.table(Words.kind, Words), fewest_texts=1)
-        rows.learned[Words.kind] = words, words.values(table)
+        rows.learned[Words.kind] = Learned(words, words.values(table), rows.labels.strata)
     return rows.having(is_reduced=True)
 
 
