@@ -159,12 +159,13 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
             Fold(_a_third(fit.fold.training, rows), fit.fold.held_out), rows, rows.block_weights
         )
         few.append(_at_mode(at_mode(spec, thinned.training), thinned.features, fit.labels))
-    whole = [_at_mode(fit.pair, fit.features, fit.labels) for fit in fits]
     if chosen.teacher:
         whole = [
             _at_mode(at_mode(spec, training), features, held_out.labels)
             for training, held_out, features in chosen.searched
         ]
+    else:
+        whole = [_at_mode(fit.pair, fit.features, fit.labels) for fit in fits]
     before, after = (
         torch.cat([fold.logits.location for fold in own]) / Scorer(own).temperature() for own in (few, whole)
     )

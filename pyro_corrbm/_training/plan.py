@@ -105,8 +105,10 @@ class FitPlan:
         if self.encoder is None:
             return self._searched(None)
         english = self.encoder._load()
-        if not (self.encoder._is_open and is_foreign(english, self.all_texts)):
+        if not self.encoder._is_open:
             warn_if_foreign(english, self.all_texts)
+            return self._searched(english)
+        if not is_foreign(english, self.all_texts):
             return self._searched(english)
         try:
             multilingual = self.encoder._multilingual()._load()
