@@ -10,6 +10,7 @@ STUDIES = (
     "accuracy",
     "ablation",
     "blocks",
+    "release",
     "comparison",
     "decisions",
     "intervals",

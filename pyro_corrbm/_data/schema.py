@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.messages import listing, warn
+from .._utils.checks import column_names
+from .._utils.messages import listing
 from .._utils.records import category_of, joined_text, number_of, row_key, spelling
 from .labels import as_pandas
 
 MOST_COLUMNS = 50
-# A column gives the label away if rows alike in it differ in their labels this much less often than others.
-_GIVEAWAY, _FEWEST_DIFFERENCES = 0.1, 5
 
 
 class Entry(str):
@@ -65,8 +64,8 @@ class Schema:
     @classmethod
     def of(cls, text: Any, columns: Any) -> Schema:
         """From the classifier's options of those names."""
-        others = _names("columns", columns)
-        schema = cls(_names("text", text) or ("text",) * bool(others), others)
+        others = column_names("columns", columns)
+        schema = cls(column_names("text", text) or ("text",) * bool(others), others)
         if len(others) > MOST_COLUMNS:
             raise ValueError(f"columns names {len(others):,} columns, and the limit is {MOST_COLUMNS}.")
         if len(set(names := [*schema.text, *others])) < len(names):
@@ -104,45 +103,7 @@ class Schema:
         )
         return [Entry.of(text, own, declared) for text, own in zip(texts, cells, strict=True)]
 
-    def warn_of_rare_values(self, entries: Any) -> None:
-        for column, name in enumerate(self.columns):
-            cells = cells_in(entries, column)
-            counts = np.unique(cells[np.isnan(numbers_in(cells)), 0], return_counts=True)[1]
-            if np.sum(counts == 1) > max(_FEWEST_DIFFERENCES, len(cells) / 2):
-                warn(
-                    f"Most cells of the column {name!r} are no numbers and occur once, so it can teach "
-                    "little. If they are amounts, drop their units. If they are texts, read them as text."
-                )
-
-    def warn_of_giveaways(self, entries: Any, labels: np.ndarray) -> None:
-        """In the order of a column's values, the label should not stay the same from one row to the next."""
-        by_chance = 1 - np.square(np.bincount(labels) / max(1, len(labels))).sum()
-        shuffled = np.random.default_rng(0).permutation(len(labels))
-        for column, name in enumerate(self.columns):
-            cells = cells_in(entries, column)[shuffled]
-            cells = np.column_stack([cells[:, 0], numbers_in(cells)])
-            order = np.lexsort(cells.T)
-            (categories, numbers), own = cells[order].T, labels[shuffled][order]
-            same, differ = np.diff(categories) == 0, np.diff(own) != 0
-            in_sequence = ~same & np.isfinite(np.diff(numbers))
-            # Along a number, each further class takes one change.
-            changes = differ[same].sum() + max(0, differ[in_sequence].sum() - len(set(own)) + 1)
-            expected = by_chance * (pairs := (same | in_sequence).sum())
-            telling = expected - len(set(own)) * in_sequence.any() >= _FEWEST_DIFFERENCES
-            if telling and 2 * pairs >= len(own) and changes <= _GIVEAWAY * expected:
-                warn(
-                    f"The column {name!r} alone gives the label away. If it was filled in after the label "
-                    "was known, new rows will do far worse than validation says, so leave it out."
-                )
-
 
 def _as_stored(column: pd.Series) -> Any:
     """As a Python float, 0.1 in float32 would be spelt 0.10000000149."""
     return None if column.dtype == "float32" else object
-
-
-def _names(option: str, value: Any) -> tuple[str, ...]:
-    names = () if value is None else [value] if isinstance(value, str) else value
-    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{option} must be a column's name or a list of names; got {value!r:.80}.")
-    return tuple(map(str, names))

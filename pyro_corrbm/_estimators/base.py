@@ -1,18 +1,18 @@
-"""What the three classifiers share of scikit-learn's protocol: options, fit, and what a fit leaves."""
+"""What the three classifiers share of scikit-learn's protocol: their options, and fit."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import NotFittedError
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
+from .._data.column_checks import warn_of_giveaways, warn_of_rare_values
 from .._data.inputs import as_pool, as_texts, as_vectors, digests, feature_names, is_empty, pool_beside, take
 from .._data.near_copies import near_copies
 from .._data.random_sample import find_sample
@@ -23,15 +23,14 @@ from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
 from .._features.encoder import Encoder
 from .._model.spec import ModelSpec
 from .._saving.folder import write_model
-from .._training.calibration import CalibratedGuide
 from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds, sample_folds
 from .._training.plan import FitPlan
-from .._training.result import FittedModel
 from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 from ..likelihoods import Categorical, Votes
+from .attributes import FittedAttributes
 from .summary import fit_facts
 
 EncoderOption = str | os.PathLike[str] | Encoder | None
@@ -40,26 +39,7 @@ TextOption = str | Sequence[str] | None
 ColumnsOption = str | Sequence[str] | Mapping[str, BlockOption] | None
 
 
-class OutOfFold(NamedTuple):
-    """Calibrated predictions for training rows, each by a model that had not trained on it.
-
-    Attributes
-    ----------
-    rows : ndarray of shape (n_held_out,)
-        Positions in the training data, one for each text. Of many texts, only some are held out.
-        If ``label_next`` picked the texts, these are its random sample.
-    labels : ndarray of shape (n_held_out,)
-        Their labels. For a text with several votes, one of them is drawn at random.
-    proba : ndarray of shape (n_held_out, n_classes)
-        Their probabilities.
-    """
-
-    rows: np.ndarray
-    labels: np.ndarray
-    proba: np.ndarray
-
-
-class Estimator(ClassifierMixin, BaseEstimator):
+class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
     """Subclasses give the constructor and ``_spec``."""
 
     encoder: EncoderOption
@@ -213,8 +193,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if is_auto(getattr(self, "likelihood", "auto")):
             spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
         texts = take(inputs, targets.first_rows)
-        schema.warn_of_rare_values(texts)
-        schema.warn_of_giveaways(texts, targets.strata[targets.first_rows])
+        warn_of_rare_values(schema.columns, texts)
+        warn_of_giveaways(schema.columns, texts, targets.strata[targets.first_rows])
         pool, of_pool = pool_beside(pool, texts, seed)
         sample = find_sample(digests(texts), of_pool)
         alike = near_copies(texts, targets.strata[targets.first_rows])
@@ -288,113 +268,3 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def _report_truncation(self, truncated: np.ndarray, texts: int) -> None:
         if encoder := self._fitted.encoder:
             warn_of_truncation(truncated, texts, encoder.token_limit)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted_state")
-
-    @property
-    def _fitted(self) -> FittedModel:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-        return self._fitted_state
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, in the order of the columns of every result."""
-        return self._fitted.classes
-
-    @property
-    def n_features_in_(self) -> int:
-        """The length of the vectors. As in scikit-learn, a classifier of texts has no such attribute."""
-        if self._fitted.encoder is not None:
-            raise AttributeError("A classifier of texts has no n_features_in_.")
-        return self._fitted.pair.feature_map.dimension
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The names of the vectors' columns, if the fit was given a table with such names."""
-        if self._fitted.feature_names is None:
-            raise AttributeError("The classifier was not fitted on a table of vectors with named columns.")
-        return np.array(self._fitted.feature_names, dtype=object)
-
-    @property
-    def model_(self) -> nn.Module:
-        """The Pyro model, called as ``model_(features, labels=None, total=None)``."""
-        return self._fitted.pair.model
-
-    @property
-    def guide_(self) -> nn.Module:
-        """The Pyro guide, with the model's signature. Without labels it samples what ``posterior`` gives."""
-        return CalibratedGuide(self._fitted.pair, self._fitted.calibration)
-
-    @property
-    def history_(self) -> pd.DataFrame:
-        """The loss and its likelihood, prior and entropy terms at each step, per training row."""
-        return self._fitted.history
-
-    @property
-    def temperature_(self) -> float:
-        """What the logits' location is divided by; 1 without calibration."""
-        return self._fitted.calibration.temperature
-
-    @property
-    def word_weight_(self) -> float:
-        """The words' weight beside the embedding's 1. At 0 the model uses no words."""
-        return self._fitted.pair.spec.block_weights.get("words", 0.0)
-
-    @property
-    def layer_weight_(self) -> float:
-        """The inner layers' weight beside the embedding's 1. At 0 the model does not use them."""
-        return self._fitted.pair.spec.block_weights.get(Layers.kind, 0.0)
-
-    @property
-    def column_weights_(self) -> dict[str, float]:
-        """By name, each further column's weight beside the embedding's 1."""
-        weights = self._fitted.pair.spec.block_weights
-        return {name: weights[Column.name(at)] for at, name in enumerate(self._fitted.schema.columns)}
-
-    @property
-    def encoder_name_(self) -> str | None:
-        """The model on the hub or the folder that the fit used; None for vectors and after fine-tuning."""
-        return None if self._fitted.encoder is None else self._fitted.encoder.name
-
-    @property
-    def pool_weight_(self) -> float:
-        """How far the unlabelled texts moved the prior's mean. At 0 the fit did not use them."""
-        return self._fitted.pair.spec.pool_weight
-
-    @property
-    def n_rows_(self) -> int:
-        """How many labelled rows the fit was given."""
-        return self._fitted.n_rows
-
-    @property
-    def class_shares_(self) -> np.ndarray:
-        """Each class's share of the training labels, which the probabilities take for granted."""
-        return self._fitted.training_shares
-
-    @property
-    def spread_from_votes_(self) -> bool:
-        """Whether the intervals are for the share of voters, as learned from how the votes divide."""
-        return self._fitted.calibration.disagreement is not None
-
-    @property
-    def n_truncated_(self) -> int:
-        """How many training texts were too long to be read to their end."""
-        return self._fitted.n_truncated
-
-    @property
-    def out_of_fold_(self) -> OutOfFold:
-        """The fit's predictions for the rows that it held out; after ``label_next``, for the random ones."""
-        held_out = self._fitted.sample or self._fitted.out_of_fold
-        return OutOfFold(held_out.rows, self.classes_[held_out.labels], held_out.proba)
-
-    @property
-    def out_of_fold_weights_(self) -> np.ndarray | None:
-        """The weights that validation gave the rows of ``out_of_fold_``; None if all are equal."""
-        return (self._fitted.sample or self._fitted.out_of_fold).weights
-
-    @property
-    def rows_were_chosen_(self) -> bool:
-        """Whether the fit found the random sample of ``label_next``, and so takes the rest as chosen."""
-        return self._fitted.sample is not None

@@ -132,9 +132,9 @@ class Encoder(BaseEstimator):
         """Whether a fit may take another model."""
         return is_auto(self.name) and self.revision is None
 
-    def _multilingual(self) -> Encoder:
+    def _with(self, **options: Any) -> Encoder:
         other = copy.copy(self)  # a subclass may have a constructor of its own
-        other.name = MULTILINGUAL_ENCODER
+        other.__dict__.update(options)
         return other
 
     def _runtime(self, network_in: Callable[[str], Network]) -> Runtime:
@@ -147,9 +147,7 @@ class Encoder(BaseEstimator):
                 "MC dropout runs on PyTorch, in float32 or bfloat16. Leave the encoder's precision and "
                 f"runtime at 'auto'; got {self.precision!r} and {self.runtime!r}."
             )
-        on_torch = copy.copy(self)  # a subclass may have a constructor of its own
-        on_torch.runtime = "torch"
-        return on_torch
+        return self._with(runtime="torch")
 
     def _device(self) -> str:
         needs_cpu = self.precision == "int8" or self.runtime not in ("auto", "torch")

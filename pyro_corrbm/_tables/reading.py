@@ -122,14 +122,14 @@ def read_rows(
 
     def converted(name: str, cells: pd.Series) -> pd.Series:
         if (role := roles.get(name)) is not None:
-            own = columns.strings(file, cells) if role == "text" else columns.labels(file, cells, classes)
+            own = texts if role == "text" else columns.labels(file, cells, classes)
             return own.rename(role)
         own = columns.amounts(file, cells, table.delimiter == ";") if name in numeric else _carried(cells)
         return own.rename(name.strip() + "_original" * (name.strip() in wanted))
 
     cells = filled_rows(table)
+    texts = _packed(file, table, cells, layout)
     frame = pd.concat([converted(str(name), column) for name, column in cells.items()], axis=1)
-    frame["text"] = _packed(file, table, cells, layout)
     if label is None:
         return frame
     frame["label"] = frame.get("label", "")

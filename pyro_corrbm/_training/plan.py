@@ -16,7 +16,7 @@ from .._data.inputs import digests, take
 from .._data.random_sample import RandomSample
 from .._data.targets import Targets
 from .._features.blocks import Inputs, Layers, kind_of
-from .._features.encoder import Encoder, LoadedEncoder
+from .._features.encoder import MULTILINGUAL_ENCODER, Encoder, LoadedEncoder
 from .._features.feature_map import mean_of_passes
 from .._features.languages import is_foreign, warn_if_foreign
 from .._model.pair import ModelGuidePair
@@ -111,7 +111,7 @@ class FitPlan:
         if not is_foreign(english, self.all_texts):
             return self._searched(english)
         try:
-            multilingual = self.encoder._multilingual()._load()
+            multilingual = self.encoder._with(name=MULTILINGUAL_ENCODER)._load()
         except (OSError, ValueError) as error:
             warn(
                 f"The texts look foreign to the encoder {english.name!r}, which is used anyway, since the "

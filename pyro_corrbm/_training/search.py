@@ -72,7 +72,8 @@ class Search:
     def __init__(self, rows: Rows, folds: Sequence[Fold], tick: Callable[[], object] = lambda: None) -> None:
         self.rows, self.folds, self.tick = rows, folds, tick
         parts = [(_thinned(rows.subset(fold.training)), rows.subset(fold.held_out)) for fold in folds]
-        self._splits = lru_cache(1)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
+        # A second sweep comes back to the weights on either side of the best.
+        self._splits = lru_cache(3)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
         return self._with_pool(spec, self._without_pool(spec))

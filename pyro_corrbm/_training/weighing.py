@@ -22,7 +22,6 @@ from .rows import Rows
 # The components do not depend on the number of rows, so this many will do, of which so many share a class.
 _MOST_ROWS, _ROWS_PER_CLASS = 500, 10
 _LEAST_NOISE = 1e-3
-_STEP, _LIGHTEST = 3, 0.5
 
 
 def likeliest_weights(rows: Rows, fixed: Mapping[str, float], free: Mapping[str, bool]) -> dict[str, float]:
@@ -63,16 +62,16 @@ def likeliest_weights(rows: Rows, fixed: Mapping[str, float], free: Mapping[str,
 
 
 def rivals(weights: Mapping[str, float], free: Mapping[str, bool]) -> Iterator[dict[str, float]]:
-    """From heavy to light: these weights with the heaviest doubled, as they are, and cut again and again.
+    """From heavy to light: these weights with the heaviest raised, as they are, and cut again and again.
 
     Among many classes a line fits indicators badly even where it parts them well. That favours a block with
     a dimension for everything, so most of the rivals are lighter. The last has no block that may go.
     """
     own, heaviest = dict(weights), max(weights, key=weights.__getitem__)
-    yield own | {heaviest: 2 * own[heaviest]}
+    yield own | {heaviest: _tuned.HEAVIER_STEP * own[heaviest]}
     yield dict(own)
-    while own[heaviest := max(own, key=own.__getitem__)] > _LIGHTEST:
-        own[heaviest] /= _STEP
+    while own[heaviest := max(own, key=own.__getitem__)] > _tuned.LIGHTEST_WEIGHT:
+        own[heaviest] /= _tuned.LIGHTER_STEP
         yield dict(own)
     yield {name: weight * free[name] for name, weight in own.items()}
 

@@ -1,6 +1,7 @@
 """Checks of single options."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 
 
@@ -24,3 +25,10 @@ def require_count(name: str, value: object, least: int = 1) -> None:
 def require_level(name: str, value: float) -> None:
     if not 0 < value < 1:
         raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+
+
+def column_names(option: str, value: object) -> tuple[str, ...]:
+    names = () if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{option} must be a column's name or a list of names; got {value!r:.80}.")
+    return tuple(map(str, names))

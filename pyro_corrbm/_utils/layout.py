@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .checks import column_names
 from .records import SEPARATOR, joined_text, row_key, spelling
 
 
@@ -18,11 +19,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, classifier: Any) -> Layout:
-        text, columns = (getattr(classifier, option, None) for option in cls._fields)
-        text, columns = (
-            [own] if isinstance(own, str) else [] if own is None else list(own) for own in (text, columns)
-        )
-        return cls(text or ["text"], columns)
+        text, columns = (column_names(option, getattr(classifier, option, None)) for option in cls._fields)
+        return cls([*text] or ["text"], [*columns])
 
     @property
     def names(self) -> list[str]:

@@ -210,6 +210,7 @@ def test_an_error_rate_says_what_is_answered_and_how_many_errors_to_expect(model
     classifier, file = load(model), saved(rows, "in.csv")
     texts = rows["Text"].tolist() * 10
     classifier.conformalize(texts, classifier.predict(texts)).save("sure")
+    # The tests start where the model itself expects to pass, and this one expects a third or more to err.
     outcome = corrbm("predict", "sure", file, "--error-rate", 0.6, "--confidence", 0.9)
     threshold, answered = classifier.abstention_threshold(0.6, 0.9), (~outcome.table["abstain"]).sum()
     fewest, most = classifier.expected_errors(threshold, answered)

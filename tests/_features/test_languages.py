@@ -10,6 +10,7 @@ import quick
 
 from pyro_corrbm import Encoder, load
 from pyro_corrbm._features import encoder as encoders
+from pyro_corrbm._training import plan
 
 SIGNS = {"ant": "cell", "bee": "fuel", "cat": "reactor"}
 LABELS = [*SIGNS] * 12
@@ -20,7 +21,7 @@ IGNORANT = Path(__file__).parents[1] / "data/encoder"
 
 def fitted(monkeypatch, english, multilingual, texts=TEXTS, labels=LABELS, **options):
     monkeypatch.setattr(encoders, "DEFAULT_ENCODER", str(english))
-    monkeypatch.setattr(encoders, "MULTILINGUAL_ENCODER", str(multilingual))
+    monkeypatch.setattr(plan, "MULTILINGUAL_ENCODER", str(multilingual))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         classifier = quick.dirichlet(**{"encoder": "auto", "words": False} | options).fit(texts, labels)
