@@ -16,6 +16,7 @@ STUDIES = (
     "intervals",
     "reference_intervals",
     "votes",
+    "several_labels",
     "labelling",
     "chosen_labels",
     "random_labels",

@@ -16,6 +16,7 @@ import torch
 from sklearn.base import clone
 
 from ._data.inputs import as_labels, as_texts, as_vectors
+from ._data.label_sets import are_label_sets, as_label_sets, names_in
 from ._data.labels import as_pandas, label_indices
 from ._data.schema import Schema
 from ._estimators.base import EncoderOption
@@ -25,11 +26,13 @@ from ._estimators.text_classifier import TextClassifier
 from ._features.blocks import Layers
 from ._features.encoder import Encoder
 from ._utils.checks import require_count
+from ._utils.label_forms import Answers
 from ._utils.messages import INTERRUPTED, listing, progress_bar
-from .metrics._scores import TextScores, least_errors, resampled_weights
+from .likelihoods import MultiLabel
+from .metrics._scores import AllSetScores, TextScores, least_errors, resampled_weights
 
 _TEST_SHARE = 0.3
-_OF_LABELS = ["accuracy", "macro_f1", "outside_parent", "fit_seconds"]
+_OF_LABELS = ["accuracy", "micro_f1", "macro_f1", "outside_parent", "fit_seconds"]
 
 
 def compare(
@@ -62,7 +65,8 @@ def compare(
         They are left as they are.
     X, y : array-like
         Texts, vectors, or a DataFrame for classifiers with the option ``text`` or ``columns``; and labels.
-        Classifiers that read no table get the first such one's texts.
+        Classifiers that read no table get the first such one's texts. With several labels a text, other
+        classifiers get a table of 0 and 1, and F1 is that of each one's own ``predict``.
     X_test, y_test : array-like, optional
         The rows to score. By default each seed holds out 30% of each class.
     seeds : int or iterable of int, default=3
@@ -117,6 +121,13 @@ def compare(
         seeds = range(seeds)
     ours = [own for own in classifiers.values() if isinstance(own, TextClassifier)]
     schema = next((own._schema() for own in ours if own._schema().text), None)
+    given = [y] if y_test is None else [y, y_test]
+    if any(map(are_label_sets, given)) or any(
+        isinstance(getattr(own, "likelihood", None), MultiLabel) for own in ours
+    ):
+        if per_class is not None:
+            raise ValueError("per_class needs one label a text. Pass a random sample of the rows instead.")
+        y, y_test = _on_all_labels(given, ours)
     data, test = _as_sample(X, y, schema), None if X_test is None else _as_sample(X_test, y_test, schema)
     if test is not None and test.inputs.shape[1:] != data.inputs.shape[1:]:
         raise ValueError("X and X_test must both hold texts, or both hold vectors of the same length.")
@@ -127,8 +138,9 @@ def compare(
     text_scores = partial(TextScores, taxonomy=taxonomy, similarity=similarity)
     for name, classifier in classifiers.items():  # a mistake in the last must not cost the others' fits
         classes = _checked_classes(name, classifier, data)
-        label_indices((test or data).labels, classes)
-        text_scores(classes, np.eye(len(classes)), classes)
+        if data.names is None:
+            label_indices((test or data).labels, classes)
+            text_scores(classes, np.eye(len(classes)), classes)
 
     fits, scored = [], np.zeros(len((test or data).rows), bool)
     with (
@@ -141,13 +153,16 @@ def compare(
             scored[scoring.rows] = True
             features: dict[str, Any] = {}
             for name, template in classifiers.items():
-                classifier = _seeded_copy(template, seed)
+                classifier = _seeded_copy(template, seed, data.names)
                 if same_features and isinstance(classifier, TextClassifier):
                     classifier.set_params(**features or to_all)
                 prediction = _fit_and_predict(classifier, training, scoring, shared, cache)
                 if same_features and isinstance(classifier, TextClassifier):
                     features = features or _features_of(classifier)
-                scores = text_scores(scoring.labels, prediction.proba, prediction.classes)
+                scored_as = scoring.labels, prediction.proba, prediction.classes
+                scores = text_scores(*scored_as) if prediction.sets is None else AllSetScores(*scored_as)
+                if isinstance(scores, AllSetScores):
+                    scores.predicted = prediction.sets & scores.asked
                 table = _resampled(scores, prediction, scoring.rows, len(scored))
                 fits.append(table.assign(classifier=[name] * len(table), seed=seed))
                 bar.update()
@@ -160,13 +175,38 @@ class Sample(NamedTuple):
     labels: np.ndarray
     rows: np.ndarray  # positions in what the user gave
     table: pd.DataFrame | None = None  # that the texts are from
+    names: np.ndarray | None = None  # of the labels' columns, with several labels a text
 
     def subset(self, rows: np.ndarray) -> Sample:
         table = None if self.table is None else self.table.iloc[rows]
-        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows], table)
+        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows], table, self.names)
+
+    def labels_for(self, classifier: Any) -> Any:
+        if self.names is None:
+            return self.labels
+        if isinstance(classifier, TextClassifier):
+            asked = map(tuple, names_in(~np.isnan(self.labels), self.names))
+            return list(map(Answers, names_in(self.labels == 1, self.names), asked))
+        if np.isnan(self.labels).any():
+            raise ValueError(f"{type(classifier).__name__} cannot learn from labels that were not asked.")
+        return self.labels.astype(int)
 
     def read_by(self, classifier: TextClassifier) -> Any:
         return self.inputs if self.table is None or not classifier._schema().text else self.table
+
+
+class _Sets(NamedTuple):
+    table: np.ndarray
+    names: np.ndarray
+
+
+def _on_all_labels(given: list[Any], ours: list[TextClassifier]) -> tuple[_Sets, _Sets]:
+    """The first and the last, with the same columns, so that every fit predicts every label."""
+    declared = next((own.classes for own in ours if getattr(own, "classes", None) is not None), None)  # type: ignore[attr-defined]
+    sets = [as_label_sets(own, None, [] if declared is None else declared) for own in given]
+    found = [np.arange(own.table.shape[1]) if own.names is None else own.names for own in sets]
+    names = as_labels(pd.unique(np.concatenate(found)) if declared is None else declared)
+    return _Sets(sets[0].on(names), names), _Sets(sets[-1].on(names), names)
 
 
 def _as_sample(X: Any, y: Any, schema: Schema | None) -> Sample:
@@ -179,13 +219,17 @@ def _as_sample(X: Any, y: Any, schema: Schema | None) -> Sample:
     first: Any = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None
     holds_vectors = np.ndim(first) == 1 and not any(isinstance(value, str) for value in first)
     inputs = as_vectors(list(X)).numpy() if holds_vectors else np.array(as_texts(X), dtype=object)
+    if isinstance(y, _Sets):
+        return Sample(
+            inputs, as_label_sets(y.table, len(inputs)).table, np.arange(len(inputs)), None, y.names
+        )
     return Sample(inputs, as_labels(y, len(inputs)), np.arange(len(inputs)))
 
 
 def _split(data: Sample, test: Sample | None, per_class: int | None, seed: int) -> tuple[Sample, Sample]:
     """The rows to train on and to score. Every class keeps a row to train on."""
     order = np.random.default_rng(seed).permutation(len(data.labels))
-    by_class = pd.Series(order).groupby(data.labels[order])
+    by_class = pd.Series(order).groupby(data.labels[order] if data.names is None else 0 * order)
     place = by_class.cumcount().to_numpy()  # within its class
     if test is None:
         place = place - np.rint(_TEST_SHARE * by_class.transform("size").to_numpy())
@@ -201,6 +245,7 @@ class Prediction(NamedTuple):
     fit_seconds: float
     has_probabilities: bool
     chosen: dict[str, float]
+    sets: np.ndarray | None = None  # bool [text, class], by the classifier's own thresholds
 
 
 def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
@@ -209,8 +254,11 @@ def _checked_classes(name: str, classifier: Any, data: Sample) -> np.ndarray:
         raise TypeError(f"The classifier {name!r} has no fit or no predict.")
     if isinstance(classifier, TextClassifier):
         with warnings.catch_warnings(action="ignore"):  # each fit will give them
-            return clone(classifier)._plan(data.read_by(classifier), data.labels).class_info.classes
-    return np.unique(data.labels)
+            plan = _seeded_copy(classifier, 0, data.names)._plan(
+                data.read_by(classifier), data.labels_for(classifier)
+            )
+        return plan.class_info.classes
+    return np.unique(data.labels_for(classifier))
 
 
 def _shared_encoder(given: EncoderOption, classifiers: Iterable[Any], cache: str) -> Encoder:
@@ -256,12 +304,20 @@ def _fit_and_predict(
     # Nothing but trying tells whether a pipeline or a search reads a table or texts.
     for given, inputs in forms:  # noqa: B007
         try:
-            seconds = _timed_fit(classifier, given, training.labels)
+            seconds = _timed_fit(classifier, given, training.labels_for(classifier))
             break
         except (TypeError, ValueError, LookupError) as error:
             failure = error
     else:
         raise failure
+    if training.names is not None:
+        sets, has_probabilities = classifier.predict(inputs) == 1, hasattr(classifier, "predict_proba")
+        proba = classifier.predict_proba(inputs) if has_probabilities else 1.0 * sets
+        if isinstance(proba, list):  # for each label, a column for each value that it had
+            proba = np.column_stack(
+                [own @ values for own, values in zip(proba, classifier.classes_, strict=True)]
+            )
+        return Prediction(proba, training.names, seconds, has_probabilities, _chosen(classifier), sets)
     classes = np.asarray(classifier.classes_)
     if hasattr(classifier, "predict_proba"):
         return Prediction(classifier.predict_proba(inputs), classes, seconds, True, _chosen(classifier))
@@ -291,9 +347,10 @@ def _timed_fit(classifier: Any, inputs: np.ndarray, labels: np.ndarray) -> float
     return time.perf_counter() - start
 
 
-def _seeded_copy(classifier: Any, seed: int) -> Any:
+def _seeded_copy(classifier: Any, seed: int, labels: np.ndarray | None) -> Any:
     names = [name for name in classifier.get_params() if name.split("__")[-1] == "random_state"]
-    return clone(classifier).set_params(**dict.fromkeys(names, seed))
+    declared = {"classes": labels} if labels is not None and isinstance(classifier, BeliefClassifier) else {}
+    return clone(classifier).set_params(**dict.fromkeys(names, seed), **declared)
 
 
 def _encode_ahead(classifier: Any, inputs: Any, cache: str) -> None:
@@ -307,7 +364,9 @@ def _encode_ahead(classifier: Any, inputs: Any, cache: str) -> None:
         encoder.encode(as_texts(classifier._schema().texts_of(inputs)), classifier.progress)
 
 
-def _resampled(scores: TextScores, prediction: Prediction, rows: np.ndarray, n_rows: int) -> pd.DataFrame:
+def _resampled(
+    scores: TextScores | AllSetScores, prediction: Prediction, rows: np.ndarray, n_rows: int
+) -> pd.DataFrame:
     """A row for each metric, with its ``value`` and a column for each resample, which all fits share."""
     observed = pd.concat(
         [scores.summary(), pd.Series({"fit_seconds": prediction.fit_seconds} | prediction.chosen)]

@@ -15,13 +15,14 @@ from scipy.signal import fftconvolve
 from scipy.stats import binom
 
 from ._core.credible_sets import credible_sets
-from ._posterior.arviz import has_votes, variable
+from ._posterior.arviz import has_label_sets, has_votes, variable
 from ._utils.checks import require_level
 from .metrics._arguments import probabilities
 
 __all__ = ["coverage", "predictive_check"]
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+_PAIRED = 20
 
 
 def coverage(
@@ -70,6 +71,10 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
     With votes, each vote counts as a label, and a row "agreement" is added: the share of votes that are
     with their text's plurality. Too narrow a posterior replicates too little agreement.
 
+    With several labels a text, each "count" is followed by "labels per text", which counts the texts with as
+    many labels as ``class`` says, and by each "pair" of the 20 commonest labels. Pairs that are flagged go
+    together, or apart, more than the texts explain.
+
     Parameters
     ----------
     data : InferenceData or DataTree
@@ -83,6 +88,8 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
     """
     require_level("band", band)
     mean = variable(data, "constant_data", "mean_probs")
+    if has_label_sets(data):
+        return _check_of_sets(data, mean.values, mean["class"].values, band)
     predicted, classes = mean.values.argmax(1), mean["class"].values
     name, shares = ("votes", ["accuracy", "agreement"]) if has_votes(data) else ("label", ["accuracy"])
 
@@ -109,6 +116,33 @@ def predictive_check(data: Any, *, band: float = 0.95) -> pd.DataFrame:
             "flagged": (observed < lower) | (observed > upper),
         }
     )
+
+
+def _check_of_sets(data: Any, proba: np.ndarray, classes: np.ndarray, band: float) -> pd.DataFrame:
+    truth = variable(data, "observed_data", "labels")
+    draws = variable(data, "posterior_predictive", "labels").transpose(..., *truth.dims).values
+    # Both are chosen by the predictions, since a choice by the observed labels would find what it looks for.
+    common, most = np.sort(np.argsort(-proba.sum(0))[:_PAIRED]), math.ceil(proba.sum(1).max()) + 1
+    first, second = np.triu_indices(len(common), 1)
+    asked = ~np.isnan(truth.values)
+
+    def counts(labels: np.ndarray) -> np.ndarray:
+        given = 1.0 * ((labels == 1) & asked)
+        sizes = np.bincount(given.sum(1).astype(int).clip(max=most), minlength=most + 1)
+        return np.r_[given.sum(0), sizes, (given[:, common].T @ given[:, common])[first, second]]
+
+    replicated = np.array([counts(labels) for labels in draws.reshape(-1, *truth.shape)])
+    observed, (lower, upper) = counts(truth.values), _envelope(replicated, band).clip(0, len(proba))
+    names = {
+        "count": classes.tolist(),
+        "labels per text": [*range(most), f"{most} or more"],
+        "pair": list(zip(classes[common[first]].tolist(), classes[common[second]].tolist(), strict=True)),
+    }
+    table = pd.DataFrame(
+        [(kind, name) for kind in names for name in names[kind]], None, ["statistic", "class"]
+    )
+    table = table.assign(observed=observed, replicated=replicated.mean(0), lower=lower, upper=upper)
+    return table.assign(flagged=(observed < lower) | (observed > upper))
 
 
 def _over_all_texts(truth: np.ndarray, proba: np.ndarray, sets: np.ndarray, tail: float) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, echo
 
@@ -38,7 +38,7 @@ def evaluate(
     from .._utils.messages import listing, warn
     from .._utils.outputs import PAGES, Output
     from .files import Inputs
-    from .labelled import class_finder, read_labelled
+    from .labelled import as_classes, class_finder, read_labelled
 
     shared.require_levels(level=level)
     weighted = labels.weight_column is not None or labels.vote_columns is not None
@@ -46,12 +46,18 @@ def evaluate(
         raise ValueError("The report counts each text once, so it cannot take weights or votes.")
     inputs = Inputs([file], reading, model)
     labels = replace(labels, label_column=inputs.column("label", labels.label_column))
-    labelled = read_labelled(inputs.first, inputs.layout, labels, set(map(str, inputs.fitted["classes"])))
+    are_sets, names = "threshold" in inputs.fitted, set(map(str, inputs.fitted["classes"]))
+    labelled = read_labelled(inputs.first, inputs.layout, labels, names, expected=are_sets)
+    if labelled.are_sets and names and not are_sets:
+        raise ValueError(f"{file} has several labels a text, but the model in {model} gives each text one.")
+    if are_sets and similarity is not None:
+        raise ValueError("--similarity ranks the classes after a text's own, so it needs one label a text.")
     table = labelled.one_label_a_line()
     matrix = inputs.similarity(similarity)
     page = Output(report, PAGES, [file, similarity or file], overwrite) if report else None
 
     from .._report.evaluation import Evaluation
+    from .._report.label_sets import SetEvaluation
     from .._report.page import write_report
 
     classifier = run.load(model)
@@ -69,7 +75,8 @@ def evaluate(
         if not (skip_unknown_labels and known.any()):
             advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
             raise ValueError(f"{problem} Its classes are {listing(classes)}.{advice}")
-        left_out = f"{problem} The results leave out those {len(skipped):,} of {len(table):,} rows."
+        unit = "labels" if are_sets else "rows"
+        left_out = f"{problem} The results leave out those {len(skipped):,} of {len(table):,} {unit}."
         warn(left_out)
 
     table, votes = table[known], None
@@ -77,8 +84,14 @@ def evaluate(
         votes = labelled.y.loc[:, labelled.y.columns.isin(table["label"])].rename(columns=find_class)
     table = table.assign(text=table["text"].map(unguarded), label=table["label"].map(find_class))
     table = table if weighted else table.drop(columns="weight")
-    with naming_truncated(rows := table.index.unique()):
-        evaluation = Evaluation.of(classifier, table, level, matrix, votes)
+    with naming_truncated(rows := (labelled.texts if are_sets else table).index.unique()):
+        if are_sets:
+            sets = as_classes(labelled.y, classes).map(lambda own: own.among(classes))
+            evaluation: Any = SetEvaluation.of(
+                classifier, labelled.texts.map(unguarded), sets, level, labelled.weights
+            )
+        else:
+            evaluation = Evaluation.of(classifier, table, level, matrix, votes)
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
         echo(json.dumps({"texts": len(rows), **scores, "skipped_rows": skipped.index.unique().tolist()}))

@@ -93,7 +93,13 @@ def fit(
     class_options, held_out = known.with_rows(table), None
     if calibration is not None:
         nodes = {node for name in class_options["classes"] for node in (name, *known.ancestors.get(name, ()))}
-        held_out = read_labelled(inputs.other(calibration, calibration_sheet), inputs.layout, labels, nodes)
+        held_out = read_labelled(
+            inputs.other(calibration, calibration_sheet),
+            inputs.layout,
+            labels,
+            nodes,
+            expected=table.are_sets,
+        )
         check_calibration(calibration, held_out, table, nodes)
     elif calibration_sheet is not None:
         raise ValueError("--calibration-sheet needs --calibration.")

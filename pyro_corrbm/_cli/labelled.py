@@ -12,9 +12,10 @@ from .._tables import columns
 from .._tables.cells import as_text, as_written, unguarded
 from .._tables.columns import describe_labels, name_rows
 from .._tables.header import find_column, header_with
+from .._tables.label_sets import Several, from_cells, from_columns
 from .._tables.reading import open_table, read_chunks, read_rows
 from .._tables.source import Source
-from .._utils.label_forms import ONE_LABEL, rows_of_several, sums_to_100
+from .._utils.label_forms import Answers, rows_of_several, sums_to_100
 from .._utils.layout import Layout
 from .._utils.messages import listing, warn
 from .options import LabelOptions
@@ -25,16 +26,18 @@ class Labelled:
     """A file's rows, indexed by their numbers in it."""
 
     texts: pd.Series
-    y: pd.Series | pd.DataFrame  # labels, or votes with a column a class
+    y: pd.Series | pd.DataFrame  # labels or lists of them, or votes with a column a class
     weights: pd.Series | None
     suggested: pd.Series | bool = False  # whether ``corrbm suggest`` wrote the row
+    are_sets: bool = False  # whether a text may have several labels
 
     @property
     def names(self) -> set[str]:
         """The labels that count."""
         if isinstance(self.y, pd.DataFrame):
             return set(self.y.columns)
-        return set(self.y if self.weights is None else self.y[self.weights > 0])
+        counted = self.y if self.weights is None else self.y[self.weights > 0]
+        return {name for own in counted for name in own.asked or own} if self.are_sets else set(counted)
 
     def one_label_a_line(self) -> pd.DataFrame:
         """``text``, ``label`` and ``weight``. A row of votes gives a line for each class that got some."""
@@ -42,7 +45,9 @@ class Labelled:
             lines = self.y.melt(var_name="label", value_name="weight", ignore_index=False)
             lines = lines.sort_index(kind="stable")
         else:
-            lines = pd.DataFrame({"label": self.y, "weight": 1.0})
+            lines = pd.DataFrame(
+                {"label": self.y.explode().dropna() if self.are_sets else self.y, "weight": 1.0}
+            )
         if self.weights is not None:
             lines["weight"] *= self.weights[lines.index].to_numpy()
         return lines.assign(text=self.texts[lines.index].to_numpy())[lines["weight"] > 0]
@@ -53,24 +58,43 @@ def comma_separated(listed: str) -> list[str]:
 
 
 def read_labelled(
-    file: Source, layout: Layout, options: LabelOptions, classes: Collection[str], unlabelled: bool = False
+    file: Source,
+    layout: Layout,
+    options: LabelOptions,
+    classes: Collection[str],
+    unlabelled: bool = False,
+    **of_sets: bool,
 ) -> Labelled:
     """With ``unlabelled``, a row may have no label or votes, and its ``y`` is then missing."""
     votes, weight = options.vote_columns, options.weight_column
     voted = comma_separated(votes or "")
     if len(voted) < 2 and (votes is not None or options.votes_are):
         raise ValueError(f"--vote-columns needs at least two names, with commas between them; got {votes!r}.")
+    several = Several(options.label_separator, comma_separated(options.label_columns or ""), **of_sets)
+    if voted and several.is_stated:
+        raise ValueError(
+            "--vote-columns counts votes for one class, so it does not go with several labels a text."
+        )
     numbers = [*voted, *([] if weight is None else [weight])]
     table = read_rows(
-        file, layout, None if voted else options.label_column or "label", numbers, unlabelled, classes
+        file,
+        layout,
+        None if voted else options.label_column or "label",
+        numbers,
+        unlabelled,
+        classes,
+        several,
     )
     if table.empty:
         raise ValueError(f"{file} has a header but no rows.")
     columns.require_filled(file, text=table["text"])
     found = [find_column(file, table.columns.tolist(), name) for name in numbers]
     weights = None if weight is None else table[found.pop()]
+    are_sets = several.is_stated or (not voted and any(isinstance(own, Answers) for own in table["label"]))
     if voted:
         y = _votes(file, table[found], options.votes_are, unlabelled)
+    elif are_sets:
+        y = table["label"].astype(object)
     else:  # predict writes -neg as '-neg, but a known name keeps its apostrophe
         y = table["label"].map(lambda name: name if name in classes else unguarded(name), "ignore")
     if weights is not None and len(given := weights[y.dropna().index]):
@@ -79,7 +103,7 @@ def read_labelled(
         if not given.any():
             raise ValueError(f"All weights in {file} are zero, so no row counts.")
     hints = table.filter(regex=r"(?i)^(corrbm\d*_)?likeliest_1$").astype(object).map(as_text)
-    return Labelled(table["text"], y, weights, (hints != "").any(axis=1))
+    return Labelled(table["text"], y, weights, (hints != "").any(axis=1), are_sets)
 
 
 def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: bool) -> pd.DataFrame:
@@ -91,8 +115,9 @@ def _votes(file: Source, cells: pd.DataFrame, meaning: str | None, unlabelled: b
         raise ValueError(f"{file}, row {counts.index[-1]} holds the totals of the other rows. Delete it.")
     if meaning is None and (several := rows_of_several(counts.to_numpy())).any():
         raise ValueError(
-            f"{file} has several labels in {name_rows(counts.index[several])}. {ONE_LABEL}, so a row of "
-            "0 and 1 must sum to 1. If these are counts of voters, pass --votes-are counts."
+            f"{file} has several labels in {name_rows(counts.index[several])}. To read them so, use "
+            "--label-columns in place of --vote-columns. If these are counts of voters, pass "
+            "--votes-are counts."
         )
     if meaning is None and sums_to_100(counts.to_numpy()):
         raise ValueError(
@@ -130,7 +155,7 @@ def read_survey(
     text = layout.text[0]
     chunks, table = read_chunks(file, layout), open_table(file, header_with(text))
     own = {
-        role: find_column(file, table.columns, name, f" Name another with --{role}-column.")
+        role: find_column(file, table.columns, name, f" Name another with --{role.split()[0]}-column.")
         for role, name in {"text": text, **names}.items()
     }
     if len(set(own.values())) < len(own):
@@ -156,12 +181,29 @@ def read_survey(
     return cells.assign(weight=weights)
 
 
+def as_classes(sets: pd.Series, classes: list[Any]) -> pd.Series:
+    """Lists of labels from a file, with the names of a model's own classes."""
+    find = class_finder(classes)
+    return sets.map(lambda own: Answers(map(find, own), own.asked and tuple(map(find, own.asked))), "ignore")
+
+
+def audit_sets(file: Source, cells: pd.DataFrame, separator: str | None, classes: np.ndarray) -> pd.Series:
+    read = from_cells if cells.shape[1] == 1 else from_columns
+    audit = as_classes(read(file, cells, separator, set(map(str, classes)), True), classes.tolist())
+    _refuse_unknown(file, (written := audit.explode().dropna())[~written.isin(classes)], classes)
+    return audit
+
+
 def audit_labels(file: Source, cells: pd.Series, classes: np.ndarray) -> pd.Series:
     written = columns.labels(file, cells, set(map(str, classes))).astype(object)
     audit = written.map(class_finder(classes.tolist()))
-    if len(unknown := written[(written != "") & ~audit.isin(classes)]):
+    _refuse_unknown(file, written[(written != "") & ~audit.isin(classes)], classes)
+    return audit
+
+
+def _refuse_unknown(file: Source, unknown: pd.Series, classes: np.ndarray) -> None:
+    if len(unknown):
         raise ValueError(
             f"{file} has audit labels that are no class: {describe_labels(unknown)}. "
             f"The model's classes are {listing(classes)}. Leave the cell empty in other rows."
         )
-    return audit

@@ -36,7 +36,7 @@ def suggest(
     ] = None,
     reading: shared.InputOptions,
     columns: shared.Columns = None,
-    label_column: shared.LabelColumn = None,
+    place: shared.LabelPlace,
     seed: shared.Seed = 0,
     prompt: shared.Prompt = None,
     run: shared.RunOptions,
@@ -49,14 +49,18 @@ def suggest(
     from .._tables.excel import Question
     from .._utils.layout import Layout
     from .files import Inputs, TableOutput
+    from .labelled import comma_separated
     from .project import read_project
 
     if model and (odd := shared.given(**vars(about_classes), prompt=prompt, columns=columns)):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
     inputs = Inputs(files, reading, model, columns)
     output = TableOutput(out, writing, inputs, *vars(about_classes).values())
-    label, labels = inputs.column("label", label_column), shared.LabelOptions(label_column)
-    project = read_project(inputs, labels, about_classes, unlabelled=True, first_round=len(files) == 1)
+    label, labels = inputs.column("label", place.label_column), shared.LabelOptions(**vars(place))
+    of_model = {"expected": "threshold" in inputs.fitted}
+    project = read_project(
+        inputs, labels, about_classes, unlabelled=True, first_round=len(files) == 1, **of_model
+    )
     if project.skipped.all():
         blank = "" if project.pool.empty else " or was left blank in a round"
         raise ValueError(f"Every text has a label{blank}, so there is nothing to suggest.")
@@ -87,7 +91,7 @@ def suggest(
     if not len(chosen):
         raise ValueError(f"{model} was fitted on all these texts, so there is nothing to suggest.")
     places = project.places.loc[pool.index[chosen]]
-    rows, answers = _own_rows(places, inputs, label)
+    rows, answers = _own_rows(places, inputs, comma_separated(place.label_columns or "") or [label])
     ranked = posterior.classes[(-posterior[chosen].mean).argsort(axis=1, kind="stable")[:, :_LIKELIEST]]
     added = pd.DataFrame(ranked, index=rows.index).rename(columns=lambda rank: f"likeliest_{rank + 1}")
     added["random"] = batch["random"].to_numpy()
@@ -95,14 +99,18 @@ def suggest(
     if places["file"].nunique() > 1:
         added["source_file"] = places["file"].map(str)
     rows = pd.concat([rows, named_apart(added, rows.columns)], axis=1)
-    output.write([rows], Question(answers, [str(name) for name in posterior.classes]))
+    are_sets = classifier.threshold_ is not None  # which no drop-down can take
+    output.write([rows], Question(answers[0], [] if are_sets else [str(name) for name in posterior.classes]))
     echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
     if skipped := project.skipped.sum():
         echo(f"Of those, {skipped:,} were left blank in a round, and are not suggested again.")
     if model and (seen := classifier.n_rows_) != len(table.texts):
         echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")
     echo(outlook_in_words(classifier, posterior))
-    echo(f"Wrote {len(rows):,} rows to {out}. Fill in its column {answers!r}, and add it to the files.")
+    where = f"column {answers[0]!r}" if len(answers) == 1 else "columns of labels"
+    echo(f"Wrote {len(rows):,} rows to {out}. Fill in its {where}, and add it to the files.")
+    if are_sets:
+        echo("Where no label applies, write [], or 0 in columns of flags. A blank row counts as skipped.")
 
 
 def check(
@@ -115,7 +123,7 @@ def check(
     about_classes: shared.ClassOptions,
     reading: shared.InputOptions,
     columns: shared.Columns = None,
-    label_column: shared.LabelColumn = None,
+    place: shared.LabelPlace,
     seed: shared.Seed = 0,
     prompt: shared.Prompt = None,
     run: shared.RunOptions,
@@ -126,9 +134,11 @@ def check(
     from .files import Inputs, TableOutput
     from .project import read_project
 
-    inputs, label = Inputs(files, reading, None, columns), label_column or "label"
+    inputs, label = Inputs(files, reading, None, columns), place.label_column or "label"
     output = TableOutput(out, writing, inputs, *vars(about_classes).values())
-    project = read_project(inputs, shared.LabelOptions(label_column), about_classes, unlabelled=True)
+    project = read_project(
+        inputs, shared.LabelOptions(**vars(place)), about_classes, unlabelled=True, guess=True
+    )
     if (table := project.labelled).texts.empty:
         raise ValueError(f"No row has a label in a column named {label!r}, so there is nothing to check.")
     classifier = run.new_classifier(
@@ -146,7 +156,10 @@ def check(
         shown.insert(0, "file", places["file"].map(str).to_numpy())
     output.write([shown])
     note(f"Of {len(suspects):,} labels, {likely:,} may well be wrong. Listed {len(shown):,}.")
-    sizes = table.texts.str.strip().groupby(table.y).nunique()
+    if table.are_sets and len(project.pool):
+        note(f"The {len(project.pool):,} blank rows were not checked. If no label applies, write [].")
+    lines = table.one_label_a_line()
+    sizes = lines["text"].str.strip().groupby(lines["label"].to_numpy()).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - project.classes.names):
         note(f"These labels may be misspelt, as each has only one text: {listing(alone)}.")
 
@@ -164,8 +177,8 @@ def _part_to_read(project: Project, count: int, seed: int) -> np.ndarray:
     return np.sort(pd.unique(np.append(front, others))[:_MOST_ENCODED])
 
 
-def _own_rows(places: pd.DataFrame, inputs: Inputs, label: str) -> tuple[pd.DataFrame, str]:
-    """Those rows as their files have them, and the name of their column for labels."""
+def _own_rows(places: pd.DataFrame, inputs: Inputs, labels: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Those rows as their files have them, and the names of their columns for labels."""
     import pandas as pd
 
     from .._tables.header import columns_named
@@ -177,12 +190,12 @@ def _own_rows(places: pd.DataFrame, inputs: Inputs, label: str) -> tuple[pd.Data
         own = pd.concat(frame[frame.index.isin(wanted)] for frame, _ in chunks).loc[wanted]
         # The files may spell these differently.
         spellings = (
-            (found, name) for name in (*inputs.layout.names, label) for found in columns_named(own, name)
+            (found, name) for name in (*inputs.layout.names, *labels) for found in columns_named(own, name)
         )
         same = {found: names.setdefault(name, found) for found, name in spellings}
         parts.append(own.rename(columns=same).set_axis(wanted.index))
     if len(parts) > 1:
         parts = [part.loc[:, ~part.columns.duplicated()] for part in parts]
-    rows, answers = pd.concat(parts).loc[places.index], names.get(label, label)
+    rows, answers = pd.concat(parts).loc[places.index], [names.get(name, name) for name in labels]
     rows[answers] = None
     return rows, answers

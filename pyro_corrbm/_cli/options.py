@@ -30,6 +30,15 @@ Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML 
 LabelColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column of labels; by default the model's own, or label.")
 ]
+LabelSeparator = Annotated[
+    str | None, Option(metavar="MARK", help="What stands between several labels in one cell, such as ';'.")
+]
+LabelColumns = Annotated[
+    str | None,
+    Option(
+        metavar="A,B,…", help="For several labels a text: a column of flags for each, or columns of codes."
+    ),
+]
 Seed = Annotated[int, Option(min=0, help="Seeds the folds and the training.")]
 EncoderName = Annotated[
     str | None,
@@ -68,8 +77,14 @@ class InputOptions:
 
 
 @dataclass(frozen=True)
-class LabelOptions:
+class LabelPlace:
     label_column: LabelColumn = None
+    label_separator: LabelSeparator = None
+    label_columns: LabelColumns = None
+
+
+@dataclass(frozen=True)
+class LabelOptions(LabelPlace):
     weight_column: Annotated[
         str | None,
         Option(metavar="NAME", help="A column of weights: 2 counts a row twice, and 0 leaves it out."),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from .._tables.classes import read_class_names, read_descriptions, read_taxonomy
 from .._tables.columns import describe_labels, look_of, name_rows, refuse_joined, warn_of_look_alikes
 from .._tables.reading import has_label_column
 from .._tables.source import Source
-from .._utils.label_forms import in_order
+from .._utils.label_forms import Answers, in_order
 from .._utils.messages import listing, warn
 from .files import Inputs
 from .labelled import Labelled, comma_separated, read_labelled
@@ -54,7 +55,7 @@ class Classes:
         return {*self.listed, *self.descriptions, *self.parents}
 
     def with_rows(self, table: Labelled) -> dict[str, Any]:
-        """The classifier's ``classes``, ``descriptions`` and ``taxonomy``."""
+        """The classifier's ``classes``, ``descriptions``, ``taxonomy`` and ``likelihood``."""
         names = {*table.names, *self.descriptions, *self.listed}
         if not names:
             raise ValueError(
@@ -72,13 +73,17 @@ class Classes:
             raise ValueError(
                 f"These columns of votes are no class, as the taxonomy lacks them: {listing(odd)}."
             )
-        if len(table.texts) and (rowless := sorted(set(classes) - table.names)):
+        if len(table.texts) and not table.are_sets and (rowless := sorted(set(classes) - table.names)):
             source = "descriptions" if set(rowless) <= set(self.descriptions) else "names or descriptions"
             warn(f"These classes have no rows, so their {source} alone define them: {listing(rowless)}.")
+
+        from .. import likelihoods  # which imports PyTorch, and so comes after the checks
+
         return {
             "classes": classes,
             "descriptions": self.descriptions or None,
             "taxonomy": self.ancestors or None,
+            "likelihood": likelihoods.MultiLabel() if table.are_sets else "auto",
         }
 
 
@@ -100,8 +105,12 @@ def read_project(
     *,
     unlabelled: bool,
     first_round: bool = False,
+    **of_sets: bool,
 ) -> Project:
     """Without ``unlabelled``, every row must have a label. A first round may name a column to add."""
+    if unlabelled and not first_round:
+        for name in comma_separated(options.label_columns or ""):
+            has_label_column(inputs.files, inputs.text, name, may_be_new=False)
     if (unlabelled or options.vote_columns) and options.label_column:
         has_label_column(inputs.files, inputs.text, options.label_column, may_be_new=first_round)
     options = replace(options, label_column=inputs.column("label", options.label_column))
@@ -110,19 +119,26 @@ def read_project(
     votes = options.vote_columns
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
-        tables = {
-            file: read_labelled(file, inputs.layout, options, declared, unlabelled) for file in inputs.files
-        }
+        read = partial(
+            read_labelled, layout=inputs.layout, options=options, classes=declared, unlabelled=unlabelled
+        )
+        tables = {file: read(file, **of_sets) for file in inputs.files}
+        if are_sets := any(table.are_sets for table in tables.values()):
+            tables = {
+                file: own if own.are_sets else read(file, expected=True) for file, own in tables.items()
+            }
     # The longest file is the project's own. The others may have passed through a spreadsheet program.
     tables = dict(sorted(tables.items(), key=lambda item: -len(item[1].texts)))
     known, parts, in_rounds = set(classes.names), list[pd.DataFrame](), unlabelled or len(tables) > 1
     for file, table in tables.items():
         y = pd.DataFrame(table.y)
         if votes is None:
+            each = y["label"].explode().dropna() if are_sets else y["label"]
             if in_rounds or classes.listed:
-                y["label"] = _as_classes(file, y["label"], known, classes, unlabelled)
-                known |= set(y["label"].dropna())
-            warn_of_look_alikes(file, "labels", y["label"].dropna())
+                spelt = _as_classes(file, each, known, classes, unlabelled)
+                y["label"] = _respelt(y["label"], dict(zip(each, spelt, strict=True))) if are_sets else spelt
+                known |= set((each := spelt).dropna())
+            warn_of_look_alikes(file, "labels", each.dropna())
         if parts and y.isna().all(axis=None):
             warn(f"{file} has no labels. Was it saved after they were filled in?")
         own = pd.DataFrame({"file": file.path, "row": y.index, "text": table.texts, "weight": table.weights})
@@ -139,17 +155,23 @@ def read_project(
     texts, counted = rows["text"], y.notna().any(axis=1)
     if len(tables) > 1:
         texts = texts.groupby(_key(texts)).transform("first")
-        first_file = rows["file"].groupby([texts, *(y[name] for name in y)]).transform("first")
+        alike = y.map(lambda own: "; ".join(sorted(own)), "ignore") if are_sets else y
+        first_file = rows["file"].groupby([texts, *(alike[name] for name in y)]).transform("first")
         counted &= rows["file"] == first_file
         if votes is None:
-            refuse_joined("The project", y["label"][counted], declared)
-            _warn_of_conflicts(texts[counted], y["label"][counted], rows["file"][counted])
+            each = y["label"][counted]
+            refuse_joined("The project", each.explode().dropna() if are_sets else each, declared)
+            _warn_of_conflicts(texts[counted], alike["label"][counted], rows["file"][counted])
     stripped = texts.str.strip()
     pool = texts[~stripped.isin(stripped[counted]) & ~stripped.duplicated()]
     weights = None if options.weight_column is None else rows["weight"][counted]
-    labelled = Labelled(texts[counted], (y if votes else y["label"])[counted], weights)
+    labelled = Labelled(texts[counted], (y if votes else y["label"])[counted], weights, are_sets=are_sets)
     skipped = stripped[pool.index].isin(stripped[rows["in_round"]])
     return Project(classes, labelled, pool, skipped, rows[["file", "row"]])
+
+
+def _respelt(sets: pd.Series, spellings: dict[str, str]) -> pd.Series:
+    return sets.map(lambda own: Answers(map(spellings.__getitem__, own), own.asked), "ignore")
 
 
 def _key(texts: pd.Series) -> pd.Series:

@@ -71,14 +71,8 @@ class Results:
         posterior = self.classifier.posterior(rows)
         classes = posterior.classes.astype(object)
         ranked = np.argsort(-posterior.mean, axis=1, kind="stable")
-        proba = np.take_along_axis(posterior.mean, ranked, axis=1)
-        columns = {"predicted_label": classes[ranked[:, 0]], "probability": proba[:, 0]}
-        if posterior.intervals_cover:
-            top = posterior.to_frame(top=1, level=self.level)
-            columns |= {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
-        for rank in range(1, min(self.runners_up + 1, len(classes))):
-            columns[f"runner_up_{rank}"] = classes[ranked[:, rank]]
-            columns[f"runner_up_{rank}_probability"] = proba[:, rank]
+        several = self.classifier.threshold_ is not None
+        columns = _label_columns(posterior) if several else self._class_columns(posterior, ranked)
         sets = posterior.conformal_sets(self.level, per_class=self.per_class)
         members = (classes[order[held[order]]].tolist() for order, held in zip(ranked, sets, strict=True))
         columns["conformal_set"] = np.fromiter(members, dtype=object)
@@ -87,20 +81,42 @@ class Results:
         if self.novel_above is not None:
             columns["novel"] = posterior.novelty > self.novel_above
         if self.abstain_below is not None:
-            columns["abstain"] = proba[:, 0] < self.abstain_below
+            columns["abstain"] = posterior.confidence < self.abstain_below
         if self.explain:
-            columns["telling_words"] = self.classifier.explain(rows, neighbours=0)["words"].to_numpy()
+            words = self.classifier.explain(rows, neighbours=0).groupby("row")["words"].sum()
+            columns["telling_words"] = np.fromiter((list(dict.fromkeys(own)) for own in words), dtype=object)
         kinds = {name: _NULLABLE.get(values.dtype.kind, values.dtype) for name, values in columns.items()}
         return pd.DataFrame(columns).astype(kinds).round(_DECIMALS)
+
+    def _class_columns(self, posterior: Posterior, ranked: np.ndarray) -> dict[str, np.ndarray]:
+        classes, proba = posterior.classes.astype(object), np.take_along_axis(posterior.mean, ranked, axis=1)
+        columns = {"predicted_label": classes[ranked[:, 0]], "probability": proba[:, 0]}
+        if posterior.intervals_cover:
+            top = posterior.to_frame(top=1, level=self.level)
+            columns |= {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
+        for rank in range(1, min(self.runners_up + 1, len(classes))):
+            columns[f"runner_up_{rank}"] = classes[ranked[:, rank]]
+            columns[f"runner_up_{rank}_probability"] = proba[:, rank]
+        return columns
+
+
+def _label_columns(posterior: Posterior) -> dict[str, np.ndarray]:
+    columns = {
+        "predicted_labels": np.fromiter(posterior.label_sets(), object),
+        "probability": posterior.confidence,
+    }
+    return columns | {
+        f"probability_{name}": own for name, own in zip(posterior.classes, posterior.mean.T, strict=True)
+    }
 
 
 def named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFrame:
     """The user's columns keep their names, so on a clash all the results take a prefix."""
     taken = {name.strip().casefold() for name in own_columns}
     prefixes = chain(["", "corrbm_"], (f"corrbm{number}_" for number in count(2)))
-    prefix = next(prefix for prefix in prefixes if taken.isdisjoint(prefix + results.columns))
+    prefix = next(prefix for prefix in prefixes if taken.isdisjoint(prefix + results.columns.str.casefold()))
     if prefix:
-        clash = next(name for name in results.columns if name in taken)
+        clash = next(name for name in results.columns if name.casefold() in taken)
         warn(f"The file has its own column {clash!r}, so the names of the results start with {prefix!r}.")
     return results.add_prefix(prefix)
 
@@ -121,7 +137,8 @@ def shares_table(estimate: ClassShares, level: float, change: tuple[str, str] | 
 def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
     if len(classifier.out_of_fold_.rows) < _FEWEST_FOR_OUTLOOK:
         return "There are too few labels yet to say what accuracy to expect."
-    lines = [f"Expected accuracy on the unlabelled texts: {outlook_sentence(posterior.outlook())}"]
+    figure = "accuracy" if classifier.threshold_ is None else "micro-F1"
+    lines = [f"Expected {figure} on the unlabelled texts: {outlook_sentence(posterior.outlook())}"]
     if len(doubtful := posterior.outlook(per_class=True).query("now_lower < 0.5").sort_values("now").index):
         lines.append(
             f"Half of the texts of these classes may still be missed: {listing(doubtful)}. "
@@ -150,14 +167,18 @@ def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity
         taxonomy=classifier.taxonomy,
         similarity=similarity,
         sample_weight=weights,
+        threshold=classifier.threshold_ or 0.5,
     )
     chosen = classifier.rows_were_chosen_
     lines = [
         f"Out-of-fold metrics: {len(labels):,} texts, each predicted by a model that had not trained on it.",
         *["These are the random texts of corrbm suggest, since the chosen ones are not typical."] * chosen,
         "They also chose the model's settings, so new texts may score a little worse.",
-        *([] if chosen else _omissions(table, set(classes), set(labels))),
     ]
+    if table.are_sets:
+        lines.append(f"A label is predicted from a probability of {classifier.threshold_:.2f}.")
+        return "\n".join([*lines, "", score_table(scores.to_dict())])
+    lines += [] if chosen else _omissions(table, set(classes), set(labels))
     right, worth = classes[proba.argmax(1)] == labels, np.ones(len(labels)) if weights is None else weights
     texts = worth.sum() ** 2 / np.square(worth).sum()
     found = texts * np.average(right, weights=worth)

@@ -26,6 +26,10 @@ def shares(
     audit_column: Annotated[
         str | None, Option(metavar="NAME", help="A column with true labels for a random sample of the rows.")
     ] = None,
+    label_separator: shared.LabelSeparator = None,
+    audit_columns: Annotated[
+        str | None, Option(metavar="A,B,…", help="In its place, columns as for fit's --label-columns.")
+    ] = None,
     depth: Annotated[
         int | None, Option(min=1, help="Give the shares of the taxonomy's nodes at this depth; 1 is the top.")
     ] = None,
@@ -37,7 +41,7 @@ def shares(
     from .._utils.layout import Layout
     from .._utils.outputs import PAGES, Output
     from .files import Inputs, TableOutput
-    from .labelled import audit_labels, read_survey
+    from .labelled import audit_labels, audit_sets, comma_separated, read_survey
 
     shared.require_levels(level=level)
     if change is not None and group_column is None:
@@ -45,12 +49,24 @@ def shares(
     inputs = Inputs([file], reading, model)
     output = TableOutput(out, writing, inputs)
     page = Output(report, PAGES, [file], writing.overwrite) if report else None
-    columns = shared.given(group=group_column, weight=weight_column, audit=audit_column)
+    audited = {
+        f"audit {name}": name
+        for name in ([audit_column] if audit_column else comma_separated(audit_columns or ""))
+    }
+    columns = shared.given(group=group_column, weight=weight_column) | audited
     cells = read_survey(inputs.first, inputs.layout, columns, change or ())
     classifier = run.load(model)
     if depth is not None and getattr(classifier, "taxonomy", None) is None:
         raise ValueError(f"--depth needs a taxonomy, and the model in {model} was fitted without one.")
-    audit = audit_labels(inputs.first, cells["audit"], classifier.classes_) if audit_column else None
+    audit, of_audit = None, cells[list(audited)].rename(columns=audited)
+    if classifier.threshold_ is not None:
+        if depth is not None:
+            raise ValueError("--depth adds up shares, which would count a text with several labels twice.")
+        audit = audit_sets(inputs.first, of_audit, label_separator, classifier.classes_) if audited else None
+    elif audit_columns or label_separator:
+        raise ValueError(f"The model in {model} gives a text one label, so its audit is one column of those.")
+    elif audit_column:
+        audit = audit_labels(inputs.first, of_audit[audit_column], classifier.classes_)
 
     from .results import shares_table
 

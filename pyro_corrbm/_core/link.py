@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
-_STEPS, _SMALLEST = 24, 1e-15  # saved models' intervals depend on these
+_STEPS, _NEWTON_STEPS, _SMALLEST = 24, 6, 1e-15  # saved models' intervals depend on these
 
 
 class Link:
@@ -76,6 +77,33 @@ class Softmax(Link):
             scaling = mean / ((scaling[:, None] @ values).reciprocal() @ values.mT)[:, 0]
             scaling = (scaling / scaling.amax(1, keepdim=True)).clamp(min=1e-20)
         return start - best + scaling.log()
+
+
+@dataclass(frozen=True)
+class Sigmoid(Link):
+    """The link of labels that are each present or absent."""
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def inverse(self, probabilities: Tensor) -> Tensor:
+        rest = (1 - probabilities).clamp(min=torch.finfo(torch.float32).eps)
+        return probabilities.clamp(min=_SMALLEST).log() - rest.log()
+
+    def log(self, logits: Tensor) -> Tensor:
+        return torch.nn.functional.logsigmoid(logits)
+
+    def location_for(self, mean: Tensor, deviations: Tensor) -> Tensor:
+        """Each label is a problem of its own, so Newton's steps apply."""
+        flattening = (1 + deviations.square().mean(1) * torch.pi / 8).sqrt()
+        location = flattening * (target := self.inverse(mean))
+        bounds = target - deviations.amax(1), target - deviations.amin(1)
+        for _ in range(_NEWTON_STEPS):
+            location = location.clamp(*bounds)
+            found = (draws := self(location[:, None] + deviations)).mean(1)
+            slope = (draws * (1 - draws)).mean(1) / (found * (1 - found)).clamp(min=1e-30)
+            location = location + (target - self.inverse(found)) / slope.maximum(1 / flattening)
+        return location
 
 
 SOFTMAX = Softmax()

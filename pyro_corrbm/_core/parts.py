@@ -35,6 +35,10 @@ class Context:
         The head's weights that unlabelled texts suggest, if the fit uses them.
     parents : Tensor of shape (n_parents, n_classes) or None
         The classes that each parent stands for, if the taxonomy's inner nodes were used as labels.
+    rates : Tensor of shape (n_classes,) or None
+        With several labels a text, each label's share of the texts.
+    cooccurrence : Tensor of shape (n_classes, n_classes) or None
+        With several labels a text, the correlation of the labels over the texts.
     """
 
     classes: tuple[Hashable, ...]
@@ -45,6 +49,8 @@ class Context:
     taxonomy: Tensor | None = None
     pool_weights: Tensor | None = None
     parents: Tensor | None = None
+    rates: Tensor | None = None
+    cooccurrence: Tensor | None = None
 
     @property
     def n_classes(self) -> int:
@@ -59,7 +65,8 @@ class Context:
     @property
     def likelihood_precision(self) -> Tensor:
         """Roughly, the precision that the rows give one weight of each feature, ``[feature]``."""
-        return _tuned.FITTED_CURVATURE * self.energy / self.n_classes
+        rarity = self.n_classes if self.rates is None else 1 / (self.rates * (1 - self.rates)).mean()
+        return _tuned.FITTED_CURVATURE * self.energy / rarity
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.label_forms import ONE_LABEL, rows_of_several, sums_to_100
+from .._utils.label_forms import rows_of_several, sums_to_100
 from .._utils.messages import listing, warn
 from .inputs import as_labels, as_weights, refuse_rows
 from .labels import as_pandas, label_indices, label_list, refuse_joined
@@ -107,7 +107,7 @@ def as_votes(table: pd.DataFrame, rows: int) -> tuple[np.ndarray, np.ndarray]:
     for problem, bad in (("Missing, infinite or non-numeric", ~np.isfinite(votes)), ("Negative", votes < 0)):
         refuse_rows(f"{problem} votes", bad.any(1), f" See the columns {listing(columns[bad.any(0)])}.")
     if table.columns.name != "counts":
-        several = f" {ONE_LABEL}, so a row of 0 and 1 must sum to 1. {_AS_COUNTS}"
+        several = f" As votes, a row of 0 and 1 must sum to 1. {_AS_COUNTS}"
         refuse_rows("There are several labels", rows_of_several(votes), several)
         if sums_to_100(votes):
             raise ValueError(

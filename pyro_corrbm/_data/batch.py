@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.label_forms import items_of
+from .._utils.label_forms import Answers, is_a_list, items_of
 from .._utils.messages import listing, warn
 from .inputs import as_groups, as_weights
+from .label_sets import as_label_sets, distinct_sets, names_in
 from .labels import as_pandas, is_missing, label_indices, label_list
 
 UNAUDITED = -1
@@ -29,6 +30,7 @@ class Batch:
     group_of: np.ndarray  # [text]
     weights: np.ndarray  # [text] at most 1
     audit: np.ndarray  # [text] class indices, or UNAUDITED
+    sets: np.ndarray | None = None  # [set, class]; with several labels a text, the audit holds positions here
 
     @classmethod
     def of(
@@ -38,8 +40,10 @@ class Batch:
         groups: Any = None,
         audit: Any = None,
         weights: Any = None,
+        are_sets: bool = False,
     ) -> Batch:
         """``index`` names the texts, as a Series of audited labels does, or counts those that have none."""
+        audit = _by_row(audit, classes) if are_sets else audit
         if isinstance(index, int):
             index, audit = pd.RangeIndex(index), _by_position(audit, index)
         else:
@@ -49,13 +53,16 @@ class Batch:
         weights = weights / weights.max()
         if names is not None and len(empty := names[np.bincount(group_of, weights) == 0]):
             raise ValueError(f"All weights are zero in the groups {listing(empty)}. Leave their texts out.")
-        audited = np.full(len(index), UNAUDITED)
+        audited, sets = np.full(len(index), UNAUDITED), None
         if audit is not None:
-            positions, labels = _audited(audit, index)
+            positions, labels = _audited(audit, index, are_sets)
             if not weights[positions].any():
                 raise ValueError("The audit has no label for any text that counts.")
-            audited[positions] = label_indices(pd.Series(labels, index[positions], dtype=object), classes)
-        return cls(names, group_of, weights, np.where(weights > 0, audited, UNAUDITED))
+            if are_sets:
+                sets, audited[positions] = distinct_sets(as_label_sets(labels, None, classes).on(classes))
+            else:
+                audited[positions] = label_indices(pd.Series(labels, index[positions], dtype=object), classes)
+        return cls(names, group_of, weights, np.where(weights > 0, audited, UNAUDITED), sets)
 
     def __len__(self) -> int:
         return len(self.group_of)
@@ -63,6 +70,16 @@ class Batch:
     @property
     def n_groups(self) -> int:
         return 1 if self.groups is None else len(self.groups)
+
+
+def _by_row(audit: Any, classes: np.ndarray) -> Any:
+    """A table of 0 and 1 as a column of lists, with None for a row of which nothing was asked."""
+    if getattr(audit := as_pandas(audit), "ndim", 1) != 2:
+        return audit
+    table = as_label_sets(audit, None, classes).on(classes)
+    pairs = zip(names_in(table == 1, classes), names_in(~np.isnan(table), classes), strict=True)
+    rows = [Answers(given, tuple(asked)) if asked else None for given, asked in pairs]
+    return pd.Series(rows, audit.index, object) if isinstance(audit, pd.DataFrame) else rows
 
 
 def _by_position(audit: Any, rows: int) -> Any:
@@ -121,7 +138,7 @@ def _numbers(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", name)]
 
 
-def _audited(audit: Any, index: pd.Index) -> tuple[np.ndarray, list[Any]]:
+def _audited(audit: Any, index: pd.Index, are_sets: bool) -> tuple[np.ndarray, list[Any]]:
     numbered = index.equals(pd.RangeIndex(len(index)))
     if isinstance(audit, Mapping):
         if not numbered:
@@ -140,7 +157,11 @@ def _audited(audit: Any, index: pd.Index) -> tuple[np.ndarray, list[Any]]:
             f"The lengths differ: {len(index)} texts but {len(labels)} audit labels. Give None for each text "
             "that was not audited, or pass a Series with the index of those that were."
         )
-    given = [at for at, label in enumerate(labels) if not all(map(is_missing, items_of(label)))]
+    given = [
+        at
+        for at, label in enumerate(labels)
+        if (are_sets and is_a_list(label)) or not all(map(is_missing, items_of(label)))
+    ]
     return positions[given], [labels[at] for at in given]
 
 

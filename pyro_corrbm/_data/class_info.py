@@ -14,11 +14,9 @@ from .._utils.label_forms import in_order
 from .._utils.messages import listing, warn
 from .annotations import Annotations
 from .inputs import as_labels, as_vectors
-from .labels import Taxonomy, ancestor_paths, by_label, renumbering_advice
+from .label_sets import MAX_CLASSES, LabelSets
+from .labels import Taxonomy, ancestor_paths, by_label, label_indices, renumbering_advice
 from .taxonomy import membership, parent_labels
-
-# Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
-MAX_CLASSES = 2000
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class ClassInfo:
     parents: tuple[Any, ...] = ()  # inner nodes of the taxonomy that were used as labels
     #: Bool ``[class]``: those described by their label's own words, if a class without rows is among them.
     by_name_alone: np.ndarray | None = None
+    are_exclusive: bool = True
 
     @classmethod
     def of_fitted(cls, classes: np.ndarray, taxonomy: Taxonomy | None, labels: np.ndarray) -> ClassInfo:
@@ -51,7 +50,8 @@ class ClassInfo:
     def sources(self) -> list[str]:
         """What a prior can build P0 from."""
         optional = {"taxonomy": self.paths, "descriptions": self.descriptions}
-        return ["centroids", *(name for name, value in optional.items() if value is not None)]
+        given = [name for name, value in optional.items() if value is not None]
+        return ["centroids", *given, *["cooccurrence"] * (not self.are_exclusive)]
 
 
 def checked_class_info(
@@ -101,12 +101,7 @@ def checked_class_info(
             f"There are {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is that the label column?"
         )
 
-    names = classes.tolist()
-    if unused := [label for label in given if label not in names]:
-        warn(
-            f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
-            f"To predict them, declare all classes with classes=.{renumbering_advice(names, given)}"
-        )
+    _warn_of_unused(given, names := classes.tolist())
     rowless, named = set(names) - set(present.tolist()), dimension is None and isinstance(names[0], str)
     if (undescribed := sorted(rowless - set(given))) and not (named or has_pool):
         raise ValueError(f"Classes with no rows need a description: {listing(undescribed)}.")
@@ -114,6 +109,36 @@ def checked_class_info(
     paths = None if taxonomy is None else ancestor_paths(taxonomy, names)
     by_name_alone = np.array([label not in given for label in names]) if undescribed else None
     return ClassInfo(classes, paths, described, tuple(parents), by_name_alone)
+
+
+def checked_label_info(
+    sets: LabelSets, declared: Any, taxonomy: Any, descriptions: Any, dimension: int | None
+) -> ClassInfo:
+    """Likewise for several labels a text. They keep the order of ``declared``, or of a table's columns."""
+    if declared is not None:
+        classes = as_labels(declared, what="classes")
+        label_indices([], classes)  # which refuses repeats
+    else:
+        classes = np.arange(sets.table.shape[1]) if sets.names is None else sets.names
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(
+            f"Several labels a text need from 2 to {MAX_CLASSES:,} labels in all; got {len(classes):,}. "
+            "Name those that no text has yet with classes=."
+        )
+    names = classes.tolist()
+    given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")
+    _warn_of_unused(given, names)
+    described = _sentences(names, given) if dimension is None else _vectors(names, given, dimension)
+    paths = None if taxonomy is None else ancestor_paths(taxonomy, names)
+    return ClassInfo(classes, paths, described, are_exclusive=False)
+
+
+def _warn_of_unused(given: dict[Any, Any], names: list[Any]) -> None:
+    if unused := [label for label in given if label not in names]:
+        warn(
+            f"These labels are described but have no rows, so they are left out: {listing(unused)}. "
+            f"To predict them, declare all classes with classes=.{renumbering_advice(names, given)}"
+        )
 
 
 def _sentences(classes: list[Any], given: dict[Any, Any]) -> list[str] | None:

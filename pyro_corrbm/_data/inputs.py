@@ -12,7 +12,6 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from .._utils.hashing import digests_of
-from .._utils.label_forms import ONE_LABEL
 from .._utils.messages import listing
 from .labels import as_pandas, is_missing, label_list, single_labels
 from .schema import Schema, key_of, reworded
@@ -21,7 +20,7 @@ from .schema import Schema, key_of, reworded
 MOST_POOLED = 20_000
 _HINTS = {
     "texts": " For vectors, use encoder=None.",
-    "labels": f" {ONE_LABEL}. Votes go in a DataFrame, a column a class.",
+    "labels": " This takes one label a text. Votes go in a DataFrame, a column a class.",
 }
 
 

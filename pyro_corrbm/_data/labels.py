@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._utils.label_forms import ONE_LABEL, items_of, joined_labels
+from .._utils.label_forms import items_of, joined_labels, separator_of
 from .._utils.messages import listing
 
 Taxonomy: TypeAlias = Mapping[Any, Any] | pd.Series
@@ -39,9 +39,7 @@ def single_labels(values: list[Any], rows: Any) -> list[Any]:
     """A list of one label is that label, and an empty list is none."""
     cells = [items_of(value) for value in values]
     if several := [row for row, items in zip(rows, cells, strict=True) if len(items) > 1]:
-        raise ValueError(
-            f"There are several labels in rows {listing(several)}. {ONE_LABEL}, so keep the main one."
-        )
+        raise ValueError(f"There are several labels in rows {listing(several)}, where each must have one.")
     return label_list("labels", [next(iter(items), None) for items in cells])
 
 
@@ -49,8 +47,8 @@ def refuse_joined(labels: pd.Series, declared: Collection[Any]) -> None:
     if len(joined := labels[labels.isin(joined_labels(labels.unique(), declared))]):
         raise ValueError(
             f"The labels {listing(joined.unique())} in rows {listing(joined.index)} look like several in "
-            f"one. {ONE_LABEL}, so keep the main one. If these really are classes, list all with "
-            "classes=, or else name them without that separator."
+            f"one. Split them into lists, as y.str.split({separator_of(joined)!r}) does. If these really are "
+            "classes, list all with classes=, or else name them without that separator."
         )
 
 

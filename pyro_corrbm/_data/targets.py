@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ FEWEST_TEXTS = 10
 _TRIMMED_SHARE, _TRIMMED_TEXTS = 0.05, 4
 # A class that was offered and got no vote is unlikely. With no mass at all, it would count as unknown.
 TRACE = 1e-6
-_MASSES = 1e-12, 1e3  # of a text; the optimisers lose the other texts beside a heavier one
+MASSES = 1e-12, 1e3  # of a text; the optimisers lose the other texts beside a heavier one
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Labels:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, texts: np.ndarray) -> Labels:
-        return Labels(self.values[texts], self.n_classes, self.parents)
+    def __getitem__(self, texts: np.ndarray) -> Self:
+        return type(self)(self.values[texts], self.n_classes, self.parents)
 
     @cached_property
     def shares(self) -> Tensor:
@@ -55,6 +56,16 @@ class Labels:
             if self.values.dim() == 1
             else self.values.sum(1)
         )
+
+    @property
+    def counts(self) -> Tensor:
+        """``[class]``: the texts of each, by their weights."""
+        return (self.shares.T @ self.weights[:, None])[:, 0]
+
+    @property
+    def centred(self) -> Tensor:
+        """``[text, class]``: what a linear model of the labels would explain."""
+        return (indicators := self.shares.to_dense()) - indicators.mean(0)
 
     @property
     def strata(self) -> np.ndarray:
@@ -99,6 +110,20 @@ class Targets:
         """Whether these are many labels of a few texts, which say nothing about other texts."""
         return len(self) < min(FEWEST_TEXTS, len(self.tally))
 
+    @property
+    def has_rivals(self) -> bool:
+        """Whether the labels compare anything, which validation needs."""
+        return bool(len(self)) and self.tally["node"].nunique() + len(self.unvoted) > 1
+
+    def scorable(self, training: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        """The ``held_out`` rows whose class the ``training`` rows have, beside another."""
+        trained = self.tally["node"][self.tally["text"].isin(self.text_of_row[training])].unique()
+        return held_out[np.isin(self.strata[held_out], trained) & (len(trained) > 1)]
+
+    def observed(self, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """What :meth:`one_label_each` drew, as held-out rows keep it."""
+        return nodes
+
     def labels(self) -> Labels:
         """Class indices if plain, and otherwise the mass ``[text, node]``.
 
@@ -109,7 +134,7 @@ class Targets:
         if self.is_plain:
             return Labels(torch.tensor(self.tally["node"].to_numpy(np.int64)), n_classes)
         totals = self.tally.groupby("text")["mass"].sum()
-        scaled = (totals / (1 if self.too_few_texts else totals.median())).clip(*_MASSES)
+        scaled = (totals / (1 if self.too_few_texts else totals.median())).clip(*MASSES)
         mass = self._table(self.tally["mass"] * (scaled / totals)[self.tally["text"]].to_numpy())
         mass[:, self.unvoted] = TRACE / len(self)
         return Labels(
@@ -126,7 +151,10 @@ class Targets:
 
         Texts with only parents as labels are left out.
         """
-        tally = self.tally[self.tally["node"] < self.parents.shape[1]]
+        return self._drawn(self.tally[self.tally["node"] < self.parents.shape[1]], seed)
+
+    @staticmethod
+    def _drawn(tally: pd.DataFrame, seed: int) -> pd.DataFrame:
         race = np.random.default_rng(seed).exponential(size=len(tally)) / tally["mass"]
         drawn = tally.loc[race.groupby(tally["text"]).idxmin()].set_index("text")
         return drawn[["node", "row"]].assign(mass=tally.groupby("text")["mass"].sum())

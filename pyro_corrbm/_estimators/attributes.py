@@ -21,7 +21,8 @@ class OutOfFold(NamedTuple):
         Positions in the training data, one for each text. Of many texts, only some are held out.
         If ``label_next`` picked the texts, these are its random sample.
     labels : ndarray of shape (n_held_out,)
-        Their labels. For a text with several votes, one of them is drawn at random.
+        Their labels. For a text with several votes, one of them is drawn at random. With several labels a
+        text, they are a table of 0, 1 and NaN with a column a class.
     proba : ndarray of shape (n_held_out, n_classes)
         Their probabilities.
     """
@@ -83,6 +84,11 @@ class FittedAttributes:
         return self._fitted.calibration.temperature
 
     @property
+    def threshold_(self) -> float | None:
+        """With several labels a text, the probability from which one is predicted; otherwise None."""
+        return self._fitted.threshold
+
+    @property
     def word_weight_(self) -> float:
         """The words' weight beside the embedding's 1. At 0 the model uses no words."""
         return self._fitted.pair.spec.block_weights.get("words", 0.0)
@@ -132,7 +138,8 @@ class FittedAttributes:
     def out_of_fold_(self) -> OutOfFold:
         """The fit's predictions for the rows that it held out; after ``label_next``, for the random ones."""
         held_out = self._fitted.sample or self._fitted.out_of_fold
-        return OutOfFold(held_out.rows, self.classes_[held_out.labels], held_out.proba)
+        labels = self.classes_[held_out.labels] if self.threshold_ is None else held_out.labels
+        return OutOfFold(held_out.rows, labels, held_out.proba)
 
     @property
     def out_of_fold_weights_(self) -> np.ndarray | None:

@@ -13,11 +13,23 @@ from torch import Tensor
 from .._data.annotations import Annotations, as_annotations
 from .._data.class_info import ClassInfo, checked_class_info
 from .._data.column_checks import warn_of_giveaways, warn_of_rare_values
-from .._data.inputs import as_pool, as_texts, as_vectors, digests, feature_names, is_empty, pool_beside, take
+from .._data.inputs import (
+    as_pool,
+    as_texts,
+    as_vectors,
+    as_weights,
+    digests,
+    feature_names,
+    is_empty,
+    pool_beside,
+    take,
+)
+from .._data.label_sets import are_label_sets
 from .._data.near_copies import near_copies
 from .._data.random_sample import find_sample
 from .._data.schema import Schema
-from .._data.targets import first_occurrences, gathered
+from .._data.set_targets import SetTargets
+from .._data.targets import Targets, first_occurrences, gathered
 from .._export.folder import write_export
 from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
 from .._features.encoder import Encoder
@@ -29,7 +41,7 @@ from .._training.plan import FitPlan
 from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
-from ..likelihoods import Categorical, Votes
+from ..likelihoods import MultiLabel, Votes
 from .attributes import FittedAttributes
 from .summary import fit_facts
 
@@ -55,6 +67,13 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
 
     def _class_info(self, annotations: Annotations, dimension: int | None, has_pool: bool) -> ClassInfo:
         return replace(checked_class_info(annotations, None, None, None, dimension), descriptions=None)
+
+    def _label_info(self, y: Any, rows: int, dimension: int | None) -> tuple[ClassInfo, np.ndarray]:
+        """For several labels a text. The table is ``[row, class]``."""
+        raise ValueError(
+            f"{type(self).__name__} takes a softmax, which needs classes that exclude each other, but these "
+            "texts have several labels or none. Use BeliefClassifier."
+        )
 
     def _schema(self) -> Schema:
         return Schema.of(getattr(self, "text", None), getattr(self, "columns", None))
@@ -112,7 +131,8 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         y : array-like of shape (n_rows,), or DataFrame of shape (n_rows, n_classes)
             Labels, all strings or all whole numbers. An inner node of the taxonomy means "one of its
             classes". A DataFrame holds counts of votes, or shares as soft labels, with a column a class.
-            The labels of rows with the same text are gathered as that text's votes.
+            The labels of rows with the same text are gathered as that text's votes. For several labels
+            a text, give a list or set for each, or a table of 0 and 1 in which NaN means "not asked".
         sample_weight : array-like of shape (n_rows,), optional
             A weight of 2 counts a row twice, and 0 leaves it out. Only the weights' ratios matter.
         unlabelled : array-like of shape (n_texts,) or (n_texts, dimension), optional
@@ -177,21 +197,27 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         if pool is not None:
             spec.likelihood.require("unlabelled")
         if pool is not None and is_empty(X) and is_empty(y):
-            inputs, annotations = pool[:0], Annotations.none()
+            inputs = pool[:0]
             spec = spec.with_only([])  # only labels can teach a further block
         else:
             inputs = as_vectors(X) if encoder is None else as_texts(schema.texts_of(X))
-            annotations = as_annotations(y, len(inputs), sample_weight)
+        dimension, seed = inputs.shape[1] if isinstance(inputs, Tensor) else None, as_seed(self.random_state)
+        is_open, copies = is_auto(getattr(self, "likelihood", "auto")), first_occurrences(inputs)
+        if isinstance(spec.likelihood, MultiLabel) or (is_open and are_label_sets(y)):
+            spec = replace(spec, likelihood=MultiLabel()) if is_open else spec
+            spec.check()
+            class_info, table = self._label_info(y, len(inputs), dimension)
+            weights = as_weights(sample_weight, len(inputs)) if len(inputs) else np.empty(0)
+            targets: Targets = (of_sets := SetTargets.of(table, weights, copies))
+            of_sets.warn_of_constant_labels(class_info.classes)
+        else:
+            annotations = as_annotations(y, len(inputs), sample_weight) if len(inputs) else Annotations.none()
             annotations.warn_of_minus_one()
-        dimension = inputs.shape[1] if isinstance(inputs, Tensor) else None
-        class_info = self._class_info(annotations, dimension, has_pool=pool is not None)
+            class_info = self._class_info(annotations, dimension, has_pool=pool is not None)
+            targets = gathered(annotations, copies, class_info)
+            if is_open and len(targets.tally) > len(targets):
+                spec = replace(spec, likelihood=Votes())
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
-        targets, seed = (
-            gathered(annotations, first_occurrences(inputs), class_info),
-            as_seed(self.random_state),
-        )
-        if is_auto(getattr(self, "likelihood", "auto")):
-            spec = replace(spec, likelihood=Votes() if len(targets.tally) > len(targets) else Categorical())
         texts = take(inputs, targets.first_rows)
         warn_of_rare_values(schema.columns, texts)
         warn_of_giveaways(schema.columns, texts, targets.strata[targets.first_rows])

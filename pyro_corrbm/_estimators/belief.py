@@ -3,18 +3,21 @@
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from .._data.annotations import Annotations
-from .._data.class_info import ClassInfo, checked_class_info
+from .._data.class_info import ClassInfo, checked_class_info, checked_label_info
+from .._data.label_sets import LabelSets, as_label_sets
+from .._data.labels import label_list
 from .._model.spec import ModelSpec, default_guide
 from .._training.finetuning.settings import FineTune
 from .._utils.checks import is_auto
 from .._utils.randomness import RandomState
 from ..guides import Guide
-from ..likelihoods import Categorical, Likelihood
+from ..likelihoods import Categorical, Likelihood, MultiLabel
 from ..priors import Correlated, Prior
 from .base import BlockOption, ColumnsOption, EncoderOption, TextOption
 from .summary import describe
@@ -50,7 +53,8 @@ class BeliefClassifier(TextClassifier):
     guide : guides.Guide, optional
         By default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
     likelihood : likelihoods.Likelihood or "auto", default="auto"
-        ``"auto"`` is ``likelihoods.Votes()`` if some text has different labels, and else ``Categorical()``.
+        ``"auto"`` is ``likelihoods.MultiLabel()`` for lists of labels or a table of 0 and 1, ``Votes()`` if
+        some text's rows have different labels, and else ``Categorical()``.
     psi : float or "auto", default="auto"
         The weight of the entropy term; ``"auto"`` is the guide's own rule, and then takes the posterior's
         width from the data. With a number, the width stays as the loss leaves it.
@@ -171,6 +175,25 @@ class BeliefClassifier(TextClassifier):
                 "Classes with no rows need a prior with a description_weight, such as the default."
             )
         return class_info
+
+    def _label_info(self, y: Any, rows: int, dimension: int | None) -> tuple[ClassInfo, np.ndarray]:
+        if self._part("finetune") is not None:
+            raise ValueError(
+                "Fine-tuning does not take several labels a text. It holds out one fold, which has too few "
+                "texts of the rare labels to calibrate them. Fit without it."
+            )
+        declared = [] if self.classes is None else label_list("classes", self.classes)
+        declared += [
+            name for own in (self.descriptions, self.taxonomy) for name in getattr(own, "keys", list)()
+        ]
+        sets = as_label_sets(y, rows, declared) if rows else LabelSets.none()
+        class_info = checked_label_info(sets, self.classes, self.taxonomy, self.descriptions, dimension)
+        return class_info, sets.on(class_info.classes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = is_auto(self.likelihood) or isinstance(self.likelihood, MultiLabel)
+        return tags
 
     @property
     def prior_(self) -> Prior:

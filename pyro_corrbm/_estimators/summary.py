@@ -40,6 +40,7 @@ def fit_facts(fitted: FittedModel) -> dict[str, str]:
     source = "separate labelled texts" if fitted.conformal else f"{source}, each held out in turn"
     return facts | {
         "Temperature": f"{fitted.calibration.temperature:.3g}",
+        **({} if fitted.threshold is None else {"Threshold for a label": f"{fitted.threshold:.3g}"}),
         "Conformal threshold": f"from {len(fitted.held_out.rows):,} {source}",
     }
 

@@ -14,8 +14,10 @@ from torch import Tensor
 from .._data.annotations import Annotations, as_annotations
 from .._data.batch import Batch
 from .._data.class_info import ClassInfo
-from .._data.inputs import as_labels, as_texts, as_vectors, feature_names
+from .._data.inputs import as_labels, as_texts, as_vectors, as_weights, feature_names
+from .._data.label_sets import as_label_sets
 from .._data.labels import label_indices
+from .._data.set_targets import SetTargets
 from .._data.targets import first_occurrences, gathered
 from .._features.feature_map import mean_of_passes
 from .._posterior import thresholds
@@ -30,6 +32,7 @@ from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, progress_bar, warn
 from .._utils.randomness import RandomState
+from ..metrics import accuracy
 from .base import Estimator
 
 _CHUNK = 4096
@@ -152,7 +155,7 @@ class TextClassifier(Estimator):
         return np.concatenate([part.mean for part in self._in_chunks(self._checked(X), class_shares)])
 
     def predict(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
-        """Each text's likeliest label.
+        """Each text's likeliest label, or with several labels a text, those that reach ``threshold_``.
 
         Parameters
         ----------
@@ -163,9 +166,11 @@ class TextClassifier(Estimator):
 
         Returns
         -------
-        ndarray of shape (n_texts,)
+        ndarray of shape (n_texts,), or of 0 and 1 of shape (n_texts, n_classes)
         """
         parts = self._in_chunks(self._checked(X), class_shares)
+        if (threshold := self._fitted.threshold) is not None:
+            return np.concatenate([part.mean >= threshold for part in parts]).astype(int)
         return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
 
     def estimate_shares(
@@ -193,7 +198,8 @@ class TextClassifier(Estimator):
             The true labels of a random sample of the texts, with None for the others. If X has an index,
             a Series may hold only the audited texts. Otherwise a mapping may, by their positions.
             The model may have trained on them. By default, the audit is the random sample of ``label_next``,
-            if these texts include it.
+            if these texts include it. With several labels a text, each is a list, which may be empty, or
+            the audit is a table of 0 and 1 with NaN in the other rows.
         sample_weight : array-like of shape (n_texts,), optional
             Survey weights. Only their ratios matter.
         draws : int, default=1000
@@ -218,7 +224,7 @@ class TextClassifier(Estimator):
             inputs = self._checked(X)
             index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
             posteriors = self._in_chunks(inputs)
-        batch = Batch.of(index, self.classes_, groups, audit, sample_weight)
+        batch = Batch.of(index, self.classes_, groups, audit, sample_weight, self.threshold_ is not None)
         return estimate_shares(self._fitted, batch, posteriors, draws, random_state)
 
     def explain(self, X: Any, *, words: int = 5, neighbours: int = 3, against: Any = None) -> pd.DataFrame:
@@ -235,7 +241,8 @@ class TextClassifier(Estimator):
         neighbours : int, default=3
             How many training rows to name.
         against : array-like of shape (n_texts,), optional
-            A class for each text, such as its true label, to take the place of the runner-up.
+            A class for each text, such as its true label, to take the place of the runner-up. With several
+            labels a text, it is the label to explain.
 
         Returns
         -------
@@ -243,15 +250,15 @@ class TextClassifier(Estimator):
             One row a text, which a notebook shows with the words highlighted. ``margin`` is the logit of
             ``label`` less that of ``runner_up``. The lists ``words`` and ``effects`` say how far it falls
             without each word. ``nearest_rows`` are positions in the training data, counting from 0, with
-            their ``nearest_labels`` and their cosine ``similarities``.
+            their ``nearest_labels`` and their cosine ``similarities``. With several labels a text, there is
+            a row for each predicted label, or else for the likeliest, and ``margin`` is its logit.
         """
         require_count("words", words, least=0)
         require_count("neighbours", neighbours, least=0)
-        posterior, rivals = self.posterior(X), None
+        posterior = self.posterior(X)
         if against is not None:
-            others = label_indices(as_labels(against, len(posterior)), self.classes_)
-            rivals = np.column_stack([posterior.mean.argmax(1), others])
-        return explanation(self._fitted, posterior, words, neighbours, self.progress, rivals)
+            against = label_indices(as_labels(against, len(posterior)), self.classes_)
+        return explanation(self._fitted, posterior, words, neighbours, self.progress, against)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Every training row, by the probability that its label is wrong, the most suspect first.
@@ -263,7 +270,8 @@ class TextClassifier(Estimator):
         DataFrame
             Each ``row``, counting from 0, with its ``label``, its ``probability_wrong``, and the class that
             is ``suggested`` when that label is set aside. A row of votes has its leading class as its label,
-            and rows with no weight are left out.
+            and rows with no weight are left out. With several labels a text, there is a line for each given
+            label and for the likelier absent ones, and its ``problem`` would be "wrong" or "missing".
         """
         return suspect_labels(self._fitted)
 
@@ -284,6 +292,8 @@ class TextClassifier(Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the share of labels or votes that name the predicted class, or a parent of it.
 
+        With several labels a text it is the share of texts whose whole set is right, as in scikit-learn.
+
         Parameters
         ----------
         X, y, sample_weight
@@ -294,6 +304,10 @@ class TextClassifier(Estimator):
         float
         """
         inputs = self._checked(X)
+        if self.threshold_ is not None:
+            table = self._table(y, len(inputs))
+            options: dict[str, Any] = {"sample_weight": sample_weight, "threshold": self.threshold_}
+            return accuracy(table, self.predict_proba(X), classes=self.classes_, **options)
         annotations = as_annotations(y, len(inputs), sample_weight)
         class_info, entries = self._known(annotations), annotations.counted
         predicted = np.concatenate([part.mean.argmax(1) for part in self._in_chunks(inputs)])[entries["row"]]
@@ -324,17 +338,22 @@ class TextClassifier(Estimator):
         (30, 10)
         """
         fitted, inputs = self._fitted, self._checked(X)
-        annotations = as_annotations(y, len(inputs), sample_weight)
-        class_info = self._known(annotations)
-        targets = gathered(annotations, np.arange(len(inputs)), class_info)
+        if fitted.threshold is None:
+            annotations = as_annotations(y, len(inputs), sample_weight)
+            class_info = self._known(annotations)
+            targets = gathered(annotations, np.arange(len(inputs)), class_info)
+            if class_info.parents:
+                parents = listing(class_info.parents)
+                warn(f"Calibration leaves out the rows labelled with the parents {parents}.")
+        else:
+            weights = as_weights(sample_weight, len(inputs))
+            targets = SetTargets.of(self._table(y, len(inputs)), weights, np.arange(len(inputs)))
         _warn_of_a_dominant_text(inputs)
-        if class_info.parents:
-            warn(f"Calibration leaves out the rows labelled with the parents {listing(class_info.parents)}.")
         posterior = posterior_of(fitted, self._encoded(inputs))[targets.first_rows]
         held_out = HeldOut.of(
             targets, np.arange(len(targets)), posterior.mean, posterior.novelty, fitted.seed, trim=False
         )
-        self._fitted_state = replace(fitted, conformal=held_out)
+        self._fitted_state = replace(fitted, conformal=replace(held_out, threshold=fitted.threshold))
         return self
 
     def conformal_sets(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
@@ -345,7 +364,8 @@ class TextClassifier(Estimator):
         predictions, which also chose the options, so it holds only approximately.
 
         An empty set means that no class is as likely as the true class usually is. It counts as a
-        miss; give that text to a person.
+        miss; give that text to a person. With several labels a text, ``level`` is the share of a text's
+        labels that its set holds, on average over the texts that have any.
 
         Parameters
         ----------
@@ -379,7 +399,7 @@ class TextClassifier(Estimator):
         return thresholds.novelty_threshold(self._fitted.held_out, false_alarm_rate)
 
     def abstention_threshold(self, error_rate: float = 0.05, confidence: float | None = None) -> float:
-        """Answer only texts whose top probability is at least this, to expect at most that error rate.
+        """Answer only texts whose ``posterior.confidence`` is at least this, to expect at most that error rate.
 
         Parameters
         ----------
@@ -415,6 +435,9 @@ class TextClassifier(Estimator):
         """
         self._fitted.pair.spec.likelihood.require("abstention_threshold")
         return thresholds.error_range(self._fitted.held_out, threshold, answered, level)
+
+    def _table(self, y: Any, rows: int) -> np.ndarray:
+        return as_label_sets(y, rows, self.classes_).on(self.classes_)
 
     def _known(self, annotations: Annotations) -> ClassInfo:
         class_info = ClassInfo.of_fitted(self.classes_, self._fitted.taxonomy, annotations.names)

@@ -80,6 +80,7 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
         "format": _FORMAT,
         "written_by": __version__,
         "classes": fitted.classes.tolist(),
+        "threshold": fitted.threshold,
         "dimension": feature_map.dimension,
         "reading": fitted.encoder and parts.write_encoder(fitted.encoder, folder),
         "schema": vars(fitted.schema),

@@ -59,6 +59,7 @@ class Predictor:
         self._settings = json.loads(current(folder, "export.json").read_text(encoding="utf-8"))
         classes = self._settings["classes"]
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
+        self.threshold_ = self._settings["threshold"]
         self._head = onnx_session(current(folder, "head.onnx"), _THREADS)
         self._encoder = self._settings["reading"] and _Encoder(folder, self._settings["reading"])
         self.text, self.columns = (self._settings["schema"][part] for part in ("text", "columns"))
@@ -69,8 +70,9 @@ class Predictor:
         return self._scores(X)[0]
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
-        """Each text's likeliest label."""
-        return self.classes_[self.predict_proba(X).argmax(1)]
+        """Each text's likeliest label; with several labels a text, 0 or 1 for each, ``[text, class]``."""
+        proba = self.predict_proba(X)
+        return self.classes_[proba.argmax(1)] if self.threshold_ is None else 1 * (proba >= self.threshold_)
 
     def conformal_sets(self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
         """Bool ``[text, class]``: sets that hold the true label about this often."""
@@ -80,12 +82,25 @@ class Predictor:
     def results(
         self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False
     ) -> list[dict[str, Any]]:
-        """Each text's ``label``, its ``probability``, its conformal ``set`` and its ``novelty``."""
+        """Each text's ``label``, its ``probability``, its conformal ``set`` and its ``novelty``.
+
+        With several labels a text it has ``labels``, the ``probability`` that all of that list is right, and
+        each label's own in ``probabilities``.
+        """
         limits, classes = self._limits(level, per_class), self._settings["classes"]
+
+        def answer(proba: np.ndarray) -> dict[str, Any]:
+            if self.threshold_ is None:
+                return {"label": classes[proba.argmax()], "probability": float(proba.max())}
+            return {
+                "labels": [classes[k] for k in np.argsort(-proba) if proba[k] >= self.threshold_],
+                "probability": float(np.where(proba >= self.threshold_, proba, 1 - proba).prod()),
+                "probabilities": dict(zip(classes, proba.tolist(), strict=True)),
+            }
+
         return [
             {
-                "label": classes[proba.argmax()],
-                "probability": float(proba.max()),
+                **answer(proba),
                 "set": [classes[k] for k in np.argsort(-proba) if 1 - proba[k] <= limits[k]],
                 "novelty": float(novelty),
             }

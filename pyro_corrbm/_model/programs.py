@@ -47,8 +47,9 @@ class Model(nn.Module):
     def __init__(self, likelihood: Likelihood, weight_prior: nn.Module | None, context: Context) -> None:
         super().__init__()
         self.likelihood, self.label, self.weight_prior = likelihood, likelihood.build(context), weight_prior
-        # That a class never occurred says nothing about its texts, so the labels only compare the others.
-        self.register_buffer("absent", -1e4 * (context.counts == 0), persistent=False)
+        # That a class never occurred says nothing of its texts, so single labels only compare the others.
+        absent = (context.counts == 0) & (context.rates is None)
+        self.register_buffer("absent", -1e4 * absent, persistent=False)
         self.register_buffer("parents", context.parents, persistent=False)
 
     @property

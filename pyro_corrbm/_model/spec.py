@@ -78,7 +78,10 @@ class ModelSpec:
         prior.check_psi(self.psi)
         self.likelihood.check()
         if prior.latent == "probs" and not isinstance(self.likelihood.link, Softmax):
-            raise ValueError("A prior on the probabilities needs a likelihood with the link Softmax.")
+            raise ValueError(
+                f"A prior on the probabilities, such as {type(prior).__name__}, needs classes that exclude "
+                "each other, and so a likelihood with the link Softmax. Use a normal prior."
+            )
         if prior.latent != guide.latent and not (self.on_weights and prior.is_normal()):
             raise ValueError(
                 f"The {type(prior).__name__} prior does not go with the {type(guide).__name__} guide. "

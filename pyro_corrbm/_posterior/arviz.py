@@ -1,6 +1,7 @@
 """A posterior as ArviZ data, and the way back to its arrays."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -15,10 +16,12 @@ from torch import Tensor
 from .._core.link import Link
 from .._core.logits import LogitPosterior
 from .._data.annotations import is_vote_table, whole_votes
+from .._data.label_sets import as_label_sets
 from .._data.labels import label_indices
 from .._model.programs import Model
 from .._utils.checks import require_count
 from .._utils.randomness import RandomState, as_seed, seeded
+from ..likelihoods import MultiLabel
 
 MAX_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 16  # logits and probabilities, of posterior and prior, in float32
@@ -44,8 +47,13 @@ class Export:
         """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
         require_count("draws", draws)
         _refuse_if_too_large(int(draws) * (getattr(self.logits, "chains", None) or 1), *mean.shape)
-        votes = whole_votes(labels, self.classes, len(mean)) if is_vote_table(labels) else None
-        truth = None if labels is None or votes is not None else label_indices(labels, self.classes)
+        are_sets, votes, truth = isinstance(self.model.likelihood, MultiLabel), None, None
+        if are_sets and labels is not None:
+            truth = as_label_sets(labels, None, self.classes).on(self.classes)
+        elif is_vote_table(labels):
+            votes = whole_votes(labels, self.classes, len(mean))
+        elif labels is not None:
+            truth = label_indices(labels, self.classes)
         if truth is not None and len(truth) != len(mean):
             raise ValueError(f"There are {len(truth)} labels, but the posterior has {len(mean)} texts.")
 
@@ -58,7 +66,13 @@ class Export:
         drawn = _draws_group(logits, link, coords)
         drawn.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
         rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
-        if votes is None:
+        dims: list[str]
+        attrs: dict[str, str]
+        replicate: Callable[[np.ndarray], np.ndarray]
+        if are_sets:
+            name, dims, attrs, places, observed = "labels", list(_DIMS), {}, coords, truth
+            replicate = partial(_draw_sets, rng=rng)
+        elif votes is None:
             name, dims, attrs, places, observed = "label", list(_DIMS[:-1]), _LABEL_ATTRS, by_text, truth
             replicate = partial(draw_labels, rng=rng)
         else:
@@ -88,6 +102,10 @@ def draw_labels(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarr
     cumulative = probabilities.cumsum(-1)
     points = rng.random((*cumulative.shape[:-1], 1)) * cumulative[..., -1:]
     return (cumulative <= points).sum(-1)
+
+
+def _draw_sets(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random(probabilities.shape) < probabilities).astype(np.int8)
 
 
 def _draw_votes(probabilities: np.ndarray, voters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -130,13 +148,18 @@ def has_votes(data: Any) -> bool:
     return "votes" in getattr(data, "observed_data", ())
 
 
+def has_label_sets(data: Any) -> bool:
+    return "labels" in getattr(data, "posterior_predictive", ())
+
+
 def variable(data: Any, group: str, name: str) -> xr.DataArray:
     """One variable of an export, from either version of ArviZ."""
     if not (hasattr(data, "posterior") and hasattr(data, "constant_data")):
         raise TypeError(f"Expected the result of posterior.to_arviz(labels); got {type(data).__name__}.")
-    if name == "label" and has_votes(data):
+    if name == "label" and (has_votes(data) or has_label_sets(data)):
+        found = "votes" if has_votes(data) else "several"
         raise ValueError(
-            "This needs one label a text, but the data has votes. Use diagnostics.predictive_check."
+            f"This needs one label a text, but the data has {found}. Use diagnostics.predictive_check."
         )
     if group not in data or name not in data[group]:
         raise ValueError(f"The data has no {group}.{name}. Export it with posterior.to_arviz(labels).")

@@ -45,7 +45,8 @@ def caveats_of(fitted: FittedModel) -> Caveats:
     intervals = caveat(None if from_votes else cause, f"these intervals are not known to cover. {_ADVICE}")
     if fitted.is_fine_tuned and not from_votes:
         intervals = Caveat(f"{_FINE_TUNED}, so {_WITHOUT_INTERVALS}", refuses=True)
-    if cause is None and fitted.n_rows < _ROWS_A_CLASS_FOR_PLENTY * len(fitted.classes):
+    given = fitted.n_rows if fitted.threshold is None else fitted.pair.context.counts.sum()
+    if cause is None and given < _ROWS_A_CLASS_FOR_PLENTY * len(fitted.classes):
         few = f"There are fewer than {_ROWS_A_CLASS_FOR_PLENTY} labels a class"
         return Caveats(
             intervals, caveat(few, "the accuracy with plenty of labels may be far too low. Go on labelling.")

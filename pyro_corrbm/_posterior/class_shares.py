@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,20 @@ RANDOM_AUDIT = "the audited texts are a random sample"
 _AS_GOOD_AS_NONE = 0.1
 
 
+class Estimate(NamedTuple):
+    shares: np.ndarray  # [group, class]
+    draws: np.ndarray  # [draw, group, class]
+    n_audited: np.ndarray  # [group]
+    cautions: list[str]
+    digests: np.ndarray  # [text]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassShares:
     """How common each class is where a batch of texts came from. ``estimate_shares`` makes these.
 
     ``shares[group]`` is the estimate for one group. An estimate without groups can be passed as
-    ``class_shares=``.
+    ``class_shares=``. With several labels a text, the shares are of texts, and need not sum to 1.
 
     Attributes
     ----------
@@ -49,6 +57,7 @@ class ClassShares:
     _shares: np.ndarray  # [group, class]
     _draws: np.ndarray  # [draw, group, class]
     _taxonomy: Taxonomy | None
+    _are_exclusive: bool = True
 
     @property
     def draws(self) -> np.ndarray:
@@ -134,6 +143,11 @@ class ClassShares:
             Nodes that have the same name are labelled with their whole paths.
         """
         require_count("depth", depth)
+        if not self._are_exclusive:
+            raise ValueError(
+                "roll_up adds up the classes' shares, which would count a text with several labels more than "
+                "once. Give each text its labels' parents as labels too, and fit again."
+            )
         if (taxonomy := self._taxonomy if taxonomy is None else taxonomy) is None:
             raise ValueError("roll_up needs a taxonomy, and these shares have none. Pass taxonomy=.")
         nodes: dict[Path, list[int]] = {}

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._data.label_sets import names_in
 from .._data.schema import Entry, reworded
 from .._features.blocks import Column, Inputs
 from .._features.feature_map import unit
@@ -27,17 +28,23 @@ def explanation(
     words: int,
     neighbours: int,
     progress: bool,
-    rivals: np.ndarray | None = None,
+    against: np.ndarray | None = None,
 ) -> Explanation:
-    """``rivals`` holds a class and its rival for each text; by default the likeliest two."""
-    if rivals is None:
-        rivals = np.argsort(-posterior.mean, axis=1, kind="stable")[:, :2]
-    table = posterior._identify(np.arange(len(posterior))).assign(
-        label=fitted.classes[rivals[:, 0]],
-        probability=posterior.mean.max(1),
-        runner_up=fitted.classes[rivals[:, 1]],
-        margin=_margins(fitted, posterior._features, rivals),
+    """``against`` holds a rival for each text, or with several labels a text, the one to explain."""
+    rows, ranked = np.arange(len(posterior)), np.argsort(-posterior.mean, axis=1, kind="stable")
+    if fitted.threshold is None:
+        rivals = ranked[:, :2] if against is None else np.column_stack([ranked[:, 0], against])
+    else:
+        sizes = (posterior.mean >= fitted.threshold).sum(1, keepdims=True).clip(min=1)
+        rows, ranks = np.nonzero(np.arange(ranked.shape[1]) < (sizes if against is None else sizes > 0))
+        rivals = (ranked[rows, ranks] if against is None else against)[:, None]
+    table = posterior._identify(rows).assign(
+        label=fitted.classes[rivals[:, 0]], probability=posterior.mean[rows, rivals[:, 0]]
     )
+    if fitted.threshold is None:
+        table["runner_up"] = fitted.classes[rivals[:, 1]]
+    posterior = posterior[rows]
+    table["margin"] = _margins(fitted, posterior._features, rivals)
     if posterior.texts is not None and words:
         found = []
         with progress_bar(progress, "Explaining", len(posterior)) as bar:
@@ -52,6 +59,10 @@ def explanation(
 
 @torch.no_grad()
 def _margins(fitted: FittedModel, features: Tensor, rivals: np.ndarray) -> np.ndarray:
+    """A label without a rival stands against its own absence."""
+    if rivals.shape[1] == 1:
+        logits = fitted.pair.spec.likelihood.link.inverse(fitted.logit_posterior(features).mean()).numpy()
+        return np.take_along_axis(logits, rivals, 1)[:, 0]
     logits = fitted.pair.guide.head(features).numpy() / fitted.calibration.temperature
     return -np.diff(np.take_along_axis(logits, rivals, 1))[:, 0]
 
@@ -120,7 +131,8 @@ def _nearest(fitted: FittedModel, features: Tensor, count: int) -> dict[str, lis
     parts = unit(features).split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(directions))))
     tops = [(part @ directions.T).topk(min(count, len(directions))) for part in parts]
     similarities, nearest = (torch.cat(values).numpy() for values in zip(*tops, strict=True))
-    labels = np.array([*fitted.classes.tolist(), None], dtype=object)
+    names = fitted.classes.tolist() if known.sets is None else names_in(known.sets == 1, fitted.classes)
+    labels = np.fromiter([*names, None], dtype=object)
     return {
         "nearest_rows": known.rows[nearest].tolist(),
         "nearest_labels": labels[known.labels[nearest]].tolist(),

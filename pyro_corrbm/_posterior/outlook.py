@@ -13,6 +13,8 @@ _LEVEL = 0.9
 
 def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.Series:
     """The difference estimator: the texts' mean confidence, plus the held-out rows' mean residual."""
+    if held_out.threshold is not None:
+        return _micro_f1(proba, logits, held_out, held_out.threshold)
     worth, right = held_out.worth, held_out.proba.argmax(1) == held_out.labels
     residuals = right - held_out.proba.max(1)
     now = np.clip(proba.max(1).mean() + worth @ residuals / (worth.sum() + 1), 0, 1)
@@ -25,19 +27,40 @@ def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.
     of_counting = min(scatter(right), 1 + worth.sum() * now * (1 - now))
     # These texts are a draw too, and may have been lucky.
     texts = of_counting / scatter(residuals) * worth.sum() * len(proba) / (worth.sum() + len(proba))
-    gain = _gains(logits).sum() / len(proba)
+    gain = _gains(logits, None)[0].sum() / len(proba)
     return pd.Series(_figures(now, texts, gain, held_out.unanswered), name="accuracy", dtype=float)
+
+
+def _micro_f1(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut, threshold: float) -> pd.Series:
+    """The same estimator for the hits and for the true labels, and the delta method for their ratio."""
+    worth, residuals = held_out.worth, np.nan_to_num(held_out.labels - held_out.proba)
+    residuals = np.column_stack([residuals.sum(1, where=held_out.proba >= threshold), residuals.sum(1)])
+    hits, predicted = _found(torch.from_numpy(proba), threshold).sum(1).numpy() / len(proba)
+    hits, true = np.array([hits, proba.sum() / len(proba)]) + worth @ residuals / (worth.sum() + 1)
+    total = max(predicted + true, 1e-9)
+    now = np.clip(2 * hits / total, 1e-6, 1 - 1e-6)
+    influence = residuals @ [2, -now]
+    scatter = 1 + worth @ np.square(influence - worth @ influence / max(1, worth.sum()))
+    # As many counted texts as would give this variance. These texts are a draw too.
+    texts = now * (1 - now) * (total * worth.sum()) ** 2 / scatter * len(proba) / (worth.sum() + len(proba))
+    more_hits, more_predicted = _gains(logits, threshold).sum(1) / len(proba)
+    gain = 2 * (hits + more_hits) / max(total + more_predicted, 1e-9) - now
+    return pd.Series(_figures(now, texts, gain, held_out.unanswered), name="micro_f1", dtype=float)
 
 
 def of_classes(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.DataFrame:
     """The model cannot know which texts it misses, so its word counts as one row, and narrows nothing."""
-    classes, sizes = proba.shape[1], proba.sum(0).clip(min=1e-30)
-    expected = np.bincount(proba.argmax(1), proba.max(1), classes) / sizes
-    right = held_out.proba.argmax(1) == held_out.labels
-    rows, found = (np.bincount(held_out.labels, held_out.worth * counted, classes) for counted in (1, right))
-    return pd.DataFrame(
-        _figures((found + expected) / (rows + 1), rows, _gains(logits) / sizes, held_out.unanswered)
-    )
+    classes, sizes, threshold = proba.shape[1], proba.sum(0).clip(min=1e-30), held_out.threshold
+    expected = _found(torch.from_numpy(proba), threshold)[0].numpy() / sizes
+    if threshold is None:
+        right = held_out.proba.argmax(1) == held_out.labels
+        rows, found = (np.bincount(held_out.labels, held_out.worth * own, classes) for own in (1, right))
+    else:
+        rows, found = (
+            held_out.worth @ ((held_out.labels == 1) & own) for own in (True, held_out.proba >= threshold)
+        )
+    gains = _gains(logits, threshold)[0] / sizes
+    return pd.DataFrame(_figures((found + expected) / (rows + 1), rows, gains, held_out.unanswered))
 
 
 def _figures(
@@ -57,15 +80,21 @@ def _figures(
     }
 
 
-def _gains(logits: LogitPosterior) -> np.ndarray:
-    """``[class]``: how many more of its texts would be found if π were known, and not only its mean."""
+def _gains(logits: LogitPosterior, threshold: float | None) -> np.ndarray:
+    """How much :func:`_found` would grow if π were known, and not only its mean."""
     gains = torch.zeros((), dtype=torch.double)
     for _, draws in logits.fixed_draws(MEAN_DRAWS):
         proba = logits.link(draws)
-        gains = gains + _found(proba.flatten(0, 1)) / proba.shape[1] - _found(proba.mean(1))
+        gains = (
+            gains + _found(proba.flatten(0, 1), threshold) / proba.shape[1] - _found(proba.mean(1), threshold)
+        )
     return gains.numpy()
 
 
-def _found(proba: torch.Tensor) -> torch.Tensor:
+def _found(proba: torch.Tensor, threshold: float | None) -> torch.Tensor:
+    """``[2, class]``: how many of its texts are expected to be found, and how many texts are given it."""
+    if threshold is not None:
+        predicted = proba >= threshold
+        return torch.stack([(proba * predicted).sum(0, dtype=torch.double), predicted.sum(0)])
     top, predicted = proba.max(1)
-    return torch.bincount(predicted, top.double(), proba.shape[1])
+    return torch.stack([torch.bincount(predicted, own, proba.shape[1]) for own in (top.double(), None)])

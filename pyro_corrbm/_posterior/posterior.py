@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from .._core.credible_sets import credible_sets
+from .._core.label_decisions import confidence
 from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._data.label_sets import names_in
 from .._data.labels import Taxonomy
 from .._features.feature_map import FeatureMap
 from .._model.programs import Model
@@ -99,6 +101,30 @@ class Posterior:
     def mean(self) -> np.ndarray:
         """E π(x), ``[text, class]``: the posterior predictive, and what ``predict_proba`` returns."""
         return self._logits.mean().numpy()
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability that each text's prediction is right: its top class, or its whole set of labels."""
+        return confidence(self.mean, self._threshold)
+
+    def label_sets(self, threshold: float | None = None) -> list[list[Any]]:
+        """The names of each text's predicted labels, the likeliest first.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            The least probability of a label; by default the classifier's ``threshold_``. Without either,
+            each text gets its likeliest class.
+
+        Returns
+        -------
+        list of list
+        """
+        if threshold is not None:
+            require_level("threshold", threshold)
+        threshold, ranked = threshold or self._threshold, np.argsort(-self.mean, axis=1, kind="stable")
+        sizes = np.ones(len(self), int) if threshold is None else (self.mean >= threshold).sum(1)
+        return [self.classes[order[:size]].tolist() for order, size in zip(ranked, sizes, strict=True)]
 
     @property
     def intervals_cover(self) -> bool:
@@ -194,16 +220,21 @@ class Posterior:
     def uncertainty(self) -> pd.DataFrame:
         """In nats: ``total`` is H(E π), ``aleatoric`` is E H(π), and ``epistemic`` their difference.
 
-        More labels would remove the epistemic part. The aleatoric part is the text's own ambiguity.
+        More labels would remove the epistemic part. The aleatoric part is the text's own ambiguity. With
+        several labels a text, each is summed over the labels.
         """
         self._origin.model.likelihood.require("uncertainty")
-        total = torch.special.entr(torch.from_numpy(self.mean)).sum(-1).numpy()
+
+        def entropy(proba: Tensor) -> Tensor:
+            outcomes = proba if self._threshold is None else torch.cat([proba, 1 - proba], -1)
+            return torch.special.entr(outcomes).sum(-1)
+
+        total = entropy(torch.from_numpy(self.mean)).numpy()
         epistemic = np.empty(len(self))
         for rows, logits in self._logits.fixed_draws(MEAN_DRAWS):
             draws = self._logits.link(logits.double())
             # Both entropies from the same draws, so that their sampling errors cancel.
-            gap = torch.special.entr(draws.mean(1)).sum(-1) - torch.special.entr(draws).sum(-1).mean(1)
-            epistemic[rows] = gap.numpy()
+            epistemic[rows] = (entropy(draws.mean(1)) - entropy(draws).mean(1)).numpy()
         epistemic = epistemic.clip(0, total)
         return pd.DataFrame({"total": total, "aleatoric": total - epistemic, "epistemic": epistemic})
 
@@ -212,7 +243,7 @@ class Posterior:
 
         ``now`` is the mean top probability, corrected by the held-out rows, which after ``label_next`` are
         its random ones. ``plenty`` adds the gain that the posterior expects, which is a forecast. Pass texts
-        that the model has not trained on.
+        that the model has not trained on. With several labels a text, the figure is micro-F1.
 
         Parameters
         ----------
@@ -301,7 +332,9 @@ class Posterior:
         -------
         DataFrame
             Each text's ``row`` in this posterior, its likeliest ``label`` and ``runner_up``, the ``margin``
-            between their probabilities, its ``novelty``, and whether it is ``random``.
+            between their probabilities, its ``novelty``, and whether it is ``random``. With several labels a
+            text there are the predicted ``labels``, the most ``doubtful`` one, and the ``margin`` between its
+            presence and its absence.
         """
         if count is not None:
             require_count("count", count)
@@ -309,14 +342,18 @@ class Posterior:
             raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
         texts, known = (self._features, self._digests), (self._origin.feature_map, self._origin.known_rows)
         rows, is_random = next_batch(count or len(self), strategy, *texts, self._choosing_margins, *known)
-        label, runner_up = self.classes[np.argsort(-self._mean_of(rows), axis=1, kind="stable")[:, :2]].T
-        novelty = self._novelty(self._features[rows]).numpy()
+        mean, novelty = self._mean_of(rows), self._novelty(self._features[rows]).numpy()
+        if self._threshold is None:
+            label, runner_up = self.classes[np.argsort(-mean, axis=1, kind="stable")[:, :2]].T
+            likeliest = {"label": label, "runner_up": runner_up}
+        else:
+            doubtful = self.classes[np.abs(mean - 0.5).argmin(1)]
+            likeliest = {
+                "labels": pd.Series(names_in(mean >= self._threshold, self.classes)),
+                "doubtful": doubtful,
+            }
         return self._identify(rows).assign(
-            label=label,
-            runner_up=runner_up,
-            margin=_margins(self._mean_of(rows)),
-            novelty=novelty,
-            random=is_random,
+            **likeliest, margin=self._margins(mean), novelty=novelty, random=is_random
         )
 
     def to_arviz(self, labels: Any = None, *, draws: int = 200, random_state: RandomState = 0) -> Any:
@@ -325,7 +362,8 @@ class Posterior:
         Parameters
         ----------
         labels : array-like of shape (n_texts,) or DataFrame of shape (n_texts, n_classes), optional
-            The texts' true labels, or their counts of votes. Each replicate then has as many votes.
+            The texts' true labels or sets of labels, or their counts of votes. Each replicate then has as
+            many votes.
         draws : int, default=200
             How many draws to export. Those given to ``posterior_from`` keep their chains and their
             order, and each chain is thinned if it is longer than this.
@@ -369,13 +407,20 @@ class Posterior:
 
     def _choosing_margins(self, rows: np.ndarray) -> np.ndarray:
         if (known := self._origin.known_rows) is None or known.choosing_head is None:
-            return _margins(self._mean_of(rows))
+            return self._margins(self._mean_of(rows))
         logits = self._features[rows] @ torch.tensor(known.choosing_head)
-        return _margins(self._logits.link(logits if self._shift is None else logits + self._shift).numpy())
+        return self._margins(
+            self._logits.link(logits if self._shift is None else logits + self._shift).numpy()
+        )
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})
 
+    def _margins(self, proba: np.ndarray) -> np.ndarray:
+        if self._threshold is not None:
+            return np.abs(2 * proba - 1).min(1)
+        return np.diff(np.sort(proba)[:, -2:])[:, 0]
 
-def _margins(proba: np.ndarray) -> np.ndarray:
-    return np.diff(np.sort(proba)[:, -2:])[:, 0]
+    @property
+    def _threshold(self) -> float | None:
+        return self._origin.held_out.threshold

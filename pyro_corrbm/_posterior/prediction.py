@@ -99,6 +99,10 @@ def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:
     if odd := sorted(set(given) ^ set(classes), key=str):
         raise ValueError(f"class_shares must name exactly the classes; it differs in {listing(odd)}.")
     shares = torch.tensor(pd.to_numeric([given[label] for label in classes], errors="coerce")).float()
+    if fitted.threshold is not None:
+        if not ((shares >= 0) & (shares <= 1)).all():
+            raise ValueError("With several labels a text, class_shares must be shares of texts, from 0 to 1.")
+        return shares.logit(1e-6) - torch.from_numpy(fitted.training_shares).logit(1e-6)
     if not (shares.isfinite().all() and shares.min() >= 0 and shares.max() > 0):
         raise ValueError("class_shares must be finite numbers of at least 0, and not all 0.")
     return (shares / shares.sum() / torch.from_numpy(fitted.training_shares)).log().clamp(min=-1e4)

@@ -53,8 +53,8 @@ def audit_caution(predicted: np.ndarray, labels: np.ndarray, held_out: np.ndarra
         )
 
 
-def size_caution(batch: Batch, counts: np.ndarray) -> Iterator[str]:
-    enough = round(_TEXTS_TO_ONE_OF_THE_PRIORS * prior_texts(counts.shape[1]).sum(1).mean())
+def size_caution(batch: Batch, counts: np.ndarray, enough: int | None = None) -> Iterator[str]:
+    enough = enough or round(_TEXTS_TO_ONE_OF_THE_PRIORS * prior_texts(counts.shape[1]).sum(1).mean())
     if (small := counts.sum(1).round() < enough).any():
         where = "The batch has" if batch.groups is None else f"The groups {listing(batch.groups[small])} have"
         yield (
@@ -63,15 +63,19 @@ def size_caution(batch: Batch, counts: np.ndarray) -> Iterator[str]:
         )
 
 
+def unscored_classes(classes: np.ndarray) -> str:
+    return (
+        f"No labelled text of the classes {listing(classes)} was held out, so their errors are unknown and "
+        f"the intervals may be too narrow. {_ADVICE}"
+    )
+
+
 def confusion_cautions(
     classes: np.ndarray, held_out: np.ndarray, implied: np.ndarray, n_texts: int
 ) -> Iterator[str]:
     rows = held_out.sum(1)
     if not rows.all():
-        yield (
-            f"No labelled text of the classes {listing(classes[rows == 0])} was held out, so "
-            f"their errors are unknown and the intervals may be too narrow. {_ADVICE}"
-        )
+        yield unscored_classes(classes[rows == 0])
     if not rows.any():
         return
     found, expected = held_out.trace() / rows.sum(), rows @ implied.diagonal() / rows.sum()

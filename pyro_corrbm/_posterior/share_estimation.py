@@ -27,7 +27,8 @@ from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
 from . import share_cautions
 from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool, predicted_by_folds, unscored
-from .class_shares import ClassShares
+from .class_shares import ClassShares, Estimate
+from .label_shares import label_shares
 from .posterior import Posterior
 
 DRAWS = 1000
@@ -35,7 +36,7 @@ MOST_CELLS = 5 * 10**7  # of draws × groups × classes, which take 200 MB
 _KEPT_CELLS = 10**7  # of probabilities; a larger batch keeps those of a random sample
 
 
-class Estimate(NamedTuple):
+class Drawn(NamedTuple):
     shares: np.ndarray  # [group, class]
     draws: np.ndarray  # [draw, group, class]
 
@@ -54,7 +55,38 @@ def estimate_shares(
             f"There are {batch.n_groups:,} groups, and with {len(fitted.classes):,} classes and {draws:,} "
             f"draws the limit is {most:,}. Join some groups, such as days into months."
         )
-    rng = np.random.default_rng(as_seed(random_state))
+    are_exclusive, rng = fitted.threshold is None, np.random.default_rng(as_seed(random_state))
+    estimator = _exclusive_shares if are_exclusive else label_shares
+    shares, drawn, n_audited, cautions, digests = estimator(fitted, batch, posteriors, draws, rng)
+    if not n_audited.all() and has_unknown_training_texts(fitted, digests):
+        cautions.append(
+            "These texts include training texts, which the model gets right too easily. Give their labels "
+            f"as the audit. {WITHOUT_ROWS}"
+        )
+    if batch.groups is not None and n_audited.any() and not n_audited.all():
+        cautions.append(
+            f"No text was audited in the groups {listing(batch.groups[n_audited == 0])}, so their shares "
+            "still assume that each class's texts are like its labelled ones."
+        )
+    for caution in cautions:
+        warn(caution)
+    n_texts = np.bincount(batch.group_of, batch.weights > 0).astype(int)
+    return ClassShares(
+        fitted.classes,
+        batch.groups,
+        n_texts,
+        n_audited,
+        cautions,
+        shares,
+        drawn,
+        fitted.taxonomy,
+        are_exclusive,
+    )
+
+
+def _exclusive_shares(
+    fitted: FittedModel, batch: Batch, posteriors: Iterable[Posterior], draws: int, rng: np.random.Generator
+) -> Estimate:
     rows, classes, mix = fitted.held_out, len(fitted.classes), _favoured_mix(fitted)
     kept = np.zeros(len(batch), bool)
     kept[rng.permutation(np.flatnonzero(batch.weights))[: _KEPT_CELLS // classes]] = True
@@ -99,21 +131,8 @@ def estimate_shares(
         *share_cautions.audit_caution(predicted[audit.rows[scored]], audit.labels[scored], held_out),
     ]
     if not n_audited.all():
-        if has_unknown_training_texts(fitted, digests):
-            cautions.append(
-                "These texts include training texts, which the model gets right too easily. Give their "
-                f"labels as the audit. {WITHOUT_ROWS}"
-            )
         cautions += share_cautions.confusion_cautions(fitted.classes, held_out, implied, len(likelihoods))
-        if batch.groups is not None and n_audited.any():
-            cautions.append(
-                f"No text was audited in the groups {listing(batch.groups[n_audited == 0])}, so their "
-                "shares still assume that each class's texts are like its labelled ones."
-            )
-    for caution in cautions:
-        warn(caution)
-    n_texts = np.bincount(batch.group_of, batch.weights > 0).astype(int)
-    return ClassShares(fitted.classes, batch.groups, n_texts, n_audited, cautions, *estimate, fitted.taxonomy)
+    return Estimate(*estimate, n_audited, cautions, digests)
 
 
 def _unaudited(
@@ -123,10 +142,10 @@ def _unaudited(
     confusion: np.ndarray,
     draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> Drawn:
     """The held-out rows audit a share that has not moved. If it has, only their confusion carries over."""
     shifted = draw_under_label_shift(counts, confusion, draws, rng, held_out.sum(1))
-    estimate, rows = Estimate(shifted.mean(0, dtype=float), shifted), fitted.held_out
+    estimate, rows = Drawn(shifted.mean(0, dtype=float), shifted), fitted.held_out
     if not len(rows.labels):
         return estimate
     sample = _as_sample(rows, held_out)
@@ -159,11 +178,11 @@ def _unshifted(
     confusion: np.ndarray,
     draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> Drawn:
     """The shares of a source of which the held-out rows are a random sample."""
     mix = fitted.training_shares.astype(float)
     shares, drawn = _from_sample(counts, sample.T, confusion, mix, draws, rng)
-    return Estimate(shares, with_unanswered(drawn, fitted.held_out.unanswered, rng))
+    return Drawn(shares, with_unanswered(drawn, fitted.held_out.unanswered, rng))
 
 
 def _as_sample(rows: HeldOut, held_out: np.ndarray) -> np.ndarray:
@@ -182,7 +201,7 @@ def _of_project(
     confusion: np.ndarray,
     draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> Drawn:
     """The choice of texts drains a pool of some classes, so its rest is the whole pool less the labels."""
     known, classes = fitted.known_rows, len(held_out)
     assert known is not None and known.random is not None and known.n_unlabelled
@@ -194,7 +213,7 @@ def _of_project(
     others = counts + np.bincount(chosen, minlength=classes) * counts.sum() / known.n_unlabelled
     sample = _as_sample(fitted.held_out, held_out)
     pool = _unshifted(fitted, _discounted(others, mismatch), sample, confusion, draws, rng)
-    return pool if is_whole else Estimate(*less_labelled(*pool, labelled))
+    return pool if is_whole else Drawn(*less_labelled(*pool, labelled))
 
 
 def _read(posteriors: Iterable[Posterior], mix: np.ndarray, kept: np.ndarray) -> Iterator[np.ndarray]:
@@ -243,7 +262,7 @@ def _from_sample(
     shares: np.ndarray,
     draws: int,
     rng: np.random.Generator,
-) -> Estimate:
+) -> Drawn:
     """From a labelled ``sample``, ``[predicted, class]``, and the ``others``' counts, ``[group, predicted]``.
 
     Each stratum has one text's worth of prior, from the ``confusion`` and a first guess at the ``shares``.
@@ -253,7 +272,7 @@ def _from_sample(
     # A class that the sample lacks may be anywhere, whatever the model says. This widens the draws alone.
     unseen = normalised(counts.sum(0))[:, None] * prior_texts(len(shares)).mean(0)
     drawn = draw_stratified(counts, _small_sample(within + unseen), draws, rng)
-    return Estimate(normalised(counts @ normalised(within)), drawn)
+    return Drawn(normalised(counts @ normalised(within)), drawn)
 
 
 def _small_sample(within: np.ndarray) -> np.ndarray:

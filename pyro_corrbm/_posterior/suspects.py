@@ -9,6 +9,7 @@ from .. import _tuned, guides, priors
 from .._core.neighbours import likeness
 from .._core.parts import Context
 from .._data.class_info import ClassInfo
+from .._data.set_targets import SetLabels
 from .._data.targets import Labels
 from .._features.blocks import Inputs
 from .._model.spec import ModelSpec
@@ -18,6 +19,8 @@ from .._training.result import WITHOUT_ROWS, FittedModel, KnownRows
 from .._training.rows import Rows, Split
 from .._training.search import Search
 from .._utils.randomness import seeded
+from ..likelihoods import Categorical, MultiLabel
+from .suspect_sets import suspect_cells
 
 _ENOUGH_TEXTS = 5000  # to set the few numbers of the noise
 # Before any row is seen, labels are taken to be as if 1 in 20 had been wrong.
@@ -27,16 +30,24 @@ _RIGHT_ROWS, _WRONG_ROWS = 19.0, 1.0
 def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
     fitted.pair.spec.likelihood.require("suspect_labels")
     known = _known_rows(fitted)
+    with seeded(fitted.seed):
+        if known.sets is None:
+            table = _suspect_rows(fitted, known)
+        else:
+            table = suspect_cells(fitted, known, *_held_out_logits(fitted, known), (_RIGHT_ROWS, _WRONG_ROWS))
+    return table.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
+
+
+def _suspect_rows(fitted: FittedModel, known: KnownRows) -> pd.DataFrame:
     assert known.text_of_row is not None and known.strata is not None
     rows = np.flatnonzero(known.text_of_row >= 0)
     labels = pd.DataFrame({"row": rows, "text": known.text_of_row[rows], "node": known.strata[rows]})
     info = ClassInfo.of_fitted(fitted.classes, fitted.taxonomy, np.array(fitted.parents, dtype=object))
     members = torch.tensor(np.vstack([np.eye(len(fitted.classes), dtype=bool), info.members]))
     tally = labels.value_counts(["text", "node"], sort=False).reset_index()
-    with seeded(fitted.seed):
-        wrong, suggested = _judged(fitted, known, tally, members)
+    wrong, suggested = _judged(fitted, known, tally, members)
     found = labels.merge(tally.assign(wrong=wrong.numpy(), suggested=suggested.numpy()), how="left")
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {
             "row": found["row"],
             "label": pd.Series(info.nodes).to_numpy()[found["node"]],
@@ -44,7 +55,6 @@ def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
             "probability_wrong": found["wrong"],
         }
     )
-    return table.sort_values("probability_wrong", ascending=False, kind="stable", ignore_index=True)
 
 
 def _known_rows(fitted: FittedModel) -> KnownRows:
@@ -87,7 +97,10 @@ def _held_out_logits(fitted: FittedModel, known: KnownRows) -> tuple[Tensor, Ten
     scored, further = known.text_of_row[fitted.out_of_fold.rows], np.ones(len(known.rows), dtype=bool)
     further[scored] = False
     logits = _cross_fitted(fitted, known, further)
-    logits[scored] = torch.tensor(fitted.out_of_fold.proba).float().clamp(min=1e-30).log()
+    proba = torch.tensor(fitted.out_of_fold.proba)
+    logits[scored] = (
+        proba.float().clamp(min=1e-30).log() if known.sets is None else proba.logit(1e-15)
+    ).float()
     return logits, torch.tensor(further).long()
 
 
@@ -98,7 +111,8 @@ def _cross_fitted(fitted: FittedModel, known: KnownRows, wanted: np.ndarray) -> 
     embedding alone, since the words' basis was built with the labels.
     """
     logits, classed = torch.zeros(len(known.labels), len(fitted.classes)), np.flatnonzero(known.labels >= 0)
-    wanted = wanted & ((known.labels < 0) | (np.bincount(known.labels + 1)[known.labels + 1] > 1))
+    if known.sets is None:
+        wanted = wanted & ((known.labels < 0) | (np.bincount(known.labels + 1)[known.labels + 1] > 1))
     parts = stratified_parts(known.labels + 1, FOLDS, fitted.seed, only_ones=True)
     folds = [Fold(np.setdiff1d(classed, part), part[wanted[part]]) for part in parts]
     folds = [fold for fold in folds if len(fold.held_out) and len(np.unique(known.labels[fold.training])) > 1]
@@ -109,14 +123,16 @@ def _cross_fitted(fitted: FittedModel, known: KnownRows, wanted: np.ndarray) -> 
             f"The fit did not hold out every row, and the others cannot be checked. {WITHOUT_ROWS}"
         )
     vectors = fitted.pair.feature_map.embedding_directions(torch.tensor(known.directions).float())
-    labels = Labels(torch.tensor(known.labels).clamp(min=0), len(fitted.classes))
+    labels, likelihood = Labels(torch.tensor(known.labels).clamp(min=0), len(fitted.classes)), Categorical()
+    if known.sets is not None:
+        labels, likelihood = SetLabels.of(known.sets[known.labels]), MultiLabel()  # type: ignore[assignment]
     rows = Rows(Inputs(vectors), labels, tuple(fitted.classes.tolist()))
     scored = [Fold(fold.training, np.setdiff1d(classed, fold.training)) for fold in folds]
     scored = [fold for fold in scored if len(fold.held_out)]
     enough = np.searchsorted(np.cumsum([len(fold.held_out) for fold in scored]), ENOUGH_HELD_OUT) + 1
     spec = (
         Search(rows, scored[:enough])
-        .choose(ModelSpec(priors.Independent(), guides.Structured(), "auto"))
+        .choose(ModelSpec(priors.Independent(), guides.Structured(), "auto", likelihood=likelihood))
         .spec
     )
     for fold in folds:

@@ -10,7 +10,7 @@ from scipy.stats import betabinom, binom
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, warn
-from ..metrics._calibration import risk_coverage
+from ..metrics._calibration import risk_curve
 from .abstention import confident_threshold
 
 # A class is rare if it has under this share of the average class's calibration rows.
@@ -30,33 +30,34 @@ class Steps(NamedTuple):
         return float(self.values[self.levels >= level - 1e-12].min(initial=math.inf))
 
 
-def _quantile_steps(scores: np.ndarray, weights: np.ndarray) -> Steps:
-    """With equal weights, a level's threshold is the ⌈(n + 1)·level⌉-th smallest score."""
-    order, count = np.argsort(scores), len(scores)
+def _quantile_steps(scores: np.ndarray, weights: np.ndarray, count: int) -> Steps:
+    """With a score and an equal weight for each text, a level's is the ⌈(count + 1)·level⌉-th smallest."""
+    order = np.argsort(scores)
     return Steps(np.cumsum(weights[order]) / (weights.sum() or 1) * count / (count + 1), scores[order])
 
 
 def conformal_steps(held_out: HeldOut, per_class: bool) -> list[Steps]:
-    """For each class, or one for all of them."""
-    labels, scores, weights = held_out.labels, _scores(held_out), held_out.worth
+    """For each class, or one for all. There a text's labels share its weight (Angelopoulos et al., 2024)."""
+    texts, labels, scores = _true_labels(held_out)
+    weights = held_out.worth[texts] / (1 if per_class else np.bincount(texts)[texts])
     groups = [labels == k for k in range(held_out.proba.shape[1])] if per_class else [labels >= 0]
-    found = [_quantile_steps(scores[rows], weights[rows]) for rows in groups]
+    found = [_quantile_steps(scores[own], weights[own], len(np.unique(texts[own]))) for own in groups]
     for levels, _ in found if held_out.reused else ():
         # A search keeps what did well on these rows, by about a standard error, so the sets give that back.
-        levels[:-1] -= np.sqrt(levels * (1 - levels) / len(labels))[:-1]
+        levels[:-1] -= np.sqrt(levels * (1 - levels) / len(np.unique(texts)))[:-1]
     return found
 
 
 def novelty_steps(held_out: HeldOut) -> Steps:
-    return _quantile_steps(held_out.novelty, held_out.worth)
+    return _quantile_steps(held_out.novelty, held_out.worth, len(held_out.novelty))
 
 
 def abstention_steps(held_out: HeldOut) -> Steps:
     """The levels are accuracies."""
-    if not len(held_out.labels):
+    sure, right, worth = held_out.answers
+    if not len(sure):
         return Steps(np.empty(0), np.empty(0))
-    classes = np.arange(held_out.proba.shape[1])
-    curve = risk_coverage(held_out.labels, held_out.proba, classes=classes, sample_weight=held_out.weights)
+    curve = risk_curve(sure, right, worth / worth.mean())
     # Counting one more error keeps a short lucky run from passing.
     risk = (curve["risk"] * curve["count"] + 1) / (curve["count"] + 1)
     return Steps(1 - risk.to_numpy(), curve["threshold"].to_numpy())
@@ -76,16 +77,17 @@ def _unflattered(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _counted_errors(held_out: HeldOut) -> np.ndarray:
-    top, wrong = held_out.proba.max(1), held_out.proba.argmax(1) != held_out.labels
-    totals = (
-        pd.DataFrame(held_out.worth[:, None] * np.c_[np.ones(len(top)), wrong, 1 - top]).groupby(top).sum()
-    )
+    top, right, worth = held_out.answers
+    totals = pd.DataFrame(worth[:, None] * np.c_[np.ones(len(top)), ~right, 1 - top]).groupby(top).sum()
     curve = totals[::-1].cumsum().reset_index().to_numpy(float, copy=True)
     return curve[:: -max(1, len(curve) // _TESTS)][::-1]
 
 
-def _scores(held_out: HeldOut) -> np.ndarray:
-    return 1 - held_out.proba[np.arange(len(held_out.labels)), held_out.labels]
+def _true_labels(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each label that a text has: the text, the class, and the conformal score."""
+    labels = held_out.labels
+    texts, classes = (np.arange(len(labels)), labels) if labels.ndim == 1 else np.nonzero(labels == 1)
+    return texts, classes, 1 - held_out.proba[texts, classes]
 
 
 def _rows_needed(level: float) -> int:
@@ -104,7 +106,8 @@ def conformal_sets(
             f"{' of each class' if per_class else ''}, so every set holds {which}."
         )
     elif not per_class:
-        _warn_of_rare_classes(held_out.labels, _scores(held_out) <= limits, classes, level)
+        _, labels, scores = _true_labels(held_out)
+        _warn_of_rare_classes(labels, scores <= limits, classes, level)
     return 1 - proba <= limits
 
 
@@ -148,7 +151,7 @@ def abstention_threshold(held_out: HeldOut, error_rate: float, confidence: float
 
 def _labels_needed(held_out: HeldOut, error_rate: float, confidence: float | None) -> str:
     """If new rows err as these did, or as the model expects if that is more, since a run may be lucky."""
-    if not len(held_out.labels):
+    if not len(held_out.answers[0]):
         return "Label a random sample of the texts."
     _, counts, errors, expected = _counted_errors(held_out).T
     for growth in 1.1 ** np.arange(1, 73):  # up to a thousand times the rows
@@ -170,8 +173,8 @@ def error_range(held_out: HeldOut, threshold: float, answered: int, level: float
     """The beta-binomial interval, under Jeffreys' prior."""
     require_level("level", level)
     require_count("answered", answered, least=0)
-    worth = held_out.worth * (held_out.proba.max(1) >= threshold)
-    errors = worth @ (held_out.proba.argmax(1) != held_out.labels)
+    sure, right, worth = held_out.answers
+    errors = (worth := worth * (sure >= threshold)) @ ~right
     chances = betabinom.pmf(
         np.arange(answered + 1), answered, errors + 0.5, max(0, worth.sum() - errors) + 0.5
     )

@@ -21,6 +21,7 @@ from .._utils.layout import Layout
 from .._utils.outputs import PAGES, Output
 from . import tables, wording
 from .evaluation import Evaluation
+from .label_sets import SetEvaluation
 
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MOST_GROUPS = 200  # with a table each; the file of --out has all
@@ -46,7 +47,8 @@ def report(
     classifier : BeliefClassifier, SoftmaxClassifier or DropoutClassifier
         It must have been fitted on texts.
     texts, labels : array-like of shape (n_texts,)
-        The page names a text by its index in a Series, and otherwise by its position from 0.
+        The page names a text by its index in a Series, and otherwise by its position from 0. With several
+        labels a text, ``labels`` holds lists, or is a table of 0 and 1.
     path : path
         The file to write, whose name ends in ``.html``.
     level : float, default=0.9
@@ -76,12 +78,15 @@ def report(
         texts = layout.packed(texts if isinstance(texts, pd.DataFrame) else texts.to_pandas())
     elif Layout.of(classifier).columns:
         raise TypeError("texts must be a DataFrame, since the classifier reads further columns.")
-    text, label = _column("texts", texts), _column("labels", labels)
-    if len(text) != len(label):
+    text = _column("texts", texts)
+    index = texts.index if isinstance(texts, pd.Series) and texts.index.is_unique else None
+    evaluation: Evaluation | SetEvaluation
+    if classifier.threshold_ is not None:
+        evaluation = SetEvaluation.of(classifier, pd.Series(text, index), labels, level)
+    elif len(text) != len(label := _column("labels", labels)):
         raise ValueError(f"The lengths differ: {len(text)} texts but {len(label)} labels.")
-    has_rows = isinstance(texts, pd.Series) and texts.index.is_unique
-    table = pd.DataFrame({"text": text, "label": label}, texts.index if has_rows else None)
-    evaluation = Evaluation.of(classifier, table, level)
+    else:
+        evaluation = Evaluation.of(classifier, pd.DataFrame({"text": text, "label": label}, index), level)
     write_report(evaluation, output, title)
     return pd.Series(evaluation.scores)
 
@@ -93,7 +98,13 @@ def _column(name: str, values: Any) -> list[Any]:
     return np.asarray(values).ravel().tolist() if shape else list(values)
 
 
-def write_report(evaluation: Evaluation, output: Output, title: str, caution: str | None = None) -> None:
+def write_report(
+    evaluation: Evaluation | SetEvaluation, output: Output, title: str, caution: str | None = None
+) -> None:
+    if isinstance(evaluation, SetEvaluation):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* texts were truncated")  # the evaluation has said so
+            return _write_page("label_sets.html", output, title=title, caution=caution, **evaluation.page())
     classifier, truth, proba = evaluation.classifier, evaluation.truth, evaluation.proba
     classes = classifier.classes_
     right = int((proba.argmax(1) == truth).sum())

@@ -27,6 +27,17 @@ METRICS = {
     "ranking_accuracy": Metric("Ranking accuracy", ".3f", "related classes rank higher; 0.5 is chance"),
     "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
 }
+OF_SETS = {
+    "micro_f1": Metric("Micro-F1", ".3f", "balances labels missed and labels given wrongly; 1 is best"),
+    "macro_f1": METRICS["macro_f1"],
+    "mean_average_precision": Metric("Average precision", ".3f", "each label's texts rank first; 1 is best"),
+    "accuracy": Metric("Whole sets right", ".1%", "texts that get all their labels and no other"),
+    **{key: METRICS[key] for key in ("nll", "brier")},
+    "ece": Metric("Calibration error", ".3f", "mean gap between probabilities over 0.1 and the truth (ECE)"),
+    "ece_floor": METRICS["ece_floor"],
+    "conformal_coverage": Metric("Conformal coverage", ".1%", "a text's labels in its set; aim {aim:g}%"),
+    "conformal_width": METRICS["conformal_width"],
+}
 
 INTERVALS = (
     "An interval says where the probability could end up with plenty of labels. If it runs from near 0 to "
@@ -47,7 +58,7 @@ def metrics_in(scores: Mapping[str, float]) -> dict[str, Metric]:
     aim = 100 * scores.get("conformal_level", math.nan)
     return {
         key: metric._replace(meaning=metric.meaning.format(aim=aim))
-        for key, metric in METRICS.items()
+        for key, metric in (OF_SETS if "micro_f1" in scores else METRICS).items()
         if key in scores
     }
 

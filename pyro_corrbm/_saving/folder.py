@@ -84,6 +84,7 @@ def write_model(
             "tensors": _stage_tensors(fitted, staged),
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
             "temperature": fitted.calibration.temperature,
+            "threshold": fitted.threshold,  # for model_info; loading takes it from the tensors
             "widening": fitted.calibration.widening,
             "feature_names": fitted.feature_names,
             "columns": fitted.columns,
@@ -106,7 +107,7 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
             name: value for name, value in vars(fitted.pair.context).items() if torch.is_tensor(value)
         },
         "known_rows": vars(fitted.known_rows) if fitted.known_rows else {},
-        "spread": {"width": spread.width},
+        "spread": {"width": spread.width, "lines": spread.lines},
         "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
         "out_of_fold": vars(fitted.out_of_fold),
         "sample": vars(fitted.sample) if fitted.sample else {},

@@ -35,7 +35,8 @@ def model_info(path: str | os.PathLike[str]) -> dict[str, Any]:
     dict
         Its ``classes``, its number of labelled rows ``n_rows``, and under ``columns`` the names of its
         ``text`` and ``label`` columns, if it was given any. If it has the options ``text`` or
-        ``columns``, then ``schema`` holds both as lists.
+        ``columns``, then ``schema`` holds both as lists. With several labels a text, there is a
+        ``threshold``.
 
     Examples
     --------
@@ -47,5 +48,6 @@ def model_info(path: str | os.PathLike[str]) -> dict[str, Any]:
     return {
         "columns": manifest.get("columns", {}),
         **({"schema": schema} if (schema := manifest.get("schema")) and schema["text"] else {}),
+        **({"threshold": manifest["threshold"]} if manifest.get("threshold") else {}),
         **{key: manifest.get(key) for key in ("classes", "n_rows")},
     }

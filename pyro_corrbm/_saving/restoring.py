@@ -95,6 +95,7 @@ def without_encoder(
             _positive(manifest, "widening"),
             tensors.get("spread", {}).get("width"),
             disagreement,
+            tensors.get("spread", {}).get("lines"),
         ),
         parents=tuple(manifest["parents"]),
         feature_names=manifest["feature_names"],

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from .._utils.label_forms import ONE_LABEL, items_of, joined_labels, written_items
+from .._utils.label_forms import items_of, joined_labels, separator_of, written_items
 from .._utils.messages import warn
 from .._utils.records import CODE, as_number
 from .cells import Formatted, as_text, folded, unguarded
@@ -70,9 +70,11 @@ def refuse_joined(
     where: object, labels: pd.Series, classes: Collection[str], lists: Collection[str] = ()
 ) -> None:
     if (joined := labels.isin({*lists, *joined_labels(labels.unique(), classes)})).any():
+        advice = f"To read them so, pass --label-separator {separator_of(labels[joined])!r}"
+        advice = "Each must have one here" if lists else f"{advice}, or label_separator= to read_table"
         raise ValueError(
-            f"{where} has several labels in one cell: {describe_labels(labels[joined])}. {ONE_LABEL}, so "
-            "keep the main one. If these really are classes, list all with --classes, or classes= in Python."
+            f"{where} has several labels in one cell: {describe_labels(labels[joined])}. {advice}. If these "
+            "really are classes, list all with --classes, or classes= in Python."
         )
 
 

@@ -33,7 +33,7 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4
 
 
 class Question(NamedTuple):
-    """A column for a person to fill in, from a drop-down."""
+    """A column for a person to fill in, from a drop-down if it has choices."""
 
     column: str
     choices: list[str]
@@ -174,6 +174,11 @@ def _escaped(value: object) -> str:
 
 
 def _add_drop_down(page: Any, columns: int, answers: int, choices: list[str]) -> None:
+    page.freeze_panes = "A2"
+    for number in range(1, columns + 1):
+        page.column_dimensions[get_column_letter(number)].width = _FORM_WIDTH
+    if not choices:
+        return
     # On a sheet of their own, since a list in the rule itself cannot hold commas or 256 characters.
     hidden = page.parent.create_sheet("classes")
     hidden.sheet_state = "hidden"
@@ -183,6 +188,3 @@ def _add_drop_down(page: Any, columns: int, answers: int, choices: list[str]) ->
     rule = DataValidation("list", source, allow_blank=True, showErrorMessage=True, errorStyle="warning")
     rule.add(f"{letter}2:{letter}{MAX_ROWS}")
     page.data_validations.append(rule)
-    page.freeze_panes = "A2"
-    for number in range(1, columns + 1):
-        page.column_dimensions[get_column_letter(number)].width = _FORM_WIDTH

@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from .._utils.label_forms import ONE_LABEL, rows_of_several
+from .._utils.checks import column_names
 from .._utils.layout import Layout
-from .._utils.messages import listing, warn
+from .._utils.messages import warn
 from .._utils.paths import STANDARD_INPUT, table_path
-from . import columns, delimited, excel, folders, json_tables, parquet
+from . import columns, delimited, excel, folders, json_tables, label_sets, parquet
 from .cells import fits_a_float, folded, is_blank, unformatted, unguarded
 from .grid import Table, without_later_headers
 from .header import USUAL_NAMES, Cells, HeaderFinder, columns_named, find_column, header_with
+from .label_sets import Several
 from .source import Source
 
-_FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _READERS = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], delimited.read),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_tables.read),
@@ -37,6 +37,8 @@ def read_table(
     unlabelled: bool = False,
     classes: Collection[Any] | None = None,
     encoding: str | None = None,
+    label_separator: str | None = None,
+    label_columns: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read texts and labels from a CSV, TSV, JSON, Parquet or xlsx file, or from a folder.
 
@@ -62,17 +64,22 @@ def read_table(
     encoding : str, optional
         That of a file that is neither UTF-8 nor marked as UTF-16, such as ``"cp1251"``. Without it, such a
         file is read as Windows-1252, with a warning.
+    label_separator : str, optional
+        What stands between several labels in one cell. Lists in JSON need none.
+    label_columns : sequence of str, optional
+        In place of ``label``: a column of flags for each label, or columns that each hold a code.
 
     Returns
     -------
     DataFrame
         The file's columns, with those two named ``text`` and ``label`` and holding strings as they were
         typed. The index holds the row numbers that a spreadsheet shows, or the names of a folder's texts.
+        With several labels a text, ``label`` holds lists, which also tell a fit what was not asked.
 
     Raises
     ------
     ValueError
-        If the file is broken or ambiguous, or a row lacks its text or its label, or has several labels.
+        If the file is broken or ambiguous, or a row lacks its text or its label.
 
     Warns
     -----
@@ -89,7 +96,8 @@ def read_table(
     if unlabelled and label and label != "label" and not has_label_column([file], text, label, True):
         warn(f"{file} has no column named {label!r}, so no row has a label.")
     declared = set() if classes is None else set(map(str, classes))
-    return read_rows(file, Layout([text], []), label, numbers, unlabelled, declared)
+    several = Several(label_separator, column_names("label_columns", label_columns))
+    return read_rows(file, Layout([text], []), label, numbers, unlabelled, declared, several)
 
 
 def read_rows(
@@ -99,37 +107,59 @@ def read_rows(
     numbers: Sequence[str],
     unlabelled: bool,
     classes: Collection[str],
+    several: Several,
 ) -> pd.DataFrame:
     """Its ``text`` is packed, if the layout has several columns."""
+    if several.separator == "":
+        raise ValueError("The separator between labels cannot be empty.")
     text, *further = layout.names
     wanted = {"text": text} if label is None else {"text": text, "label": label}
 
     def find_header(top: Sequence[Cells]) -> int | None:
-        position = header_with(*wanted.values(), *numbers)(top)
-        return header_with(text, *numbers)(top) if position is None and unlabelled else position
+        position = header_with(text, *(several.columns or list(wanted.values())[1:]), *numbers)(top)
+        return header_with(text, *numbers)(top) if position is None and label is not None else position
 
     table = open_table(file, find_header)
-    lacking = unlabelled and label is not None and not columns_named(table.columns, label)
-    present = {"text": text} if lacking else wanted
+    _column_for("text", file, table, text)  # before the whole file is read
+    cells, of_labels = filled_rows(table), list(several.columns)
+    lacking = label is not None and not columns_named(table.columns, label)
+    if lacking and not of_labels:
+        others = cells.drop(
+            columns=[own for name in (*layout.names, *numbers) for own in columns_named(cells, name)]
+        )
+        known = classes if several.expected or not unlabelled else ()
+        of_labels = label_sets.flag_columns(file, others, known, several.guess or not unlabelled)
+    elif unlabelled and of_labels and not any(columns_named(table.columns, name) for name in of_labels):
+        of_labels = []  # a pool
+    present = {"text": text} if of_labels or (lacking and unlabelled) else wanted
     roles = {_column_for(role, file, table, name): role for role, name in present.items()}
     if len(roles) < len(present):
         raise ValueError(f"The texts and the labels cannot both come from the column {text!r}.")
     numeric = {find_column(file, table.columns, name) for name in numbers}
-    if len({*numeric, *(find_column(file, table.columns, name) for name in further)} - set(roles)) < len(
-        numbers
-    ) + len(further):
-        raise ValueError(f"A column cannot serve twice; got {[*wanted.values(), *further, *numbers]}.")
+    named = [*present.values(), *further, *numbers, *of_labels]
+    if len({find_column(file, table.columns, name) for name in named}) < len(named):
+        raise ValueError(f"A column cannot serve twice; got {named}.")
+    sets, reading = None, (several.separator, classes, unlabelled)
+    if of_labels:
+        sets = label_sets.from_columns(
+            file, cells[[find_column(file, table.columns, own) for own in of_labels]], *reading
+        )
+    elif len(roles) > 1 and (several.is_stated or label_sets.has_lists(cells[list(roles)[1]], classes)):
+        sets = label_sets.from_cells(file, cells[list(roles)[1:]], *reading)
 
     def converted(name: str, cells: pd.Series) -> pd.Series:
         if (role := roles.get(name)) is not None:
-            own = texts if role == "text" else columns.labels(file, cells, classes)
-            return own.rename(role)
+            if role == "label" and sets is None:
+                return columns.labels(file, cells, classes).rename(role)
+            return (texts if role == "text" or sets is None else sets).rename(role)
         own = columns.amounts(file, cells, table.delimiter == ";") if name in numeric else _carried(cells)
         return own.rename(name.strip() + "_original" * (name.strip() in wanted))
 
-    cells = filled_rows(table)
     texts = _packed(file, table, cells, layout)
     frame = pd.concat([converted(str(name), column) for name, column in cells.items()], axis=1)
+    if sets is not None:
+        columns.require_filled(file, text=texts[sets.notna()])
+        return frame.assign(label=sets)[texts.str.strip() != ""]
     if label is None:
         return frame
     frame["label"] = frame.get("label", "")
@@ -198,14 +228,8 @@ def has_label_column(files: Sequence[Source], text: str, label: str, may_be_new:
 def _column_for(role: str, file: Source, table: Table, name: str) -> str:
     advice = f" Name the column of {role}s with --{role}-column, or {role}= in read_table."
     if role == "label" and not columns_named(table.columns, name):
-        first = next(table.frames).astype(object)
-        flags = first.map(lambda cell: _FLAGS.get(folded(cell), -1)).astype(int)
-        flags = flags.loc[:, ((flags >= 0).all() & flags.any()).to_numpy()]
-        if (several := rows_of_several(flags.to_numpy())).any():
-            advice += f" If they are in {listing(flags.columns)}, there are several in"
-            advice += f" {columns.name_rows(flags.index[several])}. {ONE_LABEL}."
-        else:
-            advice += " If the file has no labels, pass --unlabelled, and if it has votes, --vote-columns."
+        advice += " If the file has no labels, pass --unlabelled. If it has a column for each, pass"
+        advice += " --label-columns, or for votes --vote-columns."
     is_a_header = not USUAL_NAMES.isdisjoint(map(folded, table.columns))
     return find_column(file, table.columns, name, advice + ("" if is_a_header else table.advice))
 

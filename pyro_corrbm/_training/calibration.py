@@ -18,18 +18,22 @@ from torch.distributions import AffineTransform
 
 from .. import _tuned
 from .._core.distributions import MatrixNormal, draws_like
-from .._core.logits import MEAN_DRAWS, LogitPosterior, MeanPreserving
+from .._core.logits import MEAN_DRAWS, LogitPosterior, MeanPreserving, PointLogits
 from .._core.parts import Context
+from .._data.set_targets import SetLabels
 from .._data.targets import FEWEST_TEXTS, Labels, Targets
+from .._features.feature_map import INTERCEPT
 from .._model.pair import ModelGuidePair
 from .._model.programs import GuideProgram, declare_parameters, texts_plate
 from .folds import Fold
+from .label_calibration import Line, own_lines, shared_line
 from .optimisation import at_mode
 from .rows import Rows, Split
 from .search import Chosen
 from .validation import Predicted, Scorer, beats
 
 _WIDEST = 30.0  # at this spread every draw is as good as one-hot, so more would only strain float32
+_SUREST = 30.0  # the largest logit whose probability float64 tells from 1
 _THINNING = 3  # the learning curve has a second point at this many times fewer rows
 _SPLIT_SHARE = 0.05  # a few conflicting copies among single labels are no sample of how people disagree
 _STEPS, _LEARNING_RATE, _BATCH, _BATCH_CELLS = 120, 0.1, 128, 2**21  # of learning from votes
@@ -44,16 +48,29 @@ class Calibration:
     width: Tensor | None = None
     #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
     disagreement: nn.Module | None = None
+    #: ``[2, class]``, with several labels a text: each one's slope and shift, after the temperature.
+    lines: Tensor | None = None
 
     @property
     def is_by_text(self) -> bool:
-        """Whether it gives each text a spread of its own."""
-        return self.width is not None or self.disagreement is not None
+        """Whether it moves each text in a way that no change of the weights would."""
+        return any(own is not None for own in (self.width, self.disagreement, self.lines))
 
     def tempered(self, logits: LogitPosterior) -> LogitPosterior:
         """The guide's logits with the posterior's mean, and still with their own spread."""
-        logits = logits.adjusted(self.temperature)
-        return logits if self.widening == 1 else logits.widened(self.widening)
+        logits = logits.adjusted(self.temperature) if self.lines is None else logits
+        logits = logits if self.widening == 1 else logits.widened(self.widening)
+        if self.lines is None:
+            return logits
+        location = Line(*self.lines)(logits.link.inverse(logits.mean()).float() / self.temperature)
+        return MeanPreserving.of(PointLogits(location.clamp(-_SUREST, _SUREST), link=logits.link), logits)
+
+    def of_head(self, weights: Tensor) -> Tensor:
+        """The weights, ``[feature, class]``, whose logits are these weights' after calibration."""
+        if self.lines is None:
+            return weights / self.temperature
+        weights = self.lines[0] * weights / self.temperature
+        return torch.cat([weights[:-1], weights[-1:] + self.lines[1] / INTERCEPT])
 
     @torch.no_grad()
     def posterior(self, pair: ModelGuidePair, features: Tensor) -> LogitPosterior:
@@ -64,7 +81,7 @@ class Calibration:
         if self.width is None:
             return logits
         factor = (features.square() @ self.width).sqrt().clamp(max=_WIDEST)
-        return MeanPreserving.of(logits, logits.widened(factor[:, None]))
+        return MeanPreserving.of(logits, getattr(logits, "spread", logits).widened(factor[:, None]))
 
 
 class CalibratedGuide(GuideProgram):
@@ -128,6 +145,11 @@ def fit_temperature(fits: Sequence[FoldFit], pair: ModelGuidePair) -> Calibratio
     if rule.cautious:
         calibration = Calibration(widening=rule.widening * _spread_left_out(fits))
     scorer = Scorer(Predicted(fit.pair.model, calibration.tempered(fit.logits), fit.labels) for fit in fits)
+    if isinstance(fits[0].labels, SetLabels):
+        logits, labels = scorer.cells()
+        own = own_lines((shared := shared_line(logits, labels))(logits), labels)
+        lines = torch.stack([own.slope, own(shared.shift)])
+        return replace(calibration, temperature=1 / shared.slope.item(), lines=lines)
     if not rule.cautious:
         return replace(calibration, temperature=scorer.temperature())
     # A temperature fitted to noise would move narrow intervals off the truth. The score is Brier's, since the
@@ -166,15 +188,18 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
         ]
     else:
         whole = [_at_mode(fit.pair, fit.features, fit.labels) for fit in fits]
-    before, after = (
-        torch.cat([fold.logits.location for fold in own]) / Scorer(own).temperature() for own in (few, whole)
-    )
-    rivals = (before + after).topk(2).indices
+    before, after = map(_calibrated_modes, (few, whole))
+    # An unsure model's logits are flattened, so they change less than the truth that they follow.
+    if are_sets := isinstance(rows.labels, SetLabels):
+        # Each text's contest is one label, drawn by its probability, against that label's absence.
+        drawn = torch.multinomial(((before + after) / 2).sigmoid() + 1e-30, 1)
+        rivals = nn.functional.pad(drawn, (0, 1), value=after.shape[1])
+        confidence = _gap(after, rivals).abs().sigmoid().mean()
+    else:
+        rivals, confidence = (before + after).topk(2).indices, spec.likelihood.link(after).amax(1).mean()
     if not (of_guide := _gap_variance(fits, rivals)) > 0:
         return None
     change = _gap(after - before, rivals).var(correction=0)
-    # An unsure model's logits are flattened, so they change less than the truth that they follow.
-    confidence = spec.likelihood.link(after).amax(1).mean()
     # Logits that have learned nothing do not change either. A linear model says how much that leaves out, at
     # unit length, since words that no row has shorten φ without making a text any surer.
     unreduced = [fit.unreduced or (fit.features, fit.pair.context) for fit in fits]
@@ -184,12 +209,21 @@ def fit_width(fits: Sequence[FoldFit], pair: ModelGuidePair, rows: Rows, chosen:
         ).mean()
         for power in (0, 1, 2)
     )
-    usual = change / confidence / (_THINNING - 1) + 2 * _tuned.WEIGHT_SD**2 * unlearned / length
+    usual = change / confidence / (_THINNING - 1) + (2 - are_sets) * _tuned.WEIGHT_SD**2 * unlearned / length
     # A truth that is much sharper than that prior is learned slowly, and flattened far more.
     sharp = change / confidence ** (_tuned.DOUBT_POWER * linear / length) / (_THINNING**0.5 - 1)
     variance = usual.maximum(sharp)
     kept = torch.cat([fit.features.square() @ _unlearned(fit.pair.context) for fit in fits]).mean()
     return _unlearned(pair.context) * variance / (of_guide * kept)
+
+
+def _calibrated_modes(folds: Sequence[Predicted]) -> Tensor:
+    scorer, modes = Scorer(folds), torch.cat([fold.logits.location for fold in folds])
+    return (
+        shared_line(*scorer.cells())(modes)
+        if isinstance(folds[0].labels, SetLabels)
+        else modes / scorer.temperature()
+    )
 
 
 def _a_third(training: np.ndarray, rows: Rows) -> np.ndarray:
@@ -208,7 +242,8 @@ def _unlearned(context: Context) -> Tensor:
 
 
 def _gap(logits: Tensor, rivals: Tensor) -> Tensor:
-    return logits.take_along_dim(rivals, -1).diff()[..., 0]
+    """A rival after the last class is the logit 0."""
+    return nn.functional.pad(logits, (0, 1)).take_along_dim(rivals, -1).diff()[..., 0]
 
 
 def _gap_variance(fits: Sequence[FoldFit], rivals: Tensor) -> Tensor:

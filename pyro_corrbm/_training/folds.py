@@ -38,7 +38,7 @@ def make_folds(
     ``count`` replaces the default number of folds. Without ``groups``, texts with one number in ``alike``
     share a fold.
     """
-    if not len(targets) or targets.tally["node"].nunique() + len(targets.unvoted) < 2:
+    if not targets.has_rivals:
         return []
     if groups is not None:
         groups = as_groups(groups, len(targets.strata))
@@ -97,12 +97,10 @@ def _from_splitter(cv: Any, targets: Targets, groups: np.ndarray | None) -> list
 
 def _usable(folds: list[Fold], targets: Targets) -> list[Fold]:
     """No fold trains on a copy of a text that it scores, or scores a class that it has not trained on."""
-    labels, texts, tally = targets.strata, targets.text_of_row, targets.tally
-    usable, unscored = [], 0
+    texts, usable, unscored = targets.text_of_row, [], 0
     for training, held_out in folds:
         training = training[~np.isin(texts[training], texts[held_out])]
-        trained = tally["node"][tally["text"].isin(texts[training])].unique()
-        scored = held_out[np.isin(labels[held_out], trained) & (len(trained) > 1)]
+        scored = targets.scorable(training, held_out)
         unscored += len(held_out) - len(scored)
         if len(scored):
             usable.append(Fold(training, scored))

@@ -10,10 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._core.label_decisions import f1_threshold
 from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.random_sample import RandomSample
+from .._data.set_targets import SetTargets
 from .._data.targets import Targets
 from .._features.blocks import Inputs, Layers, kind_of
 from .._features.encoder import MULTILINGUAL_ENCODER, Encoder, LoadedEncoder
@@ -97,7 +99,7 @@ class FitPlan:
             fitted = self.result(pair, fits, calibration, features, encoder, history, truncated)
             head = reduced.choosing_head
             return self.with_sample(
-                fitted, sample_fits, None if head is None else head.numpy() / calibration.temperature
+                fitted, sample_fits, None if head is None else calibration.of_head(head).numpy()
             )
 
     def _with_best_encoder(self) -> Searched:
@@ -159,7 +161,7 @@ class FitPlan:
         held_out = self._out_of_fold(fitted.pair, fits, fitted.calibration, self.sample.texts)
         return replace(
             fitted,
-            sample=replace(held_out, unanswered=self.sample.unanswered),
+            sample=replace(held_out, unanswered=self.sample.unanswered, threshold=fitted.threshold),
             known_rows=replace(
                 fitted.known_rows,
                 random=self.sample.texts,
@@ -248,6 +250,10 @@ class FitPlan:
         history: list[Record],
         truncated: np.ndarray,
     ) -> FittedModel:
+        out_of_fold = self._out_of_fold(pair, fits, calibration)
+        if isinstance(self.targets, SetTargets):
+            threshold = f1_threshold(out_of_fold.labels, out_of_fold.proba, out_of_fold.worth)
+            out_of_fold = replace(out_of_fold, threshold=threshold)
         return FittedModel(
             classes=self.class_info.classes,
             pair=pair,
@@ -259,7 +265,7 @@ class FitPlan:
             n_truncated=len(truncated),
             truncated_rows=truncated,
             history=pd.DataFrame(history).rename_axis("step").reset_index(),
-            out_of_fold=self._out_of_fold(pair, fits, calibration),
+            out_of_fold=out_of_fold,
             known_rows=KnownRows.of(self.targets, features, digests(self.inputs)),
             parents=self.class_info.parents,
         )
@@ -272,8 +278,9 @@ class FitPlan:
         among: np.ndarray | None = None,
     ) -> HeldOut:
         if not fits:
+            none = np.empty(0, int)
             return HeldOut(
-                np.empty(0, int), np.empty(0, int), np.empty((0, pair.context.n_classes)), np.empty(0)
+                none, self.targets.observed(none, none), np.empty((0, pair.context.n_classes)), np.empty(0)
             )
         proba = torch.cat([calibration.tempered(fit.logits).mean() for fit in fits])
         novelty = torch.cat(

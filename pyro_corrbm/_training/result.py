@@ -11,10 +11,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .._core.label_decisions import confidence
 from .._core.logits import LogitPosterior
+from .._data.label_sets import distinct_sets
 from .._data.labels import Taxonomy
 from .._data.overlap import digest_sums
 from .._data.schema import Schema
+from .._data.set_targets import SetTargets
 from .._data.targets import TRACE, Targets, trimmed
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import unit
@@ -34,12 +37,13 @@ class HeldOut:
     """Calibrated predictions for labelled rows that the model had not trained on."""
 
     rows: np.ndarray  # [text] positions in the data that they came from
-    labels: np.ndarray  # [text] class indices
+    labels: np.ndarray  # [text] class indices; with several labels a text, [text, class] 1, 0 or NaN
     proba: np.ndarray  # [text, class]
     novelty: np.ndarray  # [text]
     weights: np.ndarray | None = None  # [text] with mean 1; None if all are equal
     unanswered: float = 0.0  # as in RandomSample
     reused: bool = False  # whether these very rows chose the options, and so are a little flattered
+    threshold: float | None = None  # with several labels a text, the probability from which one is given
 
     @classmethod
     def of(
@@ -53,8 +57,8 @@ class HeldOut:
     ) -> HeldOut:
         """Each text stands once. One with several votes is scored against one of them, drawn at random."""
         drawn = targets.one_label_each(seed).reindex(texts).reset_index(drop=True).dropna().sort_values("row")
-        rows, labels = (drawn[name].to_numpy(np.int64, copy=True) for name in ("row", "node"))
-        weights = drawn["mass"].to_numpy()
+        rows, nodes = (drawn[name].to_numpy(np.int64, copy=True) for name in ("row", "node"))
+        labels, weights = targets.observed(rows, nodes), drawn["mass"].to_numpy()
         weights = trimmed(weights) if trim else weights / drawn["mass"].mean()
         equal = len(np.unique(weights)) < 2
         return cls(rows, labels, proba[drawn.index], novelty[drawn.index], None if equal else weights)
@@ -65,6 +69,15 @@ class HeldOut:
         if self.weights is None:
             return np.ones(len(self.labels))
         return self.weights * self.weights.sum() / np.square(self.weights).sum()
+
+    @property
+    def answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The confidence, the rightness and the worth of the answers. A set is judged if all was asked."""
+        sure = confidence(self.proba, self.threshold)
+        if self.threshold is None:
+            return sure, self.proba.argmax(1) == self.labels, self.worth
+        whole, right = ~np.isnan(self.labels).any(1), ((self.proba >= self.threshold) == self.labels).all(1)
+        return sure[whole], right[whole], self.worth[whole]
 
 
 @dataclass(frozen=True)
@@ -86,14 +99,21 @@ class KnownRows:
     choosing_head: np.ndarray | None = None
     n_unlabelled: int | None = None  # the different texts of the pool that the sample was found in
     pool_sketch: np.ndarray | None = None
+    #: With several labels a text: the different sets, [set, class], whose positions labels and strata hold.
+    sets: np.ndarray | None = None
 
     @classmethod
     def of(cls, targets: Targets, features: Tensor, digests: np.ndarray) -> KnownRows:
-        tally = targets.tally
-        votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")
-        labels = votes.groupby("text")["node"].last().reindex(range(len(targets)), fill_value=-1)
-        of_texts = targets.first_rows, labels.to_numpy(np.int64, copy=True), unit(features).half().numpy()
-        return cls(*of_texts, digests, None, targets.text_of_row, targets.strata)
+        if isinstance(targets, SetTargets):
+            sets, strata = distinct_sets(targets.table)
+            labels = strata[targets.first_rows]
+        else:
+            sets, strata, tally = None, targets.strata, targets.tally
+            votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")
+            leading = votes.groupby("text")["node"].last().reindex(range(len(targets)), fill_value=-1)
+            labels = leading.to_numpy(np.int64, copy=True)
+        of_texts = targets.first_rows, labels, unit(features).half().numpy()
+        return cls(*of_texts, digests, None, targets.text_of_row, strata, sets=sets)
 
 
 @dataclass(frozen=True)
@@ -150,6 +170,11 @@ class FittedModel:
         return self.calibration.posterior(self.pair, features)
 
     @property
+    def threshold(self) -> float | None:
+        """None if the classes exclude each other."""
+        return self.out_of_fold.threshold
+
+    @property
     def is_fine_tuned(self) -> bool:
         return self.encoder is not None and self.encoder.name is None
 
@@ -161,6 +186,8 @@ class FittedModel:
     @property
     def training_shares(self) -> np.ndarray:
         """The mix that the probabilities take for granted. A class without rows is of average size."""
+        if (rates := self.pair.context.rates) is not None:
+            return rates.numpy().copy()
         counts = self.pair.context.counts.float()
         seen = counts > 10 * TRACE
         counts = torch.where(seen, counts, counts[seen].mean().nan_to_num(1.0))

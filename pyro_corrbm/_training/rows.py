@@ -14,6 +14,7 @@ from torch import Tensor
 from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
+from .._data.set_targets import SetLabels
 from .._data.targets import FEWEST_TEXTS, Labels
 from .._features.blocks import Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
@@ -167,8 +168,8 @@ class Rows:
 
     @cached_property
     def context(self) -> Context:
-        features, shares = self.features[: len(self)], self.labels.shares
-        counts = (shares.T @ self.labels.weights[:, None])[:, 0]
+        features, labels = self.features[: len(self)], self.labels
+        shares, counts, sets = labels.shares, labels.counts, labels if isinstance(labels, SetLabels) else None
         return Context(
             classes=self.classes,
             counts=counts.long() if counts.equal(counts.round()) else counts,
@@ -176,13 +177,17 @@ class Rows:
             centroids=directions(class_means(features, shares), known=self.present),
             descriptions=self._descriptions(),
             taxonomy=self.taxonomy,
-            parents=self.labels.parents,
+            parents=labels.parents,
+            rates=None if sets is None else sets.rates,
+            cooccurrence=None if sets is None else sets.cooccurrence,
         )
 
     def _descriptions(self) -> Tensor | None:
         if self.description_vectors is None:
             return None
         described = directions(self.feature_map(self.description_vectors)) * self.trust[:, None]
+        if isinstance(self.labels, SetLabels):
+            return described * (1 + sum(self.block_weights.values())) ** 0.5
         if self.present.all():
             return described
         # A class without rows has nothing else, so neither the labels' mix nor other blocks may move this.

@@ -149,7 +149,12 @@ class Search:
         can_judge = sum(len(fold.held_out) for fold in self.folds) >= FEWEST_TEXTS
         # Such classes already follow the embedding, and no held-out row can show what the pool does for them.
         rests_on_descriptions = bool((rows.believed & ~rows.present).any())
-        if rows.pool is None or not (can_judge or rests_on_descriptions):
+        # Its guesses share each text out among the classes, so they need exclusive ones.
+        if (
+            rows.pool is None
+            or not teacher.likelihood.link.exclusive
+            or not (can_judge or rests_on_descriptions)
+        ):
             return plain
         ladders, splits = _pool_ladders(given, teacher, rows), list(plain.splits(rows, self.folds))
         teachers = [at_mode(teacher, split.training) for split in splits]

@@ -11,9 +11,11 @@ from torch import Tensor
 from .. import _tuned
 from .._core.logits import LogitPosterior
 from .._core.parts import Ladder
+from .._data.set_targets import SetLabels
 from .._data.targets import Labels, trimmed
 from .._model.pair import ModelGuidePair
 from .._model.programs import Model
+from .label_calibration import shared_line
 from .rows import Split
 
 Trial = TypeVar("Trial")
@@ -49,13 +51,23 @@ class Scorer:
 
     @torch.no_grad()
     def log_losses(self, temperature: float | None = None) -> Tensor:
-        """By default at the best temperature."""
-        temperature = temperature or self.temperature()
-        losses = [
-            fold.model.likelihood.held_out_loss(_mean(fold, temperature), fold.log_prob)
-            for fold in self.folds
-        ]
+        """By default at the best temperature, which with several labels a text comes with a shift."""
+        if temperature is None and isinstance(self.folds[0].labels, SetLabels):
+            logits, labels = self.cells()
+            means = shared_line(logits, labels)(logits).double().sigmoid()
+            by_fold = means.split([len(fold.labels) for fold in self.folds])
+        else:
+            temperature = temperature or self.temperature()
+            by_fold = [_mean(fold, temperature) for fold in self.folds]
+        pairs = zip(self.folds, by_fold, strict=True)
+        losses = [fold.model.likelihood.held_out_loss(mean, fold.log_prob) for fold, mean in pairs]
         return self.weights * torch.cat(losses).double() / self.mass
+
+    def cells(self) -> tuple[Tensor, Tensor]:
+        """With several labels a text: the logit of each one's mean, and the labels by the trimmed weights."""
+        logits = torch.cat([fold.logits.link.inverse(_mean(fold, 1.0)) for fold in self.folds])
+        labels = torch.cat([fold.labels.values for fold in self.folds])
+        return logits.float(), labels * (self.weights / self.mass)[:, None, None]
 
     def brier_losses(self, temperature: float) -> Tensor:
         errors = torch.cat([_mean(fold, temperature) - fold.labels.shares for fold in self.folds])

@@ -29,8 +29,7 @@ def likeliest_weights(rows: Rows, fixed: Mapping[str, float], free: Mapping[str,
     known = {Embedding.kind: 1.0, **{name: weight for name, weight in fixed.items() if weight}}
     rows, given, kinds = _enough(rows), torch.tensor(list(known.values())), Counter(map(kind_of, free))
     kernels = torch.stack([_kernel(rows, name) for name in [*known, *free]])
-    indicators = rows.labels.shares.to_dense()[:, rows.present]
-    targets, described = indicators - indicators.mean(0), _described(rows)
+    targets, described = rows.labels.centred[:, rows.present], _described(rows)
     variances = torch.from_numpy(1 / trimmed(rows.labels.weights.numpy()))
     usual = torch.tensor([1 / kinds[kind_of(name)] for name in free])  # so that many columns weigh as one
     # The log of the noise's variance, the descriptions' slope, and the logs of the weights over the usual.

@@ -9,12 +9,28 @@ from typing import Any
 
 import numpy as np
 
-ONE_LABEL = "A text can have only one label"
 _BETWEEN_ITEMS, _ALSO_IN_NAMES = ",;|#\t\n", "/+&"
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _WRITTEN_LIST = re.compile(r"""\[.{0,5000}\]|\{\s*["']choices["'].{0,5000}\}""", re.DOTALL)
 _MISSING_COMMA = re.compile(r"(?<=')\s+(?=')|(?<=\d)\s+(?=\d[\d\s]*\]$)")  # as NumPy prints a list
 _NUMERAL = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+class Answers(list[str]):
+    """A row's labels as a file gave them. If it had a column for each, ``asked`` names those filled in."""
+
+    def __init__(self, labels: Iterable[str] = (), asked: tuple[str, ...] | None = None) -> None:
+        super().__init__(labels)
+        self.asked = asked
+
+    def among(self, classes: Collection[Any]) -> "Answers":
+        """Without any other label."""
+        asked = self.asked and tuple(name for name in self.asked if name in classes)
+        return Answers((name for name in self if name in classes), asked)
+
+
+def is_a_list(cell: Any) -> bool:
+    return isinstance(cell, _LISTS) or (isinstance(cell, dict) and set(cell) == {"choices"})
 
 
 def items_of(cell: Any) -> list[Any]:
@@ -26,12 +42,16 @@ def items_of(cell: Any) -> list[Any]:
     return cell.ravel().tolist() if isinstance(cell, np.ndarray) else list(cell)
 
 
-def written_items(text: str) -> list[Any]:
-    """The same for a list that was saved as text, in JSON or as Python prints it."""
+def written_list(text: str) -> list[Any] | None:
+    """The same for a list that was saved as text, in JSON or as Python prints it; None for other text."""
     if _WRITTEN_LIST.fullmatch(text):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return items_of(ast.literal_eval(_MISSING_COMMA.sub(", ", text)))
-    return [text]
+    return None
+
+
+def written_items(text: str) -> list[Any]:
+    return [text] if (items := written_list(text)) is None else items
 
 
 def joined_labels(labels: Iterable[Any], declared: Collection[Any] = ()) -> set[str]:
@@ -60,6 +80,12 @@ def _unwrapped(name: str) -> str:
     """Without the brackets, quotes and last separator that programs put round a list. "(0, 5]" is none."""
     name = name.strip()
     return (name[1:-1] if name[:1] + name[-1:] in ("[]", "{}", "()") else name).strip(f" '\"{_BETWEEN_ITEMS}")
+
+
+def separator_of(joined: Iterable[str]) -> str:
+    """The one that most of these joined labels have."""
+    names = list(joined)
+    return max(_BETWEEN_ITEMS + _ALSO_IN_NAMES, key=lambda mark: sum(mark in name for name in names))
 
 
 def rows_of_several(table: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Likelihoods: how a text's label follows from its logits, and the base class for your own."""
 
-from .._core.link import Link, Softmax
+from .._core.link import Link, Sigmoid, Softmax
 from ._base import Likelihood
 from ._categorical import Categorical, Votes
+from ._multilabel import MultiLabel
 
-__all__ = ["Categorical", "Likelihood", "Link", "Softmax", "Votes"]
+__all__ = ["Categorical", "Likelihood", "Link", "MultiLabel", "Sigmoid", "Softmax", "Votes"]

@@ -18,8 +18,8 @@ Labels = Collection[Any]
 _SUM_TOLERANCE = 1e-3
 
 
-def probabilities(proba: ArrayLike) -> np.ndarray:
-    """``proba`` as float64 ``[text, class]``, each row a distribution."""
+def probabilities(proba: ArrayLike, exclusive: bool = True) -> np.ndarray:
+    """``proba`` as float64 ``[text, class]``, each row a distribution if the classes are ``exclusive``."""
     try:
         values = np.asarray(proba, dtype=float)
     except (TypeError, ValueError) as error:
@@ -30,17 +30,30 @@ def probabilities(proba: ArrayLike) -> np.ndarray:
         raise ValueError("proba has no rows, so there is nothing to score.")
     _refuse(~np.isfinite(values).all(1), "holds NaN or infinity")
     _refuse((values < 0).any(1), "is negative")
-    _refuse(np.abs(values.sum(1) - 1) > _SUM_TOLERANCE, "does not sum to 1")
+    if exclusive:
+        _refuse(~sums_to_one(values), "does not sum to 1")
+    else:
+        _refuse((values > 1 + _SUM_TOLERANCE).any(1), "is above 1")
+    return values
+
+
+def sums_to_one(values: np.ndarray) -> np.ndarray:
+    return np.abs(values.sum(1) - 1) <= _SUM_TOLERANCE
+
+
+def in_order_of(proba: ArrayLike, classes: Labels, exclusive: bool = True) -> np.ndarray:
+    proba, names = as_pandas(proba), label_list("classes", classes)
+    values = probabilities(
+        _columns_by_label(proba, names) if isinstance(proba, pd.DataFrame) else proba, exclusive
+    )
+    if values.shape[1] != len(names):
+        raise ValueError(f"proba has {values.shape[1]} columns, but there are {len(names)} classes.")
     return values
 
 
 def checked(labels: Labels, proba: ArrayLike, classes: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The column of each true label, and the probabilities in the order of ``classes``."""
-    truth, names = label_indices(labels, classes), label_list("classes", classes)
-    proba = as_pandas(proba)
-    values = probabilities(_columns_by_label(proba, names) if isinstance(proba, pd.DataFrame) else proba)
-    if values.shape[1] != len(names):
-        raise ValueError(f"proba has {values.shape[1]} columns, but there are {len(names)} classes.")
+    truth, values = label_indices(labels, classes), in_order_of(proba, classes)
     if len(truth) != len(values):
         raise ValueError(f"There are {len(truth)} labels, but proba has {len(values)} rows.")
     return truth, values

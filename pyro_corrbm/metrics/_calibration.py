@@ -1,6 +1,6 @@
 """Whether the probabilities can be taken at their word: the top one, the sets, and abstention."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from .._core.credible_sets import credible_sets
 from .._data.inputs import as_weights
 from .._utils.checks import require_count
 from ._arguments import Labels, checked, probabilities, top_label, weighted_mean
+from ._label_sets import SetScores, are_sets
 
 _FLOOR_DRAWS = 200
 
@@ -24,7 +25,8 @@ def expected_calibration_error(
 ) -> float:
     """Top-label ECE: the mean gap between confidence and accuracy over equal-width bins, weighted by count.
 
-    It is biased upward, so read it beside :func:`calibration_floor`.
+    It is biased upward, so read it beside :func:`calibration_floor`. With several labels a text, it is over
+    the cells with a probability above 0.1.
 
     Parameters
     ----------
@@ -43,8 +45,17 @@ def expected_calibration_error(
     -------
     float
     """
+    return binned_error(*claims(labels, proba, classes, sample_weight), bins)
+
+
+def claims(
+    labels: Labels, proba: ArrayLike, classes: Labels, sample_weight: ArrayLike | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The probabilities whose calibration is judged, whether each came true, and their weights."""
+    if are_sets(labels, proba, classes):
+        return SetScores(labels, proba, classes).likely_cells(sample_weight)
     confidence, correct = top_label(labels, proba, classes)
-    return binned_error(confidence, correct, as_weights(sample_weight, len(correct)), bins)
+    return confidence, correct, as_weights(sample_weight, len(correct))
 
 
 def calibration_floor(
@@ -72,7 +83,10 @@ def calibration_floor(
     float
     """
     confidence = probabilities(proba).max(1)
-    weights = as_weights(sample_weight, len(confidence))
+    return chance_error(confidence, as_weights(sample_weight, len(confidence)), bins, random_state)
+
+
+def chance_error(confidence: np.ndarray, weights: np.ndarray, bins: int = 15, random_state: Any = 0) -> float:
     generator = np.random.default_rng(random_state)
     # A label drawn from a row is its top class with the top probability; nothing else enters the ECE.
     draws = (generator.random(len(confidence)) < confidence for _ in range(_FLOOR_DRAWS))
@@ -106,8 +120,7 @@ def reliability(
     -------
     DataFrame
     """
-    confidence, correct = top_label(labels, proba, classes)
-    weights = as_weights(sample_weight, len(correct))
+    confidence, correct, weights = claims(labels, proba, classes, sample_weight)
     texts = pd.DataFrame({"confidence": confidence, "accuracy": correct, "count": 1}).mul(weights, axis=0)
     sums = texts.groupby(_bin_of(confidence, bins)).sum().query("count > 0").rename_axis("bin")
     counts = sums.pop("count")
@@ -121,7 +134,7 @@ def _bin_of(confidence: np.ndarray, bins: int) -> np.ndarray:
 
 def binned_error(confidence: np.ndarray, correct: np.ndarray, weights: np.ndarray, bins: int = 15) -> float:
     gaps = np.bincount(_bin_of(confidence, bins), weights * (confidence - correct))
-    return float(np.abs(gaps).sum() / weights.sum())
+    return float(np.abs(gaps).sum() / (weights.sum() or np.nan))
 
 
 class Coverage(NamedTuple):
@@ -194,6 +207,10 @@ def risk_coverage(
     DataFrame
     """
     confidence, correct = top_label(labels, proba, classes)
+    return risk_curve(confidence, correct, sample_weight)
+
+
+def risk_curve(confidence: np.ndarray, correct: np.ndarray, sample_weight: ArrayLike | None) -> pd.DataFrame:
     weights = as_weights(sample_weight, len(correct))
     confidence, correct, weights = (values[weights > 0] for values in (confidence, correct, weights))
     thresholds, group = np.unique(confidence, return_inverse=True)

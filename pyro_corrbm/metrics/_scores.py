@@ -9,21 +9,28 @@ from numpy.typing import ArrayLike
 from .._data.inputs import as_weights
 from .._data.labels import Taxonomy
 from ._arguments import Labels, checked, top_label, weighted_mean
-from ._calibration import binned_error, calibration_floor, set_results
+from ._calibration import binned_error, calibration_floor, chance_error, set_results
+from ._label_sets import SetScores, are_sets
 from ._ranking import ordered_shares, outside_parent
 
 _ORDER = (
-    *("accuracy", "macro_f1", "nll", "brier", "ece", "ece_floor", "coverage", "width"),
+    *("accuracy", "micro_f1", "macro_f1", "mean_average_precision"),
+    *("nll", "brier", "ece", "ece_floor", "coverage", "width"),
     *("ranking_accuracy", "ranking_texts", "outside_parent"),
 )
 _RESAMPLES = 200
-_SHARES = ("accuracy", "macro_f1", "outside_parent", "coverage", "conformal_coverage")
+_SHARES = ("accuracy", "micro_f1", "macro_f1", "outside_parent", "coverage", "conformal_coverage")
 
 
 def accuracy(
-    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    sample_weight: ArrayLike | None = None,
+    threshold: float = 0.5,
 ) -> float:
-    """The share of texts whose most probable class is the true one.
+    """The share of texts whose most probable class is the true one, or whose whole set of labels is right.
 
     Parameters
     ----------
@@ -35,16 +42,26 @@ def accuracy(
         The labels of the columns of ``proba``.
     sample_weight : array-like of shape (n_texts,), optional
         A weight of 2 counts a text twice.
+    threshold : float, default=0.5
+        With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
 
     Returns
     -------
     float
     """
+    if are_sets(labels, proba, classes):
+        scores = SetScores(labels, proba, classes, threshold)
+        return scores.means(as_weights(sample_weight, len(scores)))["accuracy"]
     return weighted_mean(top_label(labels, proba, classes)[1], sample_weight)
 
 
 def macro_f1(
-    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    sample_weight: ArrayLike | None = None,
+    threshold: float = 0.5,
 ) -> float:
     """The unweighted mean of F1 over the classes that occur in the labels or the predictions.
 
@@ -58,13 +75,73 @@ def macro_f1(
         The labels of the columns of ``proba``.
     sample_weight : array-like of shape (n_texts,), optional
         A weight of 2 counts a text twice.
+    threshold : float, default=0.5
+        With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
 
     Returns
     -------
     float
     """
+    if are_sets(labels, proba, classes):
+        scores = SetScores(labels, proba, classes, threshold)
+        return scores.f1(as_weights(sample_weight, len(scores)))["macro_f1"]
     truth, values = checked(labels, proba, classes)
     return mean_f1(truth, values.argmax(1), as_weights(sample_weight, len(truth)))
+
+
+def micro_f1(
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    sample_weight: ArrayLike | None = None,
+    threshold: float = 0.5,
+) -> float:
+    """With several labels a text: F1 over all the pairs of a text and a label.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,) or (n_texts, n_classes)
+        Each text's list of labels, or a table of 0 and 1 in which NaN means "not asked".
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+    threshold : float, default=0.5
+        With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
+
+    Returns
+    -------
+    float
+    """
+    scores = SetScores(labels, proba, classes, threshold)
+    return scores.f1(as_weights(sample_weight, len(scores)))["micro_f1"]
+
+
+def mean_average_precision(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> float:
+    """How well each label's probability ranks its texts first, averaged over the labels that some text has.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_texts,) or (n_texts, n_classes)
+        Each text's list of labels, or a table of 0 and 1 in which NaN means "not asked".
+    proba : array-like of shape (n_texts, n_classes)
+        The predicted probabilities.
+    classes : array-like of shape (n_classes,)
+        The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
+
+    Returns
+    -------
+    float
+    """
+    scores = SetScores(labels, proba, classes)
+    return scores.mean_average_precision(as_weights(sample_weight, len(scores)))
 
 
 def negative_log_likelihood(
@@ -87,6 +164,9 @@ def negative_log_likelihood(
     -------
     float
     """
+    if are_sets(labels, proba, classes):
+        scores = SetScores(labels, proba, classes)
+        return scores.means(as_weights(sample_weight, len(scores)))["nll"]
     return weighted_mean(log_losses(*checked(labels, proba, classes)), sample_weight)
 
 
@@ -110,6 +190,9 @@ def brier_score(
     -------
     float
     """
+    if are_sets(labels, proba, classes):
+        scores = SetScores(labels, proba, classes)
+        return scores.means(as_weights(sample_weight, len(scores)))["brier"]
     return weighted_mean(squared_errors(*checked(labels, proba, classes)), sample_weight)
 
 
@@ -137,11 +220,13 @@ def summary(
     similarity: pd.DataFrame | Taxonomy | None = None,
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
+    threshold: float = 0.5,
 ) -> pd.Series:
     """``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``ece_floor``, ``coverage`` and ``width``.
 
     ``ranking_accuracy`` and ``ranking_texts`` are added against ``similarity``, or failing that against
-    ``taxonomy``. A taxonomy also adds ``outside_parent``.
+    ``taxonomy``. A taxonomy also adds ``outside_parent``. With several labels a text, ``micro_f1`` and
+    ``mean_average_precision`` take the place of these and of the sets' figures.
 
     Parameters
     ----------
@@ -159,6 +244,8 @@ def summary(
         That of the credible sets.
     sample_weight : array-like of shape (n_texts,), optional
         A weight of 2 counts a text twice.
+    threshold : float, default=0.5
+        With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
 
     Returns
     -------
@@ -170,10 +257,14 @@ def summary(
     >>> float(scores["accuracy"])
     0.5
     """
+    if are_sets(labels, proba, classes):
+        return AllSetScores(labels, proba, classes, threshold).summary(sample_weight)
     return TextScores(labels, proba, classes, taxonomy, similarity, level).summary(sample_weight)
 
 
-def standard_errors(labels: Labels, proba: ArrayLike, *, classes: Labels) -> pd.Series:
+def standard_errors(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, threshold: float = 0.5
+) -> pd.Series:
     """How much the figures of :func:`summary` would vary on another sample of as many texts.
 
     They come from a seeded Bayesian bootstrap. A share's error is at least that of one text.
@@ -186,15 +277,34 @@ def standard_errors(labels: Labels, proba: ArrayLike, *, classes: Labels) -> pd.
         The predicted probabilities.
     classes : array-like of shape (n_classes,)
         The labels of the columns of ``proba``.
+    threshold : float, default=0.5
+        With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
 
     Returns
     -------
     Series
-        For ``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``coverage`` and ``width``.
+        For those figures that need no taxonomy, but for ``ece_floor``.
     """
-    scores = TextScores(labels, proba, classes)
-    errors = pd.DataFrame(map(scores.weighted, resampled_weights(len(labels)))).std()
-    return errors.clip(lower=least_errors(errors.index, len(labels)))
+    sets, texts = are_sets(labels, proba, classes), np.shape(proba)[0]
+    scores = AllSetScores(labels, proba, classes, threshold) if sets else TextScores(labels, proba, classes)
+    errors = pd.DataFrame(map(scores.weighted, resampled_weights(texts))).std()
+    return errors.clip(lower=least_errors(errors.index, texts))
+
+
+class AllSetScores(SetScores):
+    """As :class:`TextScores`, for several labels a text."""
+
+    def weighted(self, weights: np.ndarray) -> dict[str, float]:
+        ranking, error = self.mean_average_precision(weights), binned_error(*self.likely_cells(weights))
+        return self.f1(weights) | self.means(weights) | {"mean_average_precision": ranking, "ece": error}
+
+    def summary(self, sample_weight: ArrayLike | None = None) -> pd.Series:
+        proba, _, mass = self.likely_cells(weights := as_weights(sample_weight, len(self)))
+        return _in_order(self.weighted(weights) | {"ece_floor": chance_error(proba, mass)})
+
+
+def _in_order(scores: dict[str, float]) -> pd.Series:
+    return pd.Series({name: scores[name] for name in _ORDER if name in scores}, dtype=float)
 
 
 class TextScores:
@@ -236,7 +346,7 @@ class TextScores:
         scores = self.weighted(weights) | {"ece_floor": calibration_floor(self._proba, sample_weight=weights)}
         if "ranking_accuracy" in scores:
             scores["ranking_texts"] = np.isfinite(self._means["ranking_accuracy"]).sum()
-        return pd.Series({name: scores[name] for name in _ORDER if name in scores}, dtype=float)
+        return _in_order(scores)
 
 
 def resampled_weights(texts: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,6 @@
 """Figures. Each function returns a matplotlib ``Figure``: end a notebook cell with it, or ``savefig`` it."""
 
-from ._checks import coverage, reliability, risk_coverage
+from ._checks import coverage, predictive_check, reliability, risk_coverage
 from ._classes import correlations, ranking
 from ._fits import comparison, loss_terms
 from ._shares import shares
@@ -11,6 +11,7 @@ __all__ = [
     "correlations",
     "coverage",
     "loss_terms",
+    "predictive_check",
     "ranking",
     "reliability",
     "risk_coverage",

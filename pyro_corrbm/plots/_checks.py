@@ -10,9 +10,12 @@ from scipy.stats import binom
 
 from .. import diagnostics, metrics
 from ..metrics._arguments import Labels
-from ._figure import ALERT, MODEL, REFERENCE, new_figure
+from ..metrics._calibration import chance_error, claims
+from ..metrics._label_sets import are_sets
+from ._figure import ALERT, MODEL, REFERENCE, new_figure, readable
 
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_COUNTS = 15
 
 
 def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> Figure:
@@ -35,7 +38,8 @@ def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int 
     """
     table = metrics.reliability(labels, proba, classes=classes, bins=bins)
     error = metrics.expected_calibration_error(labels, proba, classes=classes, bins=bins)
-    floor = metrics.calibration_floor(proba, bins=bins)
+    claimed, _, weights = claims(labels, proba, classes)
+    floor, of_sets = chance_error(claimed, weights, bins), are_sets(labels, proba, classes)
     confidence, count = table["confidence"].to_numpy().clip(max=1), table["count"].to_numpy()
     lower, upper = binom.interval(0.95, count, confidence)
 
@@ -46,9 +50,13 @@ def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int 
         confidence, lower / count, upper / count, REFERENCE, lw=5, alpha=0.4, label="95% range if calibrated"
     )
     curve.plot(confidence, table["accuracy"], "o-", color=MODEL, label="observed")
-    curve.set(ylabel="accuracy", title=f"ECE {error:.3f} (about {floor:.3f} if calibrated)")
+    curve.set(
+        ylabel="share that have the label" if of_sets else "accuracy",
+        title=f"ECE {error:.3f} (about {floor:.3f} if calibrated)",
+    )
     histogram.bar((table.index + 0.5) / bins, count, width=0.9 / bins, color=MODEL)
-    histogram.set(xlabel="top probability", ylabel="texts", xlim=(-0.02, 1.02))
+    axes = ("a label's probability", "cells") if of_sets else ("top probability", "texts")
+    histogram.set(xlabel=axes[0], ylabel=axes[1], xlim=(-0.02, 1.02))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -81,6 +89,39 @@ def coverage(data: Any, levels: Iterable[float] = _LEVELS) -> Figure:
     width.plot(level, table["width"], "o-", color=MODEL, markersize=4)
     width.set(xlabel="level", ylabel="classes in a set", title="Width", ylim=(0, 1.1 * table["width"].max()))
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def predictive_check(data: Any) -> Figure:
+    """The observed counts against the replicated ones, with a panel for each statistic of that check.
+
+    Parameters
+    ----------
+    data : InferenceData or DataTree
+        The result of ``posterior.to_arviz(labels)``. A panel shows the 15 counts that fit worst.
+
+    Returns
+    -------
+    Figure
+    """
+    table = diagnostics.predictive_check(data).dropna(subset="class")
+    table["misfit"] = (table["observed"] - table["replicated"]).abs() / (
+        table["upper"] - table["replicated"] + 1e-9
+    )
+    panels = [
+        own.nlargest(_COUNTS, "misfit").sort_index() for _, own in table.groupby("statistic", sort=False)
+    ]
+
+    figure = new_figure(0.5 + 4.6 * len(panels), 1.6 + 0.24 * max(map(len, panels)))
+    for ax, own in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        rows, names = range(len(own)), [name if isinstance(name, tuple) else [name] for name in own["class"]]
+        ax.hlines(rows, own["lower"], own["upper"], REFERENCE, lw=6, alpha=0.4)
+        ax.scatter(
+            own["observed"], rows, c=[ALERT if flagged else MODEL for flagged in own["flagged"]], zorder=3
+        )
+        ax.set_yticks(rows, [" + ".join(readable(part, 18) for part in name) for name in names], fontsize=9)
+        ax.set(title=own["statistic"].iloc[0].capitalize(), ylim=(len(own) - 0.5, -0.5))
+    figure.supxlabel("Dots are the observed counts, and bars hold the replicated ones.", fontsize="medium")
     return figure
 
 

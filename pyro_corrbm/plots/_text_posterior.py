@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._posterior.arviz import has_votes, is_arviz_1, storable, variable
+from .._posterior.arviz import has_label_sets, has_votes, is_arviz_1, storable, variable
 from .._utils.checks import require_count, require_level
 from ._figure import ALERT, MODEL, new_figure, readable
 
@@ -38,10 +38,12 @@ def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0
     number = _text_number(means, text)
     mean = means.sel(text=number)
     shown = np.argsort(-mean.values, kind="stable")[:top].tolist()
-    labelled = "observed_data" in data and not has_votes(data)
-    truth = int(data["observed_data"]["label"].sel(text=number)) if labelled else None
-    if truth is not None and truth not in shown:
-        shown.append(truth)
+    truth = []
+    if "observed_data" in data and has_label_sets(data):
+        truth = np.flatnonzero(data["observed_data"]["labels"].sel(text=number).values == 1).tolist()
+    elif "observed_data" in data and not has_votes(data):
+        truth = [int(data["observed_data"]["label"].sel(text=number))]
+    shown += [k for k in truth if k not in shown]
     draws = variable(data, "posterior", "probs").sel(text=number).values.reshape(-1, len(mean))
     if len(draws) < 10:
         raise ValueError(f"Intervals need to_arviz(draws=10) or more; got {len(draws)}.")
@@ -60,11 +62,15 @@ def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0
 
     chances = mean.values[shown]
     bars = predictive.barh(
-        heights, chances, 0.7 * spacing, color=[ALERT if k == truth else MODEL for k in shown]
+        heights, chances, 0.7 * spacing, color=[ALERT if k in truth else MODEL for k in shown]
     )
-    notes = [f"{p:.2f}" + (" observed" if k == truth else "") for k, p in zip(shown, chances, strict=True)]
+    notes = [f"{p:.2f}" + (" observed" if k in truth else "") for k, p in zip(shown, chances, strict=True)]
     predictive.bar_label(bars, notes, padding=3, fontsize=9)
-    rest = f" ({max(0, 1 - chances.sum()):.2f} in other classes)" if len(shown) < len(mean) else ""
+    rest = (
+        f" ({max(0, 1 - chances.sum()):.2f} in other classes)"
+        if len(shown) < len(mean) and not has_label_sets(data)
+        else ""
+    )
     end = 1.7 * chances[0]  # room for the notes
     predictive.set(title="Posterior predictive of ŷ", xlabel=f"probability{rest}", xlim=(0, end))
     predictive.set_xticks([tick for tick in predictive.get_xticks() if tick <= min(1, end)])

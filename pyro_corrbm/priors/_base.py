@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .._core.distributions import MatrixNormal
 from .._core.parts import PENALTY_SCALES, Context, Ladder, Part
+from .._features.feature_map import INTERCEPT
 from .._utils.checks import require_positive
 
 
@@ -48,7 +49,8 @@ class Prior(Part):
         classes : sequence
             The labels, in order.
         known : collection of str
-            Which of ``"centroids"``, ``"descriptions"`` and ``"taxonomy"`` the context will have.
+            Which of ``"centroids"``, ``"descriptions"``, ``"taxonomy"`` and ``"cooccurrence"`` the
+            context will have.
         """
 
     def check_psi(self, psi: float | str) -> None:
@@ -75,11 +77,15 @@ class Prior(Part):
     def mean_weights(self, context: Context) -> Tensor:
         """M0, ``[feature, class]``: the prior mean of a text's logits is ``features @ M0``.
 
-        This is where unlabelled texts enter a fit, so an override should add to it.
+        This is where unlabelled texts enter a fit, and with several labels a text, their mean rate. So an
+        override should add to it.
         """
         if context.pool_weights is not None:
             return context.pool_weights
-        return torch.zeros(context.n_features, context.n_classes)
+        weights = torch.zeros(context.n_features, context.n_classes)
+        if context.rates is not None:
+            weights[-1] = context.rates.mean().logit() / INTERCEPT
+        return weights
 
 
 class NormalWeights(nn.Module):

@@ -15,7 +15,7 @@ from .._utils.checks import is_auto
 from .._utils.messages import warn
 from ._normal import NormalPrior
 
-_NAMED_SOURCES = ("taxonomy", "descriptions", "centroids")
+_NAMED_SOURCES = ("taxonomy", "descriptions", "centroids", "cooccurrence")
 Source: TypeAlias = str | pd.DataFrame | Sequence["Source"]
 
 
@@ -35,7 +35,8 @@ class Correlated(NormalPrior):
         Where P0 comes from: ``"taxonomy"``, ``"descriptions"``, ``"centroids"``, a DataFrame with the
         labels on both axes, or a list of these to average; a list within it counts as one source.
         ``"auto"`` takes the centroids, adds the descriptions if validation favours them, and gives a
-        taxonomy half of the weight.
+        taxonomy half of the weight. With several labels a text there is also ``"cooccurrence"``, which
+        ``"auto"`` takes in place of the centroids.
     strength : float or "auto", default="auto"
         A named source S enters as ``(1 − strength) I + strength S``. ``"auto"`` validates 0.75 against
         0.5, and against 0 if ``similarity`` is ``"auto"`` too. A DataFrame enters as it is, repaired if
@@ -56,13 +57,14 @@ class Correlated(NormalPrior):
         if not isinstance(source, str):
             return torch.stack([self._correlation(part, context) for part in source]).mean(0)
         known = getattr(context, source).double()
-        similarity = known if source == "taxonomy" else cosines(known)
+        similarity = known if source in ("taxonomy", "cooccurrence") else cosines(known)
         return (float(self.strength) * similarity).fill_diagonal_(1)
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
-        blends: list[Source] = ["centroids"]
+        of_rows = "centroids" if context.cooccurrence is None else "cooccurrence"
+        blends: list[Source] = [of_rows]
         if context.descriptions is not None:
-            blends.append(["centroids", "descriptions"])
+            blends.append([of_rows, "descriptions"])
         if context.taxonomy is not None:
             blends = [["taxonomy", blend] for blend in blends]
         return {
@@ -82,8 +84,8 @@ class Correlated(NormalPrior):
         )
         if not is_auto(self.similarity) and not valid:
             raise ValueError(
-                "similarity must be 'auto', 'taxonomy', 'descriptions', 'centroids', a DataFrame with the "
-                f"labels on both axes, or a list of sources; got {self.similarity!r:.80}."
+                "similarity must be 'auto', 'taxonomy', 'descriptions', 'centroids', 'cooccurrence', a "
+                f"DataFrame with the labels on both axes, or a list of sources; got {self.similarity!r:.80}."
             )
 
     def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
@@ -93,5 +95,7 @@ class Correlated(NormalPrior):
                 if repairs := as_correlation(match_by_label(source, classes))[1]:
                     message = f"The similarity matrix was repaired: {'; '.join(repairs)}."
                     warn(message)
+            elif source == "cooccurrence" and source not in known:
+                raise ValueError("similarity='cooccurrence' needs several labels a text.")
             elif source != "auto" and source not in known:
                 raise ValueError(f"similarity={source!r} needs the classifier's {source}= argument.")

@@ -50,12 +50,15 @@ class NormalPrior(Prior):
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         weights: tuple[float, ...] = (0.0, 4.0, 8.0, 13.0, 20.0, 30.0)
+        start = 0
         if context.descriptions is None:
             weights = weights[:1]
+        elif context.rates is not None:
+            start = weights.index(13.0)  # names tell such labels apart, until validation says otherwise
         elif (context.counts == 0).any() and context.pool_weights is None:
             weights = weights[4:]  # validation cannot see that a class without rows needs this
         return {
-            "description_weight": Ladder(weights, weights[0]),
+            "description_weight": Ladder(weights, weights[start]),
             **super().ladders(context),
             # A small σ0 also orders the runner-up classes, which log loss hardly sees.
             "sigma0": Ladder((30.0, 100.0, 300.0), 30.0, margin=_tuned.SIGMA0_MARGIN),

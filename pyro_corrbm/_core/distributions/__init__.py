@@ -4,11 +4,20 @@ from typing import Any, TypeGuard, TypeVar
 
 from torch.distributions import Distribution
 
+from .indicators import Indicators
 from .log_dirichlet import LogDirichlet
 from .normal import MatrixNormal, ScaledCorrelatedNormal, project
 from .tally import Tally
 
-__all__ = ["LogDirichlet", "MatrixNormal", "ScaledCorrelatedNormal", "Tally", "draws_like", "project"]
+__all__ = [
+    "Indicators",
+    "LogDirichlet",
+    "MatrixNormal",
+    "ScaledCorrelatedNormal",
+    "Tally",
+    "draws_like",
+    "project",
+]
 
 Family = TypeVar("Family", bound=Distribution)
 

@@ -1,0 +1,135 @@
+"""From a batch's posteriors to each label's share of its texts, where a text may have several."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.batch import Batch
+from .._data.label_sets import distinct_sets
+from .._model.label_shares import draw_audited, draw_unaudited
+from .._model.shares import with_unanswered
+from .._training.result import FittedModel, HeldOut
+from .._utils.messages import listing
+from . import share_cautions
+from .audit import Audit, cross_fitted, predicted_by_folds, unscored
+from .class_shares import Estimate
+from .posterior import Posterior
+
+# Even steps of the angle, on which a proportion has the same variance everywhere.
+_EDGES = np.sin(np.linspace(0, np.pi / 2, 6)[1:-1]) ** 2
+_PIECE = 2**20  # probabilities that are tallied at once
+_FEWEST_TEXTS, _UNLIKELY = 10, 0.01
+
+
+def label_shares(
+    fitted: FittedModel, batch: Batch, posteriors: Iterable[Posterior], draws: int, rng: np.random.Generator
+) -> Estimate:
+    chunks = [(own.mean.astype(np.float16), own.novelty, own._digests) for own in posteriors]
+    proba, novelty, digests = map(np.concatenate, zip(*chunks, strict=True))
+    rows, (batch, sets) = fitted.held_out, _on_known_sets(fitted, batch)
+    audit = Audit.of(fitted, batch, digests)
+    # These are positions in the folds' probabilities, which follow the batch's.
+    of_folds = [proba]
+
+    def appended(own: np.ndarray) -> np.ndarray:
+        of_folds.append(own.astype(np.float16))
+        return np.arange(-len(own), 0) + sum(map(len, of_folds))
+
+    by_folds = predicted_by_folds(fitted, appended)
+    proba = np.concatenate(of_folds)[cross_fitted(audit, np.arange(len(batch)), by_folds, rng)]
+
+    members = [np.flatnonzero((batch.group_of == at) & (batch.weights > 0)) for at in range(batch.n_groups)]
+    predicted = np.stack([_tally(proba, own, batch.weights, [rows.threshold])[0].T for own in members], 1)
+    rates = fitted.training_shares.astype(float)
+    drawn = draw_unaudited(predicted, _confusion(rows, rates), rates, draws, rng)
+    shares, labels = np.median(drawn, 0).astype(float), sets[audit.labels].astype(np.float32)
+    n_audited, unasked = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups), set()
+    for group in np.flatnonzero(n_audited):
+        own = batch.group_of[audit.rows] == group
+        texts, expected = _tally(proba, members[group], batch.weights, _EDGES)
+        audited, found = _tally(
+            proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], _EDGES, labels[own]
+        )
+        estimate, of_audit = draw_audited(texts, expected / texts.clip(min=1e-30), audited, found, draws, rng)
+        of_audit = with_unanswered(np.stack([of_audit, 1 - of_audit], -1), audit.unanswered, rng)[..., 0]
+        asked = audited.any(1)
+        shares[group, asked], drawn[:, group, asked] = estimate[asked], of_audit[:, asked]
+        unasked |= set(fitted.classes[~asked].tolist())
+
+    scored = ~unscored(audit, by_folds)
+    cautions = [
+        *share_cautions.novelty_caution(batch, novelty, rows),
+        *share_cautions.size_caution(batch, predicted[..., 0].T, _FEWEST_TEXTS),
+        *_audit_cautions(labels[scored], proba[audit.rows[scored]].astype(float), rows),
+    ]
+    if unasked:
+        cautions.append(
+            f"The audit did not ask about the labels {listing(sorted(unasked))} in every group. There, their "
+            "shares assume that each one's texts are like its labelled ones."
+        )
+    if not n_audited.all() and len(unseen := fitted.classes[~(rows.labels == 1).any(0)]):
+        cautions.append(share_cautions.unscored_classes(unseen))
+    return Estimate(shares, drawn, n_audited, cautions, digests)
+
+
+def _on_known_sets(fitted: FittedModel, batch: Batch) -> tuple[Batch, np.ndarray]:
+    """The batch's audit as positions in one table of sets, which begins with the model's own."""
+    assert fitted.known_rows is not None and fitted.known_rows.sets is not None
+    known = fitted.known_rows.sets
+    if batch.sets is None:
+        return batch, known
+    sets, positions = distinct_sets(np.vstack([known, batch.sets]))
+    return replace(
+        batch, audit=np.where(batch.audit < 0, batch.audit, positions[len(known) + batch.audit])
+    ), sets
+
+
+def _tally(
+    proba: np.ndarray, rows: np.ndarray, weights: np.ndarray, edges: object, labels: np.ndarray | None = None
+) -> np.ndarray:
+    """``[2, label, stratum]``: Kish's effective number of these rows, and its part with the label.
+
+    Without ``labels``, that part is the one that the probabilities expect.
+    """
+    size, strata = proba.shape[1], np.size(edges) + 1  # type: ignore[arg-type]
+    sums = np.zeros((3, size * strata))
+    for piece in np.array_split(rows, 1 + len(rows) * size // _PIECE):
+        values = (proba if labels is None else labels)[piece].astype(float)
+        cells = np.digitize(proba[piece], edges) + strata * np.arange(size)  # type: ignore[call-overload]
+        mass = weights[piece, None] * ~np.isnan(values)
+        parts = mass, mass * np.nan_to_num(values), mass**2
+        sums += [np.bincount(cells.ravel(), part.ravel(), size * strata) for part in parts]
+    texts, _, squares = sums = sums.reshape(3, size, strata)
+    return sums[:2] * texts.sum(1, keepdims=True) / squares.sum(1, keepdims=True).clip(min=1e-300)
+
+
+def _confusion(rows: HeldOut, rates: np.ndarray) -> np.ndarray:
+    """``[lacks or has, no or yes, label]``, with one text more that is predicted as all of them are."""
+    texts, found = _tally(rows.proba, np.arange(len(rows.rows)), rows.worth, [rows.threshold], rows.labels)
+    usual = (texts.T + np.stack([1 - rates, rates])) / (texts.sum(1) + 1)
+    return np.stack([(texts - found).T.clip(min=0) + usual, found.T + 0.5])
+
+
+def _audit_cautions(labels: np.ndarray, proba: np.ndarray, rows: HeldOut) -> Iterator[str]:
+    if not (len(labels) and len(rows.rows)):
+        return
+    without = np.mean(~(rows.labels == 1).any(1))
+    if (labels == 1).any(1).all() and (1 - without) ** len(labels) < _UNLIKELY:
+        yield (
+            f"Every audited text has a label, though {without:.0%} of the labelled texts have none. If those "
+            "were left blank, they count as not audited, and the shares are too high. Give each of them []."
+        )
+    # Labels that are matched to the wrong texts are no likelier on their own text than on any other.
+    (found, chance), (usual, blind) = (_lift(*own) for own in ((labels, proba), (rows.labels, rows.proba)))
+    if found - chance < (usual - blind) / 3 and usual - blind > 3 * 0.5 / np.sqrt(1 + np.nansum(labels)):
+        yield (
+            f"The audit's labels have a mean probability of only {found:.0%}, against {usual:.0%} for the "
+            "classifier's own. Check that each is matched to its text; a Series is matched by its index."
+        )
+
+
+def _lift(labels: np.ndarray, proba: np.ndarray) -> tuple[float, float]:
+    """The given labels' mean probability, on their own texts and on any."""
+    given = labels == 1
+    return proba[given].sum() / max(1, given.sum()), given.sum(0) @ proba.mean(0) / max(1, given.sum())
