@@ -76,5 +76,3 @@ SHARES_MOST_IMPLIED_WORTH = 100.0
 SHARES_OUT_OF_FOLD_WORTH = 0.3
 #: The prior probability that a class has the same share in a batch as among the labelled texts.
 SHARES_UNSHIFTED = 0.2
-#: With several labels a text: the prior standard deviation of the change in the logit of a label's share.
-LABEL_SHIFT_SD = 1.5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -119,7 +119,7 @@ def read_project(
     votes = options.vote_columns
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has labels that differ only in")  # some are respelt first
-        read = partial(
+        read: Callable[..., Labelled] = partial(
             read_labelled, layout=inputs.layout, options=options, classes=declared, unlabelled=unlabelled
         )
         tables = {file: read(file, **of_sets) for file in inputs.files}

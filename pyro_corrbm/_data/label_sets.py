@@ -63,7 +63,8 @@ def are_label_sets(y: Any) -> bool:
     """Whether ``y`` can only mean several labels a text. Lists of one are single labels, and so are votes."""
     if isinstance(y := as_pandas(y), pd.DataFrame) and y.shape[1] > 1:
         return y.columns.name != "counts" and _are_no_votes(_numbers(y))
-    if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+    shape: Any = getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
         return True
     cells = _cells(y) if isinstance(y, Collection) and not isinstance(y, str) and len(shape) < 3 else []
     return any(isinstance(cell, Answers) or len(items_of(cell)) != 1 for cell in cells)
@@ -97,10 +98,10 @@ def as_label_sets(y: Any, rows: int | None = None, declared: Collection[Any] = (
 
 
 def _cells(y: Any) -> list[Any]:
-    if len(shape := getattr(y, "shape", ())) != 2:
+    if len(getattr(y, "shape", ())) != 2:
         return label_list("labels", y)
     table = y.toarray() if issparse(y) else np.asarray(y)
-    return table[:, 0].tolist() if shape[1] == 1 else table.tolist()
+    return table[:, 0].tolist() if table.shape[1] == 1 else table.tolist()
 
 
 def _is_a_table(cells: list[Any]) -> bool:

@@ -4,11 +4,10 @@ Each label is a question of yes or no. docs/several-labels.md states the two mod
 """
 
 import numpy as np
-from scipy.special import expit, logit
 
-from .. import _tuned
+from .shares import shift_variances
 
-_HALVINGS, _WIDEST_LOGIT, _TINY = 20, 16.0, 1e-12
+_FLATTEST, _TINY = 0.01, 1e-12
 
 
 def draw_audited(
@@ -30,30 +29,39 @@ def draw_audited(
     counts = np.stack([yes, total - yes]).clip(min=0) + sizes / 2
     # A beta's variance divides by n + 2, where a sample's divides by n − 1.
     counts *= counts.sum(0) / (counts.sum(0) + 3)
-    rates = rng.beta(*(counts + _TINY), (draws, *sizes.shape))
+    rates = rng.beta(counts[0] + _TINY, counts[1] + _TINY, (draws, *sizes.shape))
     strata = rng.standard_gamma(texts, rates.shape) + _TINY * sizes
     return (sizes * yes / total).sum(1).clip(0, 1), (strata * rates).sum(-1) / strata.sum(-1)
 
 
 def draw_unaudited(
-    predicted: np.ndarray, confusion: np.ndarray, rates: np.ndarray, draws: int, rng: np.random.Generator
+    texts: np.ndarray,
+    means: np.ndarray,
+    held_out: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """``[draw, group, label]``, under label shift, from the counts ``[no or yes, group, label]``.
+    """``[draw, group, label]``, where a label's share may have moved, and its texts are as they were.
 
-    ``confusion`` is ``[lacks or has, no or yes, label]``. Each draw perturbs it, the counts, and a normal
-    prior around the logit of the labelled texts' ``rates``, and finds the mode.
+    A group has so many ``texts``, whose probabilities have the ``means``, ``[group, label]``. ``held_out`` is
+    ``[lacks or has, (texts, their summed probability), label]``. A mean follows a share's move only by the
+    label's slope, so the rest of the move is added, and so is the held-out rows' mean residual.
     """
-    false_alarms, recall = (rng.beta(yes, no, (draws, 1, len(rates))) for no, yes in confusion + _TINY)
-    false_alarms, recall = (own.clip(_TINY, 1 - _TINY) for own in (false_alarms, recall))
-    shares = np.empty((draws, *predicted.shape[1:]), np.float32)
-    for group in range(predicted.shape[1]):
-        no, yes = (rng.standard_gamma(own[group], recall.shape) for own in predicted)
-        centre = logit(rates) + _tuned.LABEL_SHIFT_SD * rng.standard_normal(recall.shape)
-        mode = np.zeros(recall.shape)
-        for step in _WIDEST_LOGIT / 2 ** np.arange(1, _HALVINGS):
-            share = expit(mode)
-            chance = false_alarms + share * (recall - false_alarms)
-            slope = (yes / chance - no / (1 - chance)) * (recall - false_alarms) * share * (1 - share)
-            mode += step * np.sign(slope - (mode - centre) / _tuned.LABEL_SHIFT_SD**2)
-        shares[:, [group]] = expit(mode)
+    (lacking, false), (having, found) = held_out
+    rows, missed, shape = lacking + having + 1, having - found, (draws, len(found))
+    rates, usual = (having + 0.5) / rows, (found.sum() + 0.5) / (having.sum() + 1)
+    residuals = (rng.standard_gamma(missed + 0.5, shape) - rng.standard_gamma(false + 0.5, shape)) / rows
+    recalls = rng.beta(found + usual, missed + 1 - usual, shape)
+    slopes = (recalls - (false + rates) / (lacking + 1)).clip(min=_FLATTEST)
+    variance, quantiles = rates * (1 - rates), rng.random(draws)
+    of_sample = rng.standard_normal(shape) * np.sqrt(variance / rows)
+    shares = np.empty((draws, *means.shape), np.float32)
+    for group, (size, mean) in enumerate(zip(texts, means, strict=True)):
+        of_batch = slopes.mean(0) * mean * (1 - mean) / size
+        change, noise = mean - (found + false + 0.5) / rows, variance / rows + of_batch
+        # One label may move alone, so that the others have not says nothing of it.
+        priors = shift_variances(change, noise, slopes.mean(0), rates, quantiles, together=False)
+        move, luck = (np.sqrt(own) * rng.standard_normal(shape) for own in (priors, of_batch))
+        move += priors * slopes / (noise + priors * slopes**2) * (change + of_sample + luck - slopes * move)
+        shares[:, group] = (mean + luck + residuals + (1 - slopes) * move).clip(0, 1)
     return shares

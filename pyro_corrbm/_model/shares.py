@@ -86,12 +86,17 @@ def less_labelled(
 
 
 def shift_variances(
-    change: np.ndarray, noise: np.ndarray, slope: np.ndarray, mix: np.ndarray, quantiles: np.ndarray
+    change: np.ndarray,
+    noise: np.ndarray,
+    slope: np.ndarray,
+    mix: np.ndarray,
+    quantiles: np.ndarray,
+    together: bool = True,
 ) -> np.ndarray:
     """``[quantile, class]``: the posterior of τ², where a share has moved from the ``mix`` by N(0, τ²).
 
     What is seen is the ``change`` in the share predicted as it: ``slope`` times that move, with the variance
-    ``noise``. The classes share a prior on the ladder of τ, and learn it together (Stephens, 2017).
+    ``noise``. The classes share a prior on the ladder of τ, and may learn it ``together`` (Stephens, 2017).
     """
     variances = np.minimum(_SHIFTS[:, None] * mix * (1 - mix), 0.5) ** 2
     seen = noise + slope**2 * variances
@@ -100,7 +105,9 @@ def shift_variances(
         _tuned.SHARES_UNSHIFTED, np.full(len(_SHIFTS) - 1, (1 - _tuned.SHARES_UNSHIFTED) / (len(_SHIFTS) - 1))
     ]
     # Each class counts for a little less than one, as the last share follows from the others.
-    (weights,) = mixture_weights(likelihoods, np.full((1, len(mix)), 1 - 1 / len(mix)), prior[None])
+    (weights,) = mixture_weights(
+        likelihoods, np.full((1, len(mix)), together * (1 - 1 / len(mix))), prior[None]
+    )
     below = normalised(likelihoods.T * weights).cumsum(1)[:, :-1]
     return np.take_along_axis(variances, (quantiles[:, None, None] > below).sum(-1), 0)
 

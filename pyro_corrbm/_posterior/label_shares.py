@@ -40,17 +40,15 @@ def label_shares(
     proba = np.concatenate(of_folds)[cross_fitted(audit, np.arange(len(batch)), by_folds, rng)]
 
     members = [np.flatnonzero((batch.group_of == at) & (batch.weights > 0)) for at in range(batch.n_groups)]
-    predicted = np.stack([_tally(proba, own, batch.weights, [rows.threshold])[0].T for own in members], 1)
-    rates = fitted.training_shares.astype(float)
-    drawn = draw_unaudited(predicted, _confusion(rows, rates), rates, draws, rng)
+    tallies = np.stack([_tally(proba, own, batch.weights) for own in members])
+    sizes, totals = tallies[:, 0, 0].sum(-1), tallies[:, 1].sum(-1)
+    drawn = draw_unaudited(sizes, totals / sizes[:, None], _by_truth(rows), draws, rng)
     shares, labels = np.median(drawn, 0).astype(float), sets[audit.labels].astype(np.float32)
     n_audited, unasked = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups), set()
     for group in np.flatnonzero(n_audited):
         own = batch.group_of[audit.rows] == group
-        texts, expected = _tally(proba, members[group], batch.weights, _EDGES)
-        audited, found = _tally(
-            proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], _EDGES, labels[own]
-        )
+        texts, expected = tallies[group]
+        audited, found = _tally(proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], labels[own])
         estimate, of_audit = draw_audited(texts, expected / texts.clip(min=1e-30), audited, found, draws, rng)
         of_audit = with_unanswered(np.stack([of_audit, 1 - of_audit], -1), audit.unanswered, rng)[..., 0]
         asked = audited.any(1)
@@ -60,7 +58,7 @@ def label_shares(
     scored = ~unscored(audit, by_folds)
     cautions = [
         *share_cautions.novelty_caution(batch, novelty, rows),
-        *share_cautions.size_caution(batch, predicted[..., 0].T, _FEWEST_TEXTS),
+        *share_cautions.size_caution(batch, sizes[:, None], _FEWEST_TEXTS),
         *_audit_cautions(labels[scored], proba[audit.rows[scored]].astype(float), rows),
     ]
     if unasked:
@@ -86,17 +84,17 @@ def _on_known_sets(fitted: FittedModel, batch: Batch) -> tuple[Batch, np.ndarray
 
 
 def _tally(
-    proba: np.ndarray, rows: np.ndarray, weights: np.ndarray, edges: object, labels: np.ndarray | None = None
+    proba: np.ndarray, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray | None = None
 ) -> np.ndarray:
     """``[2, label, stratum]``: Kish's effective number of these rows, and its part with the label.
 
     Without ``labels``, that part is the one that the probabilities expect.
     """
-    size, strata = proba.shape[1], np.size(edges) + 1  # type: ignore[arg-type]
+    size, strata = proba.shape[1], len(_EDGES) + 1
     sums = np.zeros((3, size * strata))
     for piece in np.array_split(rows, 1 + len(rows) * size // _PIECE):
         values = (proba if labels is None else labels)[piece].astype(float)
-        cells = np.digitize(proba[piece], edges) + strata * np.arange(size)  # type: ignore[call-overload]
+        cells = np.digitize(proba[piece], _EDGES) + strata * np.arange(size)
         mass = weights[piece, None] * ~np.isnan(values)
         parts = mass, mass * np.nan_to_num(values), mass**2
         sums += [np.bincount(cells.ravel(), part.ravel(), size * strata) for part in parts]
@@ -104,11 +102,11 @@ def _tally(
     return sums[:2] * texts.sum(1, keepdims=True) / squares.sum(1, keepdims=True).clip(min=1e-300)
 
 
-def _confusion(rows: HeldOut, rates: np.ndarray) -> np.ndarray:
-    """``[lacks or has, no or yes, label]``, with one text more that is predicted as all of them are."""
-    texts, found = _tally(rows.proba, np.arange(len(rows.rows)), rows.worth, [rows.threshold], rows.labels)
-    usual = (texts.T + np.stack([1 - rates, rates])) / (texts.sum(1) + 1)
-    return np.stack([(texts - found).T.clip(min=0) + usual, found.T + 0.5])
+def _by_truth(rows: HeldOut) -> np.ndarray:
+    """``[lacks or has, (texts, their summed probability), label]``."""
+    return np.array(
+        [[rows.worth @ ((rows.labels == truth) * own) for own in (1, rows.proba)] for truth in (0, 1)]
+    )
 
 
 def _audit_cautions(labels: np.ndarray, proba: np.ndarray, rows: HeldOut) -> Iterator[str]:

@@ -24,8 +24,9 @@ class Line(NamedTuple):
 
 def shared_line(logits: Tensor, labels: Tensor) -> Line:
     """From held-out ``logits``, ``[text, class]``, and how often each label was given and asked."""
-    cells = logits.reshape(-1, 1), *(own.reshape(-1, 1) for own in labels.unbind(1))
-    return _fitted(*cells, torch.tensor([[_tuned.LOG_SCALE_SD], [_tuned.WEIGHT_SD]]))
+    given, asked = (own.reshape(-1, 1) for own in labels.unbind(1))
+    prior_sds = torch.tensor([[_tuned.LOG_SCALE_SD], [_tuned.WEIGHT_SD]])
+    return _fitted(logits.reshape(-1, 1), given, asked, prior_sds)
 
 
 def own_lines(logits: Tensor, labels: Tensor) -> Line:

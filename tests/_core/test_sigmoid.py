@@ -8,7 +8,6 @@ from scipy.special import expit, log_expit
 from scipy.stats import beta, norm
 from sklearn.metrics import precision_recall_curve
 
-from pyro_corrbm import _tuned
 from pyro_corrbm._core.distributions import Indicators
 from pyro_corrbm._core.label_decisions import f1_threshold
 from pyro_corrbm._core.link import Sigmoid
@@ -82,12 +81,11 @@ def test_with_one_stratum_an_audit_gives_about_jeffreys_interval():
     np.testing.assert_allclose(np.quantile(draws, [0.05, 0.95]), beta.interval(0.9, 30.5, 270.5), atol=0.002)
 
 
-def test_without_an_audit_much_data_gives_the_adjusted_count_and_none_gives_the_prior():
-    rng, confusion = np.random.default_rng(0), 1e6 * np.array([[0.95, 0.05], [0.3, 0.7]])[..., None]
-    predicted = np.array([[0.69e6, 0], [0.31e6, 0]])[..., None]  # 0.4 × 0.7 + 0.6 × 0.05
-    draws = draw_unaudited(predicted, confusion, np.array([0.1]), 4000, rng)[..., 0]
-    np.testing.assert_allclose(draws[:, 0], 0.4, atol=0.006)
-    logits = np.log(draws[:, 1] / (1 - draws[:, 1]))
-    np.testing.assert_allclose(
-        [logits.mean(), logits.std()], [np.log(1 / 9), _tuned.LABEL_SHIFT_SD], atol=0.08
-    )
+def test_without_an_audit_a_move_is_the_adjusted_mean_and_a_blind_label_stays_in_doubt():
+    # The labels have 20%. The first one's probability is 0.7 with it and 0.05 without, and the other's is 0.2.
+    held_out = 1e6 * np.array([[[0.8, 0.8], [0.04, 0.16]], [[0.2, 0.2], [0.14, 0.04]]])
+    means = np.array([[0.4 * 0.7 + 0.6 * 0.05, 0.2]])
+    draws = draw_unaudited(np.array([1e4]), means, held_out, 4000, np.random.default_rng(0))[:, 0]
+    lower, median, upper = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
+    np.testing.assert_allclose(median, [0.4, 0.2], atol=0.005)
+    assert upper[0] - lower[0] < 0.03 and upper[1] - lower[1] > 0.3
