@@ -45,6 +45,7 @@ nav:
       - Work from a spreadsheet: cli.md
       - Read and write files: files.md
       - Choose what to label: labelling.md
+      - Give a text several labels: several-labels.md
       - Use votes, weights and parents: labels.md
       - Estimate class shares: shares.md
       - Route doubtful texts: decisions.md

@@ -365,7 +365,7 @@ class TextClassifier(Estimator):
 
         An empty set means that no class is as likely as the true class usually is. It counts as a
         miss; give that text to a person. With several labels a text, ``level`` is the share of a text's
-        labels that its set holds, on average over the texts with any.
+        labels that its set holds on average.
 
         Parameters
         ----------

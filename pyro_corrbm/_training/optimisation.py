@@ -184,7 +184,8 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
 
 
 def _pieces(rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
-    labels = torch.cat([rows.labels.values] * (len(rows.features) // len(rows)))
+    passes = len(rows.features) // len(rows)
+    labels = rows.labels.values if passes == 1 else torch.cat([rows.labels.values] * passes)
     count = math.ceil(len(labels) * len(rows.classes) / _PIECE)
     return zip(rows.features.chunk(count), labels.chunk(count), strict=True)
 

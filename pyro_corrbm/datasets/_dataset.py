@@ -54,10 +54,11 @@ class Dataset:
         DataFrame
         """
         require_count("per_class", per_class)
-        return self.train.sample(frac=1, random_state=seed).groupby("label").head(per_class)
+        labels = self.train["label"].sample(frac=1, random_state=seed).explode()
+        return self.train.loc[labels.groupby(labels.to_numpy()).head(per_class).index.unique()]
 
     def __repr__(self) -> str:
         return (
-            f"Dataset({self.name!r}: {self.train['label'].nunique():,} classes, "
+            f"Dataset({self.name!r}: {self.train['label'].explode().nunique():,} classes, "
             f"{len(self.train):,} training and {len(self.test):,} test texts)"
         )

@@ -31,6 +31,16 @@ def demo() -> Dataset:
     return Dataset("demo", *_split(_csv(_PACKAGE / "corpus" / "texts.csv")), **_class_info(classes))
 
 
+def demo_survey() -> Dataset:
+    """Answers to "What would make you take the bus more often?", each with a list of codes and an ``area``.
+
+    They are model-written and model-labelled: good for trying several labels a text, and no benchmark.
+    """
+    rows = _csv(_PACKAGE / "corpus" / "survey.csv")
+    rows["label"] = [cell.split(";") if cell else [] for cell in rows["label"]]
+    return Dataset("demo_survey", rows[:160], rows[160:].reset_index(drop=True))
+
+
 def clinc150() -> Dataset:
     """150 intents in 10 domains, with out-of-scope queries, in the authors' own split.
 

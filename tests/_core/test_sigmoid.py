@@ -82,7 +82,7 @@ def test_with_one_stratum_an_audit_gives_about_jeffreys_interval():
 
 
 def test_without_an_audit_a_move_is_the_adjusted_mean_and_a_blind_label_stays_in_doubt():
-    # The labels have 20%. The first one's probability is 0.7 with it and 0.05 without, and the other's is 0.2.
+    # The labels have 20%. The first one's probability is 0.7 with it and 0.05 without, the other's 0.2.
     held_out = 1e6 * np.array([[[0.8, 0.8], [0.04, 0.16]], [[0.2, 0.2], [0.14, 0.04]]])
     means = np.array([[0.4 * 0.7 + 0.6 * 0.05, 0.2]])
     draws = draw_unaudited(np.array([1e4]), means, held_out, 4000, np.random.default_rng(0))[:, 0]
