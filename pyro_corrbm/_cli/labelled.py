@@ -187,8 +187,10 @@ def as_classes(sets: pd.Series, classes: list[Any]) -> pd.Series:
     return sets.map(lambda own: Answers(map(find, own), own.asked and tuple(map(find, own.asked))), "ignore")
 
 
-def audit_sets(file: Source, cells: pd.DataFrame, separator: str | None, classes: np.ndarray) -> pd.Series:
-    read = from_cells if cells.shape[1] == 1 else from_columns
+def audit_sets(
+    file: Source, cells: pd.DataFrame, separator: str | None, classes: np.ndarray, in_one_cell: bool
+) -> pd.Series:
+    read = from_cells if in_one_cell else from_columns
     audit = as_classes(read(file, cells, separator, set(map(str, classes)), True), classes.tolist())
     _refuse_unknown(file, (written := audit.explode().dropna())[~written.isin(classes)], classes)
     return audit

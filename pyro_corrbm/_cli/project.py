@@ -156,12 +156,18 @@ def read_project(
     if len(tables) > 1:
         texts = texts.groupby(_key(texts)).transform("first")
         alike = y.map(lambda own: "; ".join(sorted(own)), "ignore") if are_sets else y
-        first_file = rows["file"].groupby([texts, *(alike[name] for name in y)]).transform("first")
+        # A file that asks about further labels says something new of the same texts.
+        asked = (
+            texts + y["label"].map(lambda own: str(sorted(getattr(own, "asked", None) or ())))
+            if are_sets
+            else texts
+        )
+        first_file = rows["file"].groupby([asked, *(alike[name] for name in y)]).transform("first")
         counted &= rows["file"] == first_file
         if votes is None:
             each = y["label"][counted]
             refuse_joined("The project", each.explode().dropna() if are_sets else each, declared)
-            _warn_of_conflicts(texts[counted], alike["label"][counted], rows["file"][counted])
+            _warn_of_conflicts(asked[counted], alike["label"][counted], rows["file"][counted])
     stripped = texts.str.strip()
     pool = texts[~stripped.isin(stripped[counted]) & ~stripped.duplicated()]
     weights = None if options.weight_column is None else rows["weight"][counted]

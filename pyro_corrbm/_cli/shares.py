@@ -46,6 +46,8 @@ def shares(
     shared.require_levels(level=level)
     if change is not None and group_column is None:
         raise ValueError("--change compares two groups, so it needs --group-column.")
+    if audit_column and audit_columns:
+        raise ValueError("Give --audit-column or --audit-columns, and not both.")
     inputs = Inputs([file], reading, model)
     output = TableOutput(out, writing, inputs)
     page = Output(report, PAGES, [file], writing.overwrite) if report else None
@@ -62,7 +64,11 @@ def shares(
     if classifier.threshold_ is not None:
         if depth is not None:
             raise ValueError("--depth adds up shares, which would count a text with several labels twice.")
-        audit = audit_sets(inputs.first, of_audit, label_separator, classifier.classes_) if audited else None
+        audit = (
+            audit_sets(inputs.first, of_audit, label_separator, classifier.classes_, not audit_columns)
+            if audited
+            else None
+        )
     elif audit_columns or label_separator:
         raise ValueError(f"The model in {model} gives a text one label, so its audit is one column of those.")
     elif audit_column:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from .._utils.label_forms import Answers, is_a_list, items_of
+from .._utils.label_forms import Answers, are_flags, is_a_list, items_of
 from .._utils.messages import listing
 from .inputs import as_labels, refuse_rows
 from .labels import as_pandas, is_missing, label_list, refuse_joined
@@ -40,7 +40,11 @@ class LabelSets:
     def on(self, classes: Collection[Any]) -> np.ndarray:
         """The table with a column for each of these classes, in their order."""
         known = pd.Index(label_list("classes", classes))
-        if self.names is None:
+        # A DataFrame that was made from an array has numbered columns too.
+        is_unnamed = self.names is None or (
+            np.array_equal(self.names, range(len(known))) and not known.isin(self.names).all()
+        )
+        if self.names is None or is_unnamed:
             if self.table.shape[1] != len(known):
                 raise ValueError(
                     f"The labels have {self.table.shape[1]} columns, but there are {len(known)} classes."
@@ -73,7 +77,7 @@ def are_label_sets(y: Any) -> bool:
 def _are_no_votes(table: np.ndarray) -> bool:
     """Voters mostly agree, so a few larger cells among many rows with several ones are slips."""
     is_plain = (np.isin(table, (0, 1)) | np.isnan(table)).all(1)
-    several = np.isnan(table).any(1) | (np.nansum(table, 1) != 1)
+    several = (np.isnan(table).any(1) | (np.nansum(table, 1) != 1)) & ~np.isnan(table).all(1)
     return bool(np.sum(several & is_plain) > 10 * np.sum(~is_plain))
 
 
@@ -84,14 +88,16 @@ def as_label_sets(y: Any, rows: int | None = None, declared: Collection[Any] = (
         y = y.astype(np.float32).toarray()
     if hasattr(y, "__array__") and not isinstance(y, pd.DataFrame | pd.Series):
         y = np.asarray(y)
-    if isinstance(y, pd.DataFrame) and y.shape[1] > 1:
+    if isinstance(y, pd.DataFrame) and (y.shape[1] > 1 or y.columns.isin(list(declared)).all()):
         y = y.loc[:, y.columns != ""]  # str.get_dummies gives the empty cells a column
         sets = _from_table(_numbers(y), _names(y.columns))
     elif isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] > 1 and not isinstance(y.flat[0], str):
         sets = _from_table(y if y.dtype.kind in "biuf" else _numbers(pd.DataFrame(y)), None)
     else:
         cells = _cells(y)
-        sets = _from_table(np.array(cells), None) if _is_a_table(cells) else _from_lists(cells, declared)
+        sets = (
+            _from_table(np.array(cells, float), None) if _is_a_table(cells) else _from_lists(cells, declared)
+        )
     if rows is not None and len(sets) != rows:
         raise ValueError(f"The lengths differ: {rows} texts but {len(sets)} rows of labels.")
     return sets
@@ -110,7 +116,7 @@ def _is_a_table(cells: list[Any]) -> bool:
         isinstance(cell, list | tuple | np.ndarray) and len(cell) == len(cells[0]) > 1 for cell in cells
     ):
         return False
-    if not (cells and all(isinstance(value, Real | np.bool_) for cell in cells for value in cell)):
+    if not (cells and all(isinstance(value, Real | np.bool_ | None) for cell in cells for value in cell)):
         return False
     table = np.sort(np.array(cells, float))
     return bool((np.isin(table, (0, 1)) | np.isnan(table)).all() or (np.diff(table) == 0).any())
@@ -128,11 +134,9 @@ def _numbers(table: pd.DataFrame) -> np.ndarray:
     return np.column_stack([of(column) for _, column in table.items()])
 
 
-def _names(columns: pd.Index) -> np.ndarray | None:
-    if columns.equals(pd.RangeIndex(len(columns))):
-        return None
-    if columns.has_duplicates:
-        raise ValueError(f"The labels repeat the columns {listing(columns[columns.duplicated()])}.")
+def _names(columns: pd.Index) -> np.ndarray:
+    if (repeated := columns.astype(str).str.strip().duplicated(keep=False)).any():
+        raise ValueError(f"The labels repeat the columns {listing(columns[repeated])}.")
     return as_labels(columns.tolist(), what="names of the labels' columns")
 
 
@@ -157,6 +161,13 @@ def _from_lists(cells: list[Any], declared: Collection[Any]) -> LabelSets:
         if not listed.all():
             refuse_rows(f"The labels mix lists and plain labels. {rarer} are", rows, " Make each a list.")
     given = _named(items_of(cell) for cell in cells)
+    if are_flags(given.groupby(level=0).agg(list)):
+        raise ValueError(f"The lists keep repeating {listing(given.unique())}. For a table, give numbers.")
+    if not any(isinstance(cell, Answers) for cell in cells):  # splitting "a; b" leaves a space
+        declared = set(declared)
+        given = given.map(
+            lambda name: name.strip() if isinstance(name, str) and name not in declared else name
+        )
     asked = _named(getattr(cell, "asked", None) or () for cell in cells)
     refuse_joined(given, {*declared, *asked})
     names = pd.Index(pd.unique(np.append(asked.to_numpy(), np.unique(given.to_numpy()))))

@@ -108,10 +108,23 @@ class SetTargets(Targets):
         return SetLabels(torch.from_numpy(values), self.table.shape[1])
 
     def observed(self, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        return self.table[rows]
+        """What a row did not ask comes from its text's other rows."""
+        table, counted = self.table[rows], self.text_of_row >= 0
+        if len(self.tally) > len(self) and np.isnan(table).any():
+            by_text = pd.DataFrame(self.table[counted]).groupby(self.text_of_row[counted]).first()
+            table = np.where(np.isnan(table), by_text.to_numpy()[self.text_of_row[rows]], table)
+        return table
 
     def one_label_each(self, seed: int) -> pd.DataFrame:
         return self._drawn(self.tally, seed)
+
+    def warn_if_nearly_exclusive(self) -> None:
+        sizes = (self.table == 1).sum(1)[rows := self.tally["row"].to_numpy()]
+        if sizes.max(initial=0) == 1 and (sizes == 0).any():
+            warn(
+                f"Each text has one label, but for rows {listing(rows[sizes == 0])} (counting from 0), so "
+                "this is a fit with several labels a text. If those rows are unlabelled, leave them out."
+            )
 
     def warn_of_constant_labels(self, classes: np.ndarray) -> None:
         counted = self.table[self.text_of_row >= 0]

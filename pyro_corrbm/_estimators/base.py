@@ -210,6 +210,8 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             weights = as_weights(sample_weight, len(inputs)) if len(inputs) else np.empty(0)
             targets: Targets = (of_sets := SetTargets.of(table, weights, copies))
             of_sets.warn_of_constant_labels(class_info.classes)
+            if is_open:
+                of_sets.warn_if_nearly_exclusive()
         else:
             annotations = as_annotations(y, len(inputs), sample_weight) if len(inputs) else Annotations.none()
             annotations.warn_of_minus_one()

@@ -399,7 +399,7 @@ class TextClassifier(Estimator):
         return thresholds.novelty_threshold(self._fitted.held_out, false_alarm_rate)
 
     def abstention_threshold(self, error_rate: float = 0.05, confidence: float | None = None) -> float:
-        """Answer only texts whose ``posterior.confidence`` is at least this, to expect at most that error rate.
+        """Answer only texts whose ``confidence`` is at least this, to expect at most that error rate.
 
         Parameters
         ----------

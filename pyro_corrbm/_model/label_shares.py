@@ -7,7 +7,7 @@ import numpy as np
 
 from .shares import shift_variances
 
-_FLATTEST, _TINY = 0.01, 1e-12
+_TINY = 1e-12
 
 
 def draw_audited(
@@ -52,7 +52,7 @@ def draw_unaudited(
     rates, usual = (having + 0.5) / rows, (found.sum() + 0.5) / (having.sum() + 1)
     residuals = (rng.standard_gamma(missed + 0.5, shape) - rng.standard_gamma(false + 0.5, shape)) / rows
     recalls = rng.beta(found + usual, missed + 1 - usual, shape)
-    slopes = (recalls - (false + rates) / (lacking + 1)).clip(min=_FLATTEST)
+    slopes = (recalls - (false + rates) / (lacking + 1)).clip(min=0)
     variance, quantiles = rates * (1 - rates), rng.random(draws)
     of_sample = rng.standard_normal(shape) * np.sqrt(variance / rows)
     shares = np.empty((draws, *means.shape), np.float32)

@@ -12,7 +12,7 @@ from .._model.shares import with_unanswered
 from .._training.result import FittedModel, HeldOut
 from .._utils.messages import listing
 from . import share_cautions
-from .audit import Audit, cross_fitted, predicted_by_folds, unscored
+from .audit import Audit, cross_fitted, part_of_pool, predicted_by_folds, unscored
 from .class_shares import Estimate
 from .posterior import Posterior
 
@@ -47,19 +47,22 @@ def label_shares(
     n_audited, unasked = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups), set()
     for group in np.flatnonzero(n_audited):
         own = batch.group_of[audit.rows] == group
-        texts, expected = tallies[group]
-        audited, found = _tally(proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], labels[own])
-        estimate, of_audit = draw_audited(texts, expected / texts.clip(min=1e-30), audited, found, draws, rng)
-        of_audit = with_unanswered(np.stack([of_audit, 1 - of_audit], -1), audit.unanswered, rng)[..., 0]
-        asked = audited.any(1)
+        sample = _tally(proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], labels[own])
+        estimate, of_audit = _audited(tallies[group], sample, audit.unanswered, draws, rng)
+        asked = sample[0].any(1)
         shares[group, asked], drawn[:, group, asked] = estimate[asked], of_audit[:, asked]
         unasked |= set(fitted.classes[~asked].tolist())
+
+    if not len(audit.rows) and (part := part_of_pool(fitted, batch, digests)):
+        shares[0], drawn[:, 0] = _of_project(fitted, part == "whole", tallies[0], draws, rng)
+        n_audited[0] = len(rows.rows)
 
     scored = ~unscored(audit, by_folds)
     cautions = [
         *share_cautions.novelty_caution(batch, novelty, rows),
         *share_cautions.size_caution(batch, sizes[:, None], _FEWEST_TEXTS),
-        *_audit_cautions(labels[scored], proba[audit.rows[scored]].astype(float), rows),
+        *_blank_caution(labels, rows),
+        *_mismatch_caution(labels[scored], proba[audit.rows[scored]].astype(float), rows),
     ]
     if unasked:
         cautions.append(
@@ -69,6 +72,40 @@ def label_shares(
     if not n_audited.all() and len(unseen := fitted.classes[~(rows.labels == 1).any(0)]):
         cautions.append(share_cautions.unscored_classes(unseen))
     return Estimate(shares, drawn, n_audited, cautions, digests)
+
+
+def _audited(
+    tally: np.ndarray, sample: np.ndarray, unanswered: float, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    shares, drawn = draw_audited(
+        tally[0], tally[1] / tally[0].clip(min=1e-30), sample[0], sample[1], draws, rng
+    )
+    return shares, with_unanswered(np.stack([drawn, 1 - drawn], -1), unanswered, rng)[..., 0]
+
+
+def _of_project(
+    fitted: FittedModel, is_whole: bool, tally: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A labelling project's sample audits its whole pool, and the rest is the whole less the labels."""
+    known, rows, folds = fitted.known_rows, fitted.held_out, fitted.out_of_fold
+    assert known is not None and known.sets is not None and known.n_unlabelled
+    sample = _tally(rows.proba, np.arange(len(rows.rows)), rows.worth, rows.labels)
+    if is_whole:  # its training texts cannot be told apart, and would be in the wrong strata
+        return _audited(
+            tally.sum(-1, keepdims=True), sample.sum(-1, keepdims=True), rows.unanswered, draws, rng
+        )
+    part, of_folds = (
+        len(known.rows) / known.n_unlabelled,
+        _tally(folds.proba, np.arange(len(folds.rows)), folds.worth),
+    )
+    pool = _audited(
+        tally + of_folds * part * tally[0].sum() / of_folds[0].sum(), sample, rows.unanswered, draws, rng
+    )
+    table = known.sets[known.labels].astype(float)
+    labelled = np.where(np.isnan(table), pool[0], table).mean(0)
+    shares, drawn = (own * (1 + part) - labelled * part for own in pool)
+    # More may have been found than the sample expects. The draws then keep their spread, around 0.
+    return shares.clip(0, 1), (drawn - shares.clip(max=0)).clip(0, 1)
 
 
 def _on_known_sets(fitted: FittedModel, batch: Batch) -> tuple[Batch, np.ndarray]:
@@ -109,16 +146,19 @@ def _by_truth(rows: HeldOut) -> np.ndarray:
     )
 
 
-def _audit_cautions(labels: np.ndarray, proba: np.ndarray, rows: HeldOut) -> Iterator[str]:
-    if not (len(labels) and len(rows.rows)):
-        return
-    without = np.mean(~(rows.labels == 1).any(1))
+def _blank_caution(labels: np.ndarray, rows: HeldOut) -> Iterator[str]:
+    without = np.sum(~(rows.labels == 1).any(1)) / max(1, len(rows.rows))
     if (labels == 1).any(1).all() and (1 - without) ** len(labels) < _UNLIKELY:
         yield (
             f"Every audited text has a label, though {without:.0%} of the labelled texts have none. If those "
             "were left blank, they count as not audited, and the shares are too high. Give each of them []."
         )
-    # Labels that are matched to the wrong texts are no likelier on their own text than on any other.
+
+
+def _mismatch_caution(labels: np.ndarray, proba: np.ndarray, rows: HeldOut) -> Iterator[str]:
+    """Labels that are matched to the wrong texts are no likelier on their own text than on any other."""
+    if not (len(labels) and len(rows.rows)):
+        return
     (found, chance), (usual, blind) = (_lift(*own) for own in ((labels, proba), (rows.labels, rows.proba)))
     if found - chance < (usual - blind) / 3 and usual - blind > 3 * 0.5 / np.sqrt(1 + np.nansum(labels)):
         yield (

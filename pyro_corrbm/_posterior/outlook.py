@@ -34,6 +34,8 @@ def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.
 def _micro_f1(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut, threshold: float) -> pd.Series:
     """The same estimator for the hits and for the true labels, and the delta method for their ratio."""
     worth, residuals = held_out.worth, np.nan_to_num(held_out.labels - held_out.proba)
+    # The rows of which a label was asked stand for those of which it was not.
+    residuals = residuals * len(worth) / (~np.isnan(held_out.labels)).sum(0).clip(min=1)
     residuals = np.column_stack([residuals.sum(1, where=held_out.proba >= threshold), residuals.sum(1)])
     hits, predicted = _found(torch.from_numpy(proba), threshold).sum(1).numpy() / len(proba)
     hits, true = np.array([hits, proba.sum() / len(proba)]) + worth @ residuals / (worth.sum() + 1)

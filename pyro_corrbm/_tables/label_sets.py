@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._utils.label_forms import Answers, is_a_list, items_of, written_list
+from .._utils.label_forms import Answers, are_flags, is_a_list, items_of, written_list
 from .._utils.messages import listing, warn
 from . import columns
 from .cells import as_text, folded, unguarded
 from .source import Source
 
-_YES, _NO = ("1", "1.0", "1,0", "true", "x", "yes", "y", "✓"), ("0", "0.0", "0,0", "false", "no", "n")
-_NOT_ASKED = ("", "na", "n/a", "nan")
+_YES = ("1", "true", "x", "yes", "y", "checked", "selected", "✓", "✔")
+_NO = ("0", "false", "no", "n", "unchecked", "not selected")
+_MISSING = ("na", "n/a", "nan")
+_NOT_ASKED = ("", *_MISSING)
 _MOSTLY = 0.8
 _UNLIKELY = 1e-4
+_OF_A_ROUND = r"(?i)^(corrbm\d*_)?(random|likeliest_1)$"
 
 
 class Several(NamedTuple):
@@ -33,8 +36,10 @@ class Several(NamedTuple):
         return self.expected or self.separator is not None or bool(self.columns)
 
 
-def has_lists(column: pd.Series, classes: Collection[str]) -> bool:
-    return any(len(_items(cell, None, classes) or ()) > 1 for cell in column)
+def has_lists(cells: pd.DataFrame, name: str, classes: Collection[str]) -> bool:
+    """Other tools write [] for an unlabelled text, so it shows several labels only in a round of ours."""
+    sizes = {len(items) for cell in cells[name] if (items := _items(cell, None, classes)) is not None}
+    return max(sizes, default=0) > 1 or (0 in sizes and cells.filter(regex=_OF_A_ROUND).size > 0)
 
 
 def from_cells(
@@ -45,6 +50,11 @@ def from_cells(
     items = pd.Series([[item for own in row for item in own or ()] for row in lists], cells.index, object)
     names = columns.names(file, items.explode().dropna().rename(cells.columns[0]))
     names = names[names != ""].map(lambda name: name if name in classes else unguarded(name))
+    if are_flags(names.groupby(level=0).agg(list)):
+        raise ValueError(
+            f"The rows of {file} keep repeating {listing(names.unique())}, so those are no labels. Give each "
+            "label a column that holds 1 or 0, x or nothing, or TRUE or FALSE."
+        )
     columns.refuse_joined(file, names, classes)
     columns.warn_of_look_alikes(file, "labels", names)
     by_row = names.groupby(level=0).unique().to_dict()
@@ -59,13 +69,16 @@ def _items(cell: Any, separator: str | None, classes: Collection[str]) -> list[A
         return None
     if text in classes:
         return [text]
+    if folded(text) in _MISSING:
+        return None
     if (listed := written_list(text)) is not None:
         return listed
-    # A column of numbered codes with gaps may have been saved as floats.
-    return [
-        re.sub(r"^(\d+)\.0$", r"\1", own)
-        for own in (unguarded(text).split(separator) if separator else [text])
-    ]
+    parts = [unguarded(text)]
+    if separator and text[0] + text[-1] in ("[]", "{}"):
+        parts = [own.strip(" '\"") for own in text[1:-1].split(separator)]
+    elif separator:
+        parts = parts[0].split(separator)
+    return [re.sub(r"^(\d+)\.0$", r"\1", own) for own in parts]  # codes with gaps may be saved as floats
 
 
 def from_columns(
@@ -82,23 +95,40 @@ def from_columns(
         name = odd.any().idxmax()
         raise ValueError(
             f"{file}, {columns.name_rows(odd.index[odd.any(axis=1)])}: a label's column must hold 1 or 0, "
-            f"x or nothing, or TRUE or FALSE, but {name!r} has {as_text(cells[name][odd[name]].iloc[0])!r}."
+            f"x or nothing, or TRUE or FALSE, but {name!r} has {as_text(cells[name][odd[name]].iloc[0])!r}. "
+            "In columns of codes, leave the unused cells empty."
         )
-    # A blank means no, unless the file says no beside a yes. Even then a column may have only ticks.
-    says_no = (no.any() | ~filled.any()) & (no.any(axis=1) & yes.any(axis=1)).any()
-    asked, names = filled | ((words == "") & ~says_no), np.array([unguarded(own.strip()) for own in cells])
+    # A blank means no, unless its column is used to saying no, or is empty where others are.
+    coded, blank = yes.any(axis=1), ~filled.any(axis=1)
+    says_no = no[coded].sum() > (1 - _MOSTLY) * yes.sum()
+    if says_no.sum() > len(says_no) / 2 and blank.any() and not unlabelled:
+        raise ValueError(
+            f"{file} has nothing in the labels' columns in {columns.name_rows(blank.index[blank])}. Fill in "
+            "0 if no label applies. If nobody has labelled those, delete them, or fit with --unlabelled."
+        )
+    has_gaps = (says_no & ~filled[coded].all()) | (~filled.any() & says_no.any())
+    asked = filled | ((words == "") & ~has_gaps)
+    if (gaps := (~asked[~blank]).sum()).any():
+        counted = ", ".join(f"{count:,} in {name!r}" for name, count in gaps[gaps > 0].items())
+        warn(f"{file} has empty cells that are taken as not asked: {counted}.")
+    spelt = {folded(name): name for name in classes}
+    names = np.array(
+        [own if own in classes else spelt.get(folded(own), unguarded(own.strip())) for own in cells]
+    )
     lists = [tuple(names[own].tolist()) for own in asked.to_numpy()]
     rows = [Answers(names[own].tolist(), of_row) for own, of_row in zip(yes.to_numpy(), lists, strict=True)]
-    return _with_blanks(file, rows, ~filled.any(axis=1), unlabelled)
+    return _with_blanks(file, rows, blank, unlabelled)
 
 
 def flag_columns(file: Source, cells: pd.DataFrame, classes: Collection[str], may_guess: bool) -> list[str]:
     """Those named after known classes, or else all that hold flags, if some row has several."""
     cells = cells.loc[:, ~cells.columns.duplicated(keep=False)]
-    words = _folded(cells.drop(columns=cells.filter(regex=r"(?i)^(corrbm\d*_)?random$").columns))
+    words = _folded(cells.drop(columns=cells.filter(regex=_OF_A_ROUND).columns))
     flags, filled = words.isin(_YES + _NO).sum(), (~words.isin(_NOT_ASKED)).sum()
     found = words.columns[(flags >= _MOSTLY * filled) & (flags > 0)].tolist()
-    if len(named := [name for name in words if name.strip() in classes]) > 1 and set(named) & set(found):
+    if len(named := [name for name in words if folded(name) in set(map(folded, classes))]) > 1 and set(
+        named
+    ) & set(found):
         return named
     if not (may_guess and (words[found].isin(_YES).sum(axis=1) > 1).any()):
         return []
@@ -110,7 +140,7 @@ def flag_columns(file: Source, cells: pd.DataFrame, classes: Collection[str], ma
 
 
 def _folded(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.astype(object).map(folded)
+    return cells.astype(object).map(folded).replace({r"^1[.,]0+$": "1", r"^0?[.,]0+$": "0"}, regex=True)
 
 
 def _with_blanks(file: Source, labels: list[Answers], blank: pd.Series, unlabelled: bool) -> pd.Series:

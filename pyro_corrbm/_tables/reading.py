@@ -144,7 +144,7 @@ def read_rows(
         sets = label_sets.from_columns(
             file, cells[[find_column(file, table.columns, own) for own in of_labels]], *reading
         )
-    elif len(roles) > 1 and (several.is_stated or label_sets.has_lists(cells[list(roles)[1]], classes)):
+    elif len(roles) > 1 and (several.is_stated or label_sets.has_lists(cells, list(roles)[1], classes)):
         sets = label_sets.from_cells(file, cells[list(roles)[1:]], *reading)
 
     def converted(name: str, cells: pd.Series) -> pd.Series:
@@ -168,6 +168,7 @@ def read_rows(
     advice = " An error such as #N/A counts as empty." * has_errors
     if (labelled["label"] == "").any():
         advice += " To fit with unlabelled rows, pass --unlabelled, or unlabelled=True to read_table."
+        advice += " If a text may have no label or several, pass --label-separator ';'."
     texts, labels = labelled["text"], labelled["label"]
     columns.require_filled(file, advice, text=texts, label=labels)
     columns.refuse_totals(file, texts, labels)

@@ -105,8 +105,9 @@ class KnownRows:
     @classmethod
     def of(cls, targets: Targets, features: Tensor, digests: np.ndarray) -> KnownRows:
         if isinstance(targets, SetTargets):
-            sets, strata = distinct_sets(targets.table)
-            labels = strata[targets.first_rows]
+            by_text = targets.observed(targets.first_rows, targets.strata)
+            sets, positions = distinct_sets(np.vstack([targets.table, by_text]))
+            strata, labels = np.split(positions, [len(targets.table)])
         else:
             sets, strata, tally = None, targets.strata, targets.tally
             votes = tally[tally["node"] < targets.parents.shape[1]].sort_values("mass", kind="stable")

@@ -82,6 +82,13 @@ def _unwrapped(name: str) -> str:
     return (name[1:-1] if name[:1] + name[-1:] in ("[]", "{}", "()") else name).strip(f" '\"{_BETWEEN_ITEMS}")
 
 
+def are_flags(lists: Iterable[Collection[Any]]) -> bool:
+    """Whether these say yes or no of each label, in words that would else be taken for the labels."""
+    longer = [own for own in lists if len(own) > 1]
+    repeating = sum(len(set(own)) < len(own) for own in longer)
+    return len({item for own in longer for item in own}) <= 3 and repeating > max(1, len(longer) / 2)
+
+
 def separator_of(joined: Iterable[str]) -> str:
     """The one that most of these joined labels have."""
     names = list(joined)

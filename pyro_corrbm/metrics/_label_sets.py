@@ -22,7 +22,7 @@ def are_sets(labels: Any, proba: ArrayLike, classes: Labels) -> bool:
     """Lists that each happen to have one label are told from single labels by their probabilities."""
     if are_label_sets(labels) or np.shape(getattr(labels, "columns", ()))[0] > 1:
         return True
-    is_listed = isinstance(labels, list | pd.Series) and all(map(is_a_list, labels))
+    is_listed = isinstance(labels, list | tuple | pd.Series) and all(map(is_a_list, labels))
     return is_listed and not sums_to_one(in_order_of(proba, classes, exclusive=False)).all()
 
 

@@ -94,3 +94,12 @@ def test_a_project_goes_from_no_labels_to_a_check(form, tiny_encoder):
     assert "40 rows have labels" in out and not set(pd.read_csv("next.csv")["text"]) & set(given["text"])
     worst = corrbm("check", pile, "round.csv", *options).table.iloc[0]
     assert worst[["file", "row", "problem"]].tolist() == ["round.csv", at + 2, "missing"]
+
+
+def test_a_label_that_a_second_file_adds_keeps_its_absences(tiny_encoder):
+    files = saved(flagged(TRAIN).assign(pin=None), "a.csv"), saved(flagged(TRAIN), "b.csv")
+    outcome = corrbm(
+        "fit", *files, "--label-columns", ",".join(NAMES), "--out", "model", "--encoder", tiny_encoder
+    )
+    assert "different labels" not in outcome.err
+    np.testing.assert_allclose(load("model").class_shares_, flagged(TRAIN)[NAMES].mean(), atol=0.01)

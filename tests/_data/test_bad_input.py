@@ -41,7 +41,7 @@ def no_encoder(monkeypatch):
         (TEXTS, np.array([1, 2, np.nan, 1]), "empty labels in rows 2 "),
         (TEXTS, ["a", "b", 1, "b"], "all strings or all whole numbers.*rows 2 "),
         (TEXTS, [1, 2, 0.5, "b"], "all strings or all whole numbers.*rows 2, 3"),
-        (TEXTS, np.eye(4), "one column of labels"),
+        (TEXTS, 2 * np.eye(4), "not 0, 1 or empty"),
         (TEXTS, ["a"] * 4, "only one class, 'a'"),
         (["a"] * 2001, range(2001), "2,001 classes; the limit is 2,000"),
     ],

@@ -17,6 +17,8 @@ FORMS = {
     "sets": pd.Series(map(set, lists(TABLE))),
     "tuples with repeats": [(*own, *own) for own in lists(TABLE)],
     "split cells": pd.Series(map("|".join, lists(TABLE))).str.split("|"),
+    "split with spaces": pd.Series(map("; ".join, lists(TABLE))).str.split(";"),
+    "unnamed columns": pd.DataFrame(TABLE.to_numpy()),
     "columns in another order": TABLE.iloc[:, ::-1],
     "booleans": TABLE.astype("boolean"),
     "array": TABLE.to_numpy(),
@@ -42,6 +44,25 @@ def test_the_classes_follow_a_tables_columns_and_are_sorted_for_lists():
 def test_numbered_labels_are_told_from_a_table():
     found = metrics.label_table([[0, 2], [1, 2], [2, 0]], classes=[0, 1, 2])
     assert found.to_numpy().tolist() == [[1, 0, 1], [0, 1, 1], [1, 0, 1]]
+
+
+def test_numbered_columns_are_matched_by_name_and_none_was_not_asked():
+    table = pd.DataFrame([[1, 0, 0], [1, 1, 0]])
+    assert metrics.label_table(table, classes=[2, 1, 0]).to_numpy().tolist() == [[0, 0, 1], [0, 1, 1]]
+    np.testing.assert_array_equal(
+        metrics.label_table([[1, None], [0, 1]], classes=["a", "b"]), [[1, np.nan], [0, 1]]
+    )
+
+
+def test_a_texts_rows_fill_in_what_each_did_not_ask():
+    halves = pd.concat([TABLE[["pin"]], TABLE.drop(columns="pin")])[NAMES]
+    held_out = classifier(cv=2).fit(np.vstack([X, X]), halves).out_of_fold_
+    np.testing.assert_array_equal(held_out.labels, TABLE.iloc[held_out.rows % len(X)])
+
+
+def test_a_few_blank_rows_among_single_labels_are_named():
+    with pytest.warns(UserWarning, match="one label, but for rows 2"):
+        classifier()._plan(X[:4], [["a"], ["b"], [], ["a"]])
 
 
 def test_one_label_each_stays_exclusive_unless_the_likelihood_says_otherwise():

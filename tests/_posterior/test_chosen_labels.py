@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import quick
 from scipy.stats import beta
 from sklearn.base import clone
 
-from pyro_corrbm import BeliefClassifier, SoftmaxClassifier, guides, load, priors
+from pyro_corrbm import BeliefClassifier, SoftmaxClassifier, load, priors
 from pyro_corrbm._posterior import outlook as outlook_module
 from pyro_corrbm._training import plan
 from pyro_corrbm._training.result import HeldOut
@@ -151,7 +152,7 @@ def test_a_loaded_model_keeps_the_sample(project, tmp_path):
     [
         SoftmaxClassifier(encoder=None),
         BeliefClassifier(encoder=None, prior=priors.Dirichlet()),
-        BeliefClassifier(encoder=None, guide=guides.WeightSpace()),
+        quick.weight_space(cv=2),
     ],
 )
 def test_any_classifier_can_take_a_project_over(project, classifier):
@@ -192,7 +193,7 @@ def test_the_rest_of_a_pool_lacks_the_texts_that_were_found():
         rng = np.random.default_rng(seed)
         truth = np.where(rng.random(1200) < 0.08, "wanted", "other")
         pool = rng.normal(size=(1200, 16)) + 0.5 * (truth == "wanted")[:, None]
-        classifier = BeliefClassifier(encoder=None, classes=["other", "wanted"])
+        classifier = BeliefClassifier(encoder=None, classes=["other", "wanted"], guide=quick.Brief())
         _, rows, _ = labelled_in_rounds(classifier, pool, truth, (100, 200, 300), "margin")
         left = np.mean(np.delete(truth, rows) == "wanted")
         _, share, lower, upper = classifier.estimate_shares(np.delete(pool, rows, 0)).to_frame().iloc[1]
@@ -202,7 +203,7 @@ def test_the_rest_of_a_pool_lacks_the_texts_that_were_found():
 
 
 def test_the_interval_holds_for_a_rest_that_is_easier_than_its_pool(monkeypatch):
-    monkeypatch.setattr(outlook_module, "_gains", lambda _: np.zeros(2))
+    monkeypatch.setattr(outlook_module, "_gains", lambda *_: np.zeros((2, 2)))
     rng, held = np.random.default_rng(0), []
 
     def texts(count, doubtful):

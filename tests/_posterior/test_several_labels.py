@@ -163,7 +163,7 @@ def test_missing_and_wrong_labels_are_the_most_suspect(cv):
 
 
 @pytest.mark.filterwarnings("ignore:No text is labelled yet")
-def test_a_project_runs_from_no_labels_to_shares_that_rest_on_its_random_part():
+def test_a_project_runs_from_no_labels_to_shares_that_rest_on_its_random_part(tmp_path):
     ours, rows = classifier(likelihood=likelihoods.MultiLabel(), classes=NAMES, cv=2), np.empty(0, int)
     for _ in range(3):
         batch = ours.fit(NEW[rows], NEW_TABLE.iloc[rows], unlabelled=NEW).posterior(NEW).label_next(80)
@@ -178,6 +178,11 @@ def test_a_project_runs_from_no_labels_to_shares_that_rest_on_its_random_part():
         40 <= shares.n_audited[0] < 45
         and NEW_TABLE.mean().reset_index(drop=True).between(table["lower"], table["upper"]).all()
     )
+    ours.save(tmp_path)
+    for rows in (np.arange(len(NEW)), np.delete(np.arange(len(NEW)), labelled)):
+        table = (later := load(tmp_path, guide=ours.guide).estimate_shares(NEW[rows])).to_frame(0.99)
+        truth = NEW_TABLE.iloc[rows].mean().reset_index(drop=True)
+        assert later.n_audited == shares.n_audited and truth.between(table["lower"], table["upper"]).all()
 
 
 def test_audits_hold_each_share_and_are_narrower_than_wilsons(fitted):
@@ -198,6 +203,12 @@ def test_the_training_rows_audit_in_any_form_and_after_saving_without_them(fitte
     as_table = load(tmp_path).estimate_shares(batch, audit=TABLE.reindex(range(len(batch)))).to_frame()
     pd.testing.assert_frame_equal(found, as_table, atol=1e-3)
     assert found["share"].sum() == pytest.approx(TRUTH.sum(1).mean(), abs=0.08)
+
+
+def test_blanks_in_the_training_rows_audit_draw_a_caution_after_saving(fitted, tmp_path):
+    fitted.save(tmp_path)
+    with pytest.warns(UserWarning, match="Every audited text has a label"):
+        load(tmp_path).estimate_shares(X, audit=[own or None for own in lists(TABLE)])
 
 
 def test_a_memorised_audit_earns_no_precision():

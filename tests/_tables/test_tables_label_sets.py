@@ -19,6 +19,9 @@ FILES = {
         "text,female,fees,card,pin\na,1,TRUE,true,FALSE\nb,1,False,FALSE,FALSE\nc,0,FALSE,FALSE,TRUE\nd,0,FALSE,TRUE,FALSE\n",
         {"label_columns": ["Fees", "card", "pin"]},
     ),
+    "ones and a row with one zero": ("text,fees,card,pin\na,1,1,0\nb,0,,\nc,.00,0,1.00\nd,0,1,0\n", {}),
+    "checked": ("text,fees,card,pin\na,Checked,Checked,\nb,,,\nc,,,Checked\nd,,Checked,\n", {}),
+    "braces": ('text,label\na,"{fees,card}"\nb,NA\nc,[pin]\nd,card\n', {"label_separator": ","}),
     "codes": ("text,c1,c2\na,fees,card\nb,,\nc,,pin\nd,card,\n", {"label_columns": ["c1", "c2"]}),
 }
 pytestmark = pytest.mark.filterwarnings("ignore:The labels of .* are taken from the columns")
@@ -52,8 +55,20 @@ def test_lists_in_json_and_parquet_and_flags_in_a_workbook(read, tmp_path):
 
 
 def test_a_code_that_was_added_halfway_was_not_asked_before(read):
-    found = read("text,fees,card,pin\na,1,1,\nb,0,0,NA\nc,0,1,1\nd,1,0,0\n")
+    with pytest.warns(UserWarning, match="taken as not asked: 2 in 'pin'"):
+        found = read("text,fees,card,pin\na,1,1,\nb,0,0,NA\nc,0,1,1\nd,1,0,0\n", label_columns=NAMES)
     np.testing.assert_array_equal(metrics.label_table(found, classes=NAMES)["pin"], [np.nan, np.nan, 1, 0])
+
+
+def test_a_stray_zero_among_ticks_changes_nothing(read):
+    found = read("text,fees,card,pin\nt,1,0,\n" + "a,1,1,\nb,,,\nc,,1,1\n" * 5)
+    assert not metrics.label_table(found, classes=NAMES).isna().any(axis=None)
+
+
+def test_an_empty_list_shows_several_labels_only_in_a_round(read):
+    rows = "a,pin,fees\nb,[],pin\n"
+    assert read(f"text,label,likeliest_1\n{rows}", unlabelled=True).tolist() == [["pin"], []]
+    assert read(f"text,label,note\n{rows}", unlabelled=True).isna().tolist() == [False, True]
 
 
 def test_numbered_codes_are_no_flags(read):
@@ -84,6 +99,13 @@ def test_among_unlabelled_rows_only_an_empty_list_says_no_label(read):
             "rows 22, .*nobody has labelled",
         ),
         ("text,label\n,p|q\nb,p\n", {"label_separator": "|"}, "no text in row 2"),
+        (
+            "text,a,b,c\nt,1,2,2\nu,2,1,1\nv,2,2,2\nw,2,2,1\n",
+            {"label_columns": ["a", "b", "c"]},
+            "keep repeating",
+        ),
+        ('text,label\nt,"[0, 1, 1]"\nu,"[1, 0, 0]"\n', {}, "keep repeating '0', '1'"),
+        ("text,a,b\nt,1,1\nu,,\nv,0,1\nw,1,0\n", {}, "nothing in the labels' columns in row 3"),
         ("text,a,b\nt,1,1\n", {"label_columns": ["a", "z"]}, "no column named 'z'"),
         ("text,a,b\nt,1,1\n", {"label_columns": ["a", "text"]}, "serve twice"),
     ],
