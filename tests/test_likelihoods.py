@@ -166,7 +166,7 @@ def test_bad_likelihoods_are_refused_before_encoding():
     rows = ["a", "b"], [0, 1]
     with pytest.raises(TypeError, match=r"subclass of likelihoods\.Likelihood"):
         quick.structured(encoder="./never-loaded", likelihood="votes").fit(*rows)
-    with pytest.raises(ValueError, match="needs a likelihood with the link Softmax"):
+    with pytest.raises(ValueError, match="a likelihood with the link Softmax"):
         quick.dirichlet(encoder="./never-loaded", likelihood=Overlapping()).fit(*rows)
 
 

@@ -60,11 +60,10 @@ def test_fit_and_score_refuse_joined_labels_that_are_not_declared(blobs):
 def test_lists_hold_one_label_in_a_fit_and_in_metrics():
     assert as_annotations([["a"], ("b",), np.array(["a"])], 3).entries["label"].tolist() == ["a", "b", "a"]
     assert metrics.accuracy([["a"], ["a"]], np.eye(2), classes=["a", "b"]) == 0.5
-    for check in lambda y: as_annotations(y, 2), lambda y: metrics.accuracy(y, np.eye(2), classes=["a", "b"]):
-        with pytest.raises(ValueError, match="several labels in rows 1"):
-            check([["a"], ["a", "b"]])
-        with pytest.raises(ValueError, match=r"(?i)missing.* in rows 1"):
-            check([["a"], []])
+    with pytest.raises(ValueError, match="several labels in rows 1"):
+        as_annotations([["a"], ["a", "b"]], 2)
+    with pytest.raises(ValueError, match=r"(?i)missing.* in rows 1"):
+        as_annotations([["a"], []], 2)
     with pytest.raises(ValueError, match="'a;b' in rows 1 look like several"):
         metrics.accuracy(["a", "a;b"], np.eye(2), classes=["a", "b"])
 

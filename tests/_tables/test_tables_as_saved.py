@@ -117,7 +117,7 @@ def test_a_surveys_further_header_rows_are_no_texts(name, method):
 
 
 @pytest.mark.parametrize("name", ["in.csv", "in.xlsx", "in.jsonl", "in.parquet"])
-@pytest.mark.parametrize("cell", ["fees#card", "Card, fees", '{"choices": ["fees", "pin"]}', "['x' 'y']"])
+@pytest.mark.parametrize("cell", ["fees#card", "Card, fees"])
 def test_several_labels_in_a_cell_are_refused_unless_they_are_declared(name, cell):
     labelled(["fees", "card", cell], name)
     with pytest.raises(ValueError, match=r"several labels in one cell.*\(row [34]\).*--classes"):
@@ -131,14 +131,13 @@ def test_a_list_of_one_label_is_that_label_and_an_empty_list_is_none(name):
     assert found.fillna("none").tolist() == ["fees", "none", "007"]
     with pytest.raises(ValueError, match=r"no label in row [23]"):
         read_table(name)
-    with pytest.raises(ValueError, match=r"several labels in one cell.*\(row [23]\)"):
-        read_table(labelled([["fees"], ["a", "b"]], name))
 
 
-def test_a_table_of_0_and_1_with_several_labels_is_not_steered_to_votes():
-    with pytest.raises(ValueError, match="in 'fees', 'card', there are several in row 3") as caught:
-        read_table(saved("id,text,fees,card\n7,a,1,0\n8,b,1,1\n"))
-    assert "--vote-columns" not in str(caught.value)
+@pytest.mark.parametrize("name", ["in.csv", "in.xlsx", "in.jsonl", "in.parquet"])
+@pytest.mark.parametrize("cell", ['{"choices": ["x", "y"]}', "['x' 'y']"])
+def test_a_longer_list_is_several_labels_unless_it_is_declared(name, cell):
+    assert read_table(labelled(["fees", cell], name))["label"].tolist() == [["fees"], ["x", "y"]]
+    assert read_table(name, classes=[cell])["label"].tolist() == ["fees", cell]
 
 
 def test_a_named_column_of_labels_is_never_silently_absent():

@@ -216,7 +216,7 @@ def test_choosing_among_sheets(workbook):
         ("f.jsonl", '{"text": "a", "label": "x"}\n{"text": ', "row 2: not one JSON object"),
         ("f.jsonl", '[{"text": "a", "label": "x"}]', "row 1: each line must hold one JSON object"),
         ("f.jsonl", '{"text": "a", "text": "b", "label": "x"}', "row 1: the key 'text' is repeated"),
-        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', "several labels in one cell.*row 1"),
+        ("f.jsonl", '{"text": "a", "label": ["x", ["y"]]}', "row 1: 'label' must hold one value"),
         ("f.xlsx", CLEAN, "not an xlsx workbook"),
         ("f.parquet", CLEAN, "not a Parquet file"),
         ("f.xls", CLEAN, "Save it as .csv"),
