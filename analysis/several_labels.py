@@ -178,6 +178,7 @@ def _intervals(name: str, rows: int) -> Record:
         "Embedding alone": estimate(100 * plain["held"], 0),
         "Default": estimate(100 * default["held"], 0),
         "Default, against its own": estimate(100 * default["held_own"], 0),
+        "Outlook holds": f"{default['outlook_holds'].sum():.0f} of {len(default)}",
         "Width": f"{default['interval_width'].mean():.2f}",
     }
 

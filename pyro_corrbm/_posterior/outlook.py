@@ -47,7 +47,10 @@ def _micro_f1(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut, thre
     texts = now * (1 - now) * (total * worth.sum()) ** 2 / scatter * len(proba) / (worth.sum() + len(proba))
     more_hits, more_predicted = _gains(logits, threshold).sum(1) / len(proba)
     gain = 2 * (hits + more_hits) / max(total + more_predicted, 1e-9) - now
-    return pd.Series(_figures(now, texts, gain, held_out.unanswered), name="micro_f1", dtype=float)
+    # Rows that chose the options and each label's line flatter them, by about a standard error.
+    flattery = held_out.reused * min(now, np.sqrt(now * (1 - now) / (texts + 1)))
+    figures, upper = (_figures(own, texts, gain, held_out.unanswered) for own in (now - flattery, now))
+    return pd.Series(figures | {"now_upper": upper["now_upper"]}, name="micro_f1", dtype=float)
 
 
 def of_classes(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.DataFrame:
