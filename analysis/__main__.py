@@ -17,6 +17,8 @@ STUDIES = (
     "reference_intervals",
     "votes",
     "several_labels",
+    "ordered",
+    "raters",
     "labelling",
     "chosen_labels",
     "random_labels",

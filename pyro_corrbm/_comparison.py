@@ -18,6 +18,7 @@ from sklearn.base import clone
 from ._data.inputs import as_labels, as_texts, as_vectors
 from ._data.label_sets import are_label_sets, as_label_sets, names_in
 from ._data.labels import as_pandas, label_indices
+from ._data.order import order_of
 from ._data.schema import Schema
 from ._estimators.base import EncoderOption
 from ._estimators.baselines import DropoutClassifier
@@ -32,7 +33,7 @@ from .likelihoods import MultiLabel
 from .metrics._scores import AllSetScores, TextScores, least_errors, resampled_weights
 
 _TEST_SHARE = 0.3
-_OF_LABELS = ["accuracy", "micro_f1", "macro_f1", "outside_parent", "fit_seconds"]
+_OF_LABELS = ["accuracy", "micro_f1", "macro_f1", "mae", "outside_parent", "fit_seconds"]
 
 
 def compare(
@@ -66,7 +67,8 @@ def compare(
     X, y : array-like
         Texts, vectors, or a DataFrame for classifiers with the option ``text`` or ``columns``; and labels.
         Classifiers that read no table get the first such one's texts. With several labels a text, other
-        classifiers get a table of 0 and 1, and F1 is that of each one's own ``predict``.
+        classifiers get a table of 0 and 1, and F1 is that of each one's own ``predict``. An ordered
+        Categorical as ``y`` adds the scores of ordered classes.
     X_test, y_test : array-like, optional
         The rows to score. By default each seed holds out 30% of each class.
     seeds : int or iterable of int, default=3
@@ -159,7 +161,7 @@ def compare(
                 prediction = _fit_and_predict(classifier, training, scoring, shared, cache)
                 if same_features and isinstance(classifier, TextClassifier):
                     features = features or _features_of(classifier)
-                scored_as = scoring.labels, prediction.proba, prediction.classes
+                scored_as = scoring._replace(order=data.order).in_order, prediction.proba, prediction.classes
                 scores = text_scores(*scored_as) if prediction.sets is None else AllSetScores(*scored_as)
                 if isinstance(scores, AllSetScores):
                     scores.predicted = prediction.sets & scores.asked
@@ -176,14 +178,19 @@ class Sample(NamedTuple):
     rows: np.ndarray  # positions in what the user gave
     table: pd.DataFrame | None = None  # that the texts are from
     names: np.ndarray | None = None  # of the labels' columns, with several labels a text
+    order: np.ndarray | None = None
 
     def subset(self, rows: np.ndarray) -> Sample:
         table = None if self.table is None else self.table.iloc[rows]
-        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows], table, self.names)
+        return Sample(self.inputs[rows], self.labels[rows], self.rows[rows], table, self.names, self.order)
+
+    @property
+    def in_order(self) -> Any:
+        return self.labels if self.order is None else pd.Categorical(self.labels, self.order, ordered=True)
 
     def labels_for(self, classifier: Any) -> Any:
         if self.names is None:
-            return self.labels
+            return self.in_order if isinstance(classifier, TextClassifier) else self.labels
         if isinstance(classifier, TextClassifier):
             asked = map(tuple, names_in(~np.isnan(self.labels), self.names))
             return list(map(Answers, names_in(self.labels == 1, self.names), asked))
@@ -223,7 +230,7 @@ def _as_sample(X: Any, y: Any, schema: Schema | None) -> Sample:
         return Sample(
             inputs, as_label_sets(y.table, len(inputs)).table, np.arange(len(inputs)), None, y.names
         )
-    return Sample(inputs, as_labels(y, len(inputs)), np.arange(len(inputs)))
+    return Sample(inputs, as_labels(y, len(inputs)), np.arange(len(inputs)), order=order_of(y))
 
 
 def _split(data: Sample, test: Sample | None, per_class: int | None, seed: int) -> tuple[Sample, Sample]:

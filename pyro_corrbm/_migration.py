@@ -50,6 +50,7 @@ def migrate(manifest: dict[str, Any], tensors: Tensors) -> None:
             }
         if recipe["prior"]["options"].get("weight_scale", "auto") is None:
             options["layers"] = False  # the published loss again
+    manifest.setdefault("raters", [])
 
 
 def migrate_checkpoint(metadata: dict[str, str], tensors: Tensors, on_weights: bool) -> None:

@@ -36,6 +36,14 @@ POOL_SHRINKAGE = 4.0
 NEIGHBOURS_SHARE = 0.8
 #: The power to which a guessed label's probabilities are raised.
 SHARPENING = 4
+#: Where validation starts the strength of a P0 that falls with the distance between ordered classes.
+ORDER_STRENGTH = 0.98
+
+# Raters.
+#: The prior's median for the votes that the common confusion, the common accuracy and the urn are worth.
+RATERS_WORTH = 20.0
+#: The prior's share of texts that mislead all raters, beyond the share that their correlation shows.
+MISLED_SHARE = 0.03
 
 # The calibration.
 #: The likelihood's curvature at a fitted head, as a share of that at uniform probabilities.

@@ -41,6 +41,8 @@ def evaluate(
     from .labelled import as_classes, class_finder, read_labelled
 
     shared.require_levels(level=level)
+    if labels.has_raters:
+        raise ValueError("evaluate scores against true labels, so name their column with --label-column.")
     weighted = labels.weight_column is not None or labels.vote_columns is not None
     if weighted and report is not None:
         raise ValueError("The report counts each text once, so it cannot take weights or votes.")

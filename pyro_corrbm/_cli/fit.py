@@ -111,7 +111,7 @@ def fit(
         )
 
     from .. import FineTune, guides, priors
-    from .results import out_of_fold_scores, use_of_pool
+    from .results import out_of_fold_scores, raters_in_words, use_of_pool
 
     own_prior, prior_options = getattr(priors, prior.title())(), given(sigma0=sigma0, similarity=matrix)
     if foreign := [option for option in prior_options if option not in own_prior.get_params()]:
@@ -133,19 +133,22 @@ def fit(
             **inputs.classifier_options,
         ),
     )
-    rows = inputs.layout.unpacked
+    rows, pool = inputs.layout.unpacked, project.pool[:0] if labels.has_raters else project.pool
     with naming_truncated(table.texts.index):
         y = table.y if labels.vote_columns else table.y.rename(label)  # the model keeps these names
-        classifier.fit(rows(table.texts.rename(inputs.text)), y, table.weights, rows(project.pool))
+        classifier.fit(rows(table.texts.rename(inputs.text)), y, table.weights, rows(pool), **table.of_raters)
     if held_out is not None:
         with naming_truncated(held_out.texts.index, f" of {calibration}"):
             classifier.conformalize(rows(held_out.texts), held_out.y, held_out.weights)
     classifier.set_params(progress=True).save(out, with_encoder, with_rows)
     if not speaks:
         return
-    echo(f"Fitted on {len(table.texts):,} texts of {len(classifier.classes_):,} classes, and saved in {out}.")
-    if len(project.pool):
-        echo(use_of_pool(classifier.set_params(progress=False), project.pool))
+    texts = table.texts.nunique() if labels.has_raters else len(table.texts)
+    echo(f"Fitted on {texts:,} texts of {len(classifier.classes_):,} classes, and saved in {out}.")
+    if len(pool):
+        echo(use_of_pool(classifier.set_params(progress=False), pool))
+    if labels.has_raters:
+        echo(raters_in_words(classifier))
     echo(f"\n{out_of_fold_scores(classifier, table, matrix)}")
 
 

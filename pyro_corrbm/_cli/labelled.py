@@ -30,6 +30,13 @@ class Labelled:
     weights: pd.Series | None
     suggested: pd.Series | bool = False  # whether ``corrbm suggest`` wrote the row
     are_sets: bool = False  # whether a text may have several labels
+    raters: pd.Series | None = None  # with these, a label may be missing
+    trusted: list[str] | None = None
+
+    @property
+    def of_raters(self) -> dict[str, Any]:
+        """The arguments of a fit."""
+        return {"raters": self.raters, "trusted": self.trusted or None}
 
     @property
     def names(self) -> set[str]:
@@ -37,7 +44,9 @@ class Labelled:
         if isinstance(self.y, pd.DataFrame):
             return set(self.y.columns)
         counted = self.y if self.weights is None else self.y[self.weights > 0]
-        return {name for own in counted for name in own.asked or own} if self.are_sets else set(counted)
+        return (
+            {name for own in counted for name in own.asked or own} if self.are_sets else set(counted.dropna())
+        )
 
     def one_label_a_line(self) -> pd.DataFrame:
         """``text``, ``label`` and ``weight``. A row of votes gives a line for each class that got some."""
@@ -45,9 +54,7 @@ class Labelled:
             lines = self.y.melt(var_name="label", value_name="weight", ignore_index=False)
             lines = lines.sort_index(kind="stable")
         else:
-            lines = pd.DataFrame(
-                {"label": self.y.explode().dropna() if self.are_sets else self.y, "weight": 1.0}
-            )
+            lines = pd.DataFrame({"label": self.y.explode().dropna(), "weight": 1.0})
         if self.weights is not None:
             lines["weight"] *= self.weights[lines.index].to_numpy()
         return lines.assign(text=self.texts[lines.index].to_numpy())[lines["weight"] > 0]

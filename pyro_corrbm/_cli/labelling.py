@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from .files import Inputs
+    from .files import Inputs, TableOutput
     from .project import Project
 
 _SMALLEST_BATCH, _LIKELIEST = 20, 3
@@ -47,6 +47,7 @@ def suggest(
     import pandas as pd
 
     from .._tables.excel import Question
+    from .._tables.header import columns_named
     from .._utils.layout import Layout
     from .files import Inputs, TableOutput
     from .labelled import comma_separated
@@ -54,6 +55,8 @@ def suggest(
 
     if model and (odd := shared.given(**vars(about_classes), prompt=prompt, columns=columns)):
         raise ValueError(f"--{next(iter(odd))} does not go with --model, which has its own.")
+    if place.has_raters and (model or not place.trusted):
+        raise ValueError("With raters, name the one who is to check with --trusted, and leave out --model.")
     inputs = Inputs(files, reading, model, columns)
     output = TableOutput(out, writing, inputs, *vars(about_classes).values())
     label, labels = inputs.column("label", place.label_column), shared.LabelOptions(**vars(place))
@@ -71,7 +74,7 @@ def suggest(
     candidates = np.flatnonzero(~project.skipped.iloc[read])
     options = {} if model else project.classes.with_rows(table) | inputs.classifier_options
 
-    from .results import named_apart, outlook_in_words
+    from .results import named_apart, outlook_in_words, raters_in_words
 
     with TemporaryDirectory() as scratch:  # so that the pool is encoded only once
         run = replace(run, cache=run.cache or Path(scratch))
@@ -81,7 +84,10 @@ def suggest(
             classifier = run.new_classifier({"prompt": prompt}, random_state=seed, **options)
             with naming_truncated(table.texts.index):
                 classifier.fit(
-                    inputs.layout.unpacked(table.texts), table.y, unlabelled=inputs.layout.unpacked(pool)
+                    inputs.layout.unpacked(table.texts),
+                    table.y,
+                    unlabelled=inputs.layout.unpacked(pool),
+                    **table.of_raters,
                 )
         with naming_truncated(pool.index):
             posterior = classifier.posterior(Layout.of(classifier).unpacked(pool))
@@ -91,8 +97,14 @@ def suggest(
     if not len(chosen):
         raise ValueError(f"{model} was fitted on all these texts, so there is nothing to suggest.")
     places = project.places.loc[pool.index[chosen]]
-    rows, answers = _own_rows(places, inputs, comma_separated(place.label_columns or "") or [label])
+    checker = comma_separated(place.trusted or "")[:1]
+    own = checker if place.rater_columns else comma_separated(place.label_columns or "")
+    rows, answers = _own_rows(places, inputs, own or [label])
     ranked = posterior.classes[(-posterior[chosen].mean).argsort(axis=1, kind="stable")[:, :_LIKELIEST]]
+    if place.has_raters:  # by the raters' labels too
+        ranked = batch[["label", "runner_up"]].to_numpy()
+    if place.rater_column:
+        rows[columns_named(rows, place.rater_column)] = checker[0]
     added = pd.DataFrame(ranked, index=rows.index).rename(columns=lambda rank: f"likeliest_{rank + 1}")
     added["random"] = batch["random"].to_numpy()
     added["source_row"] = places["row"]
@@ -101,12 +113,15 @@ def suggest(
     rows = pd.concat([rows, named_apart(added, rows.columns)], axis=1)
     are_sets = classifier.threshold_ is not None  # which no drop-down can take
     output.write([rows], Question(answers[0], [] if are_sets else [str(name) for name in posterior.classes]))
-    echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
+    if place.has_raters:
+        echo(f"{len(project.pool):,} of the {table.texts.nunique():,} texts have no trusted label.")
+    else:
+        echo(f"{len(table.texts):,} rows have labels, and {len(project.pool):,} other texts have none.")
     if skipped := project.skipped.sum():
         echo(f"Of those, {skipped:,} were left blank in a round, and are not suggested again.")
     if model and (seen := classifier.n_rows_) != len(table.texts):
         echo(f"The model in {model} was fitted on {seen:,} rows, and has learned nothing from any others.")
-    echo(outlook_in_words(classifier, posterior))
+    echo(raters_in_words(classifier) if place.has_raters else outlook_in_words(classifier, posterior))
     where = f"column {answers[0]!r}" if len(answers) == 1 else "columns of labels"
     echo(f"Wrote {len(rows):,} rows to {out}. Fill in its {where}, and add it to the files.")
     if are_sets:
@@ -129,7 +144,7 @@ def check(
     run: shared.RunOptions,
     writing: shared.OutputOptions,
 ) -> None:
-    """List the rows whose labels are most likely to be wrong."""
+    """List the rows whose labels are most likely to be wrong, or with raters, the most doubtful texts."""
     from .._utils.messages import listing
     from .files import Inputs, TableOutput
     from .project import read_project
@@ -146,7 +161,9 @@ def check(
     )
     with naming_truncated(table.texts.index):
         rows, pool = map(inputs.layout.unpacked, (table.texts, project.pool))
-        suspects = classifier.fit(rows, table.y, unlabelled=pool).suspect_labels()
+        suspects = classifier.fit(rows, table.y, unlabelled=pool, **table.of_raters).suspect_labels()
+    if place.has_raters:
+        return _write_doubtful(classifier, project, inputs, output, count)
     likely = int((suspects["probability_wrong"] > 0.5).sum())
     shown = suspects.head(count or max(likely, -(-len(suspects) // 10)))
     texts = table.texts.iloc[shown["row"]]
@@ -162,6 +179,29 @@ def check(
     sizes = lines["text"].str.strip().groupby(lines["label"].to_numpy()).nunique()
     if alone := sorted(set(sizes.index[sizes == 1]) - project.classes.names):
         note(f"These labels may be misspelt, as each has only one text: {listing(alone)}.")
+
+
+def _write_doubtful(
+    classifier: Any, project: Project, inputs: Inputs, output: TableOutput, count: int | None
+) -> None:
+    """The texts most worth another vote, by the probability of their consensus."""
+    from .results import raters_in_words
+
+    consensus, table = classifier.consensus(), project.labelled
+    shown = consensus.nsmallest(count or -(-len(consensus) // 10), "probability").round(6)
+    texts, given = table.texts.iloc[shown["row"]], table.y.dropna()
+    places, votes = project.places.loc[texts.index], given.groupby(table.texts[given.index]).agg(list)
+    shown = shown.assign(
+        row=places["row"].to_numpy(),
+        votes=votes.reindex(texts).to_numpy(),
+        text=[*map(inputs.layout.shown, texts)],
+    )
+    if len(inputs.files) > 1:
+        shown.insert(0, "file", places["file"].map(str).to_numpy())
+    output.write([shown])
+    for line in raters_in_words(classifier).splitlines():
+        note(line)
+    note(f"Listed the {len(shown):,} texts most worth another vote, of {len(consensus):,}.")
 
 
 def _part_to_read(project: Project, count: int, seed: int) -> np.ndarray:

@@ -81,6 +81,20 @@ class LabelPlace:
     label_column: LabelColumn = None
     label_separator: LabelSeparator = None
     label_columns: LabelColumns = None
+    rater_column: Annotated[
+        str | None, Option(metavar="NAME", help="A column that says who gave each label.")
+    ] = None
+    rater_columns: Annotated[
+        str | None,
+        Option(metavar="A,B,…", help="In place of labels: a column for each rater, which may have blanks."),
+    ] = None
+    trusted: Annotated[str | None, Option(metavar="A,B,…", help="The raters whose labels are the truth.")] = (
+        None
+    )
+
+    @property
+    def has_raters(self) -> bool:
+        return bool(self.rater_column or self.rater_columns or self.trusted)
 
 
 @dataclass(frozen=True)
@@ -104,6 +118,9 @@ class ClassOptions:
     classes: Annotated[
         str | None,
         Option(metavar="A,B,…", help="All the classes, or a file that has them in a column label."),
+    ] = None
+    order: Annotated[
+        str | None, Option(metavar="A,B,…", help="All the classes, from the lowest to the highest.")
     ] = None
     descriptions: Annotated[
         Path | None, Option(metavar="FILE", help="Columns label and description. A class here needs no rows.")

@@ -20,6 +20,7 @@ from .._utils.messages import listing, warn
 from .files import Inputs
 from .labelled import Labelled, comma_separated, read_labelled
 from .options import ClassOptions, LabelOptions
+from .rated import read_rated
 
 # What R, pandas, scikit-learn and people put where there is no label.
 _PLACEHOLDERS = ("na", "n/a", "#n/a", "nan", "null", "none", "-1", "-", "?")
@@ -30,6 +31,7 @@ class Classes:
     listed: list[str]
     descriptions: dict[str, str]
     ancestors: dict[str, tuple[str, ...]]
+    are_ordered: bool = False
 
     @classmethod
     def read(cls, options: ClassOptions, inputs: Inputs) -> Classes:
@@ -38,9 +40,14 @@ class Classes:
             names = list(filter(None, comma_separated(listed)))
         elif listed is not None:
             names = read_class_names(inputs.other(listed))
+        if options.order is not None:
+            order = list(filter(None, comma_separated(options.order)))
+            if len(set(order)) < max(2, len(order)) or set(names or order) != set(order):
+                raise ValueError(f"--order must name each class once, with commas between them; got {order}.")
+            names = order
         described = read_descriptions(inputs.other(descriptions)) if descriptions else {}
         ancestors = read_taxonomy(inputs.other(options.taxonomy)) if options.taxonomy else {}
-        known = cls(names, described, ancestors)
+        known = cls(names, described, ancestors, options.order is not None)
         if names and (odd := sorted(set(described) - set(names) - known.parents)):
             raise ValueError(f"{descriptions} describes labels that are not in --classes: {listing(odd)}.")
         return known
@@ -73,17 +80,24 @@ class Classes:
             raise ValueError(
                 f"These columns of votes are no class, as the taxonomy lacks them: {listing(odd)}."
             )
-        if len(table.texts) and not table.are_sets and (rowless := sorted(set(classes) - table.names)):
+        if (
+            len(table.texts)
+            and not (table.are_sets or self.are_ordered)
+            and (rowless := sorted(set(classes) - table.names))
+        ):
             source = "descriptions" if set(rowless) <= set(self.descriptions) else "names or descriptions"
             warn(f"These classes have no rows, so their {source} alone define them: {listing(rowless)}.")
 
         from .. import likelihoods  # which imports PyTorch, and so comes after the checks
 
+        if table.are_sets and self.are_ordered:
+            raise ValueError("--order needs one label a text.")
+        likelihood = likelihoods.Ordinal(self.listed) if self.are_ordered else "auto"
         return {
             "classes": classes,
             "descriptions": self.descriptions or None,
             "taxonomy": self.ancestors or None,
-            "likelihood": likelihoods.MultiLabel() if table.are_sets else "auto",
+            "likelihood": likelihoods.MultiLabel() if table.are_sets else likelihood,
         }
 
 
@@ -108,6 +122,8 @@ def read_project(
     **of_sets: bool,
 ) -> Project:
     """Without ``unlabelled``, every row must have a label. A first round may name a column to add."""
+    if options.has_raters:
+        return _rated_project(inputs, options, Classes.read(about_classes, inputs), first_round)
     if unlabelled and not first_round:
         for name in comma_separated(options.label_columns or ""):
             has_label_column(inputs.files, inputs.text, name, may_be_new=False)
@@ -176,6 +192,15 @@ def read_project(
     return Project(classes, labelled, pool, skipped, rows[["file", "row"]])
 
 
+def _rated_project(inputs: Inputs, options: LabelOptions, classes: Classes, first_round: bool) -> Project:
+    """Its pool is the texts that no trusted rater has labelled."""
+    table, places = read_rated(inputs, options, {*classes.listed, *classes.descriptions}, first_round)
+    assert table.raters is not None
+    texts, by_trusted = table.texts, table.raters.isin(table.trusted or ())
+    pool = texts[~texts.isin(texts[by_trusted & table.y.notna()]) & ~texts.duplicated()]
+    return Project(classes, table, pool, pool.isin(texts[places["in_round"] & by_trusted]), places)
+
+
 def _respelt(sets: pd.Series, spellings: dict[str, str]) -> pd.Series:
     return sets.map(lambda own: Answers(map(spellings.__getitem__, own), own.asked), "ignore")
 
@@ -200,7 +225,8 @@ def _as_classes(
             "If it is a class, list the classes with --classes."
         )
     if len(new) and classes.listed:
-        raise ValueError(f"{file} has labels that are not in --classes: {describe_labels(new)}.")
+        option = "--order" if classes.are_ordered else "--classes"
+        raise ValueError(f"{file} has labels that are not in {option}: {describe_labels(new)}.")
     if len(new) and set(known) - classes.parents:
         warn(f"{file} brings new classes: {describe_labels(new)}.")
     return labels

@@ -10,14 +10,14 @@ import pandas as pd
 from scipy.stats import beta
 
 from .. import BeliefClassifier, ClassShares, Posterior, metrics
-from .._report.wording import outlook_sentence, score_table
+from .._report.wording import number, outlook_sentence, score_table
 from .._tables.columns import name_rows
 from .._utils.layout import Layout
 from .._utils.messages import listing, progress_bar, warn
 from .console import collecting_truncated, naming_truncated, warn_of_truncated
 from .labelled import Labelled
 
-_DECIMALS = 6
+_DECIMALS, _RATERS = 6, 20
 _FEWEST_FOR_OUTLOOK, _ENOUGH_FOR_OUTLOOK = 10, 2000
 # Predicted in place of an empty text and then blanked, so that every chunk has the same columns.
 _STAND_IN = "empty"
@@ -73,6 +73,7 @@ class Results:
         ranked = np.argsort(-posterior.mean, axis=1, kind="stable")
         several = self.classifier.threshold_ is not None
         columns = _label_columns(posterior) if several else self._class_columns(posterior, ranked)
+        ranked = np.sort(ranked) if self.classifier.is_ordered_ else ranked
         sets = posterior.conformal_sets(self.level, per_class=self.per_class)
         members = (classes[order[held[order]]].tolist() for order, held in zip(ranked, sets, strict=True))
         columns["conformal_set"] = np.fromiter(members, dtype=object)
@@ -94,6 +95,9 @@ class Results:
         if posterior.intervals_cover:
             top = posterior.to_frame(top=1, level=self.level)
             columns |= {f"probability_{name}": top[name].to_numpy() for name in ("lower", "upper")}
+        if self.classifier.is_ordered_:
+            rating = posterior.rating(self.level if posterior.intervals_cover else None)
+            columns |= {f"rating_{name}": own.to_numpy() for name, own in rating.items()}
         for rank in range(1, min(self.runners_up + 1, len(classes))):
             columns[f"runner_up_{rank}"] = classes[ranked[:, rank]]
             columns[f"runner_up_{rank}_probability"] = proba[:, rank]
@@ -121,13 +125,15 @@ def named_apart(results: pd.DataFrame, own_columns: Iterable[str]) -> pd.DataFra
     return results.add_prefix(prefix)
 
 
-def shares_table(estimate: ClassShares, level: float, change: tuple[str, str] | None) -> pd.DataFrame:
+def shares_table(
+    estimate: ClassShares, level: float, change: tuple[str, str] | None, rating: bool
+) -> pd.DataFrame:
     if change is None:
-        table = estimate.to_frame(level)
+        table = estimate.rating(level) if rating else estimate.to_frame(level)
         parts = [estimate] if estimate.groups is None else [estimate[group] for group in estimate.groups]
-        assumes = [part.assumption for part in parts for _ in estimate.classes]
+        assumes = [part.assumption for part in parts for _ in range(len(table) // len(parts))]
     else:
-        table = estimate.difference(*change, level)
+        table = estimate.rating(level, change=change) if rating else estimate.difference(*change, level)
         table.insert(0, "from", change[0])
         table.insert(1, "to", change[1])
         assumes = [" ".join(dict.fromkeys(estimate[group].assumption for group in change))] * len(table)
@@ -145,6 +151,15 @@ def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
             "Go on labelling if they matter."
         )
     return "\n".join(lines)
+
+
+def raters_in_words(classifier: BeliefClassifier) -> str:
+    table = classifier.raters_.sort_values("accuracy", kind="stable")
+    lines = [f"The raters' agreement (Krippendorff's alpha) is {number(classifier.agreement_, '.2f')}."]
+    for name, own in table.head(_RATERS).iterrows():
+        bounds = f"90% interval: {own.lower:.0%} to {own.upper:.0%}"
+        lines.append(f"    {name}: {own.labels:,.0f} labels, {number(own.accuracy, '.0%')} right ({bounds})")
+    return "\n".join(lines + [f"    {len(table) - _RATERS:,} more are not shown."] * (len(table) > _RATERS))
 
 
 def use_of_pool(classifier: BeliefClassifier, pool: pd.Series) -> str:
@@ -168,6 +183,7 @@ def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity
         similarity=similarity,
         sample_weight=weights,
         threshold=classifier.threshold_ or 0.5,
+        ordered=classifier.is_ordered_,
     )
     chosen = classifier.rows_were_chosen_
     lines = [
@@ -178,7 +194,11 @@ def out_of_fold_scores(classifier: BeliefClassifier, table: Labelled, similarity
     if table.are_sets:
         lines.append(f"A label is predicted from a probability of {classifier.threshold_:.2f}.")
         return "\n".join([*lines, "", score_table(scores.to_dict())])
-    lines += [] if chosen else _omissions(table, set(classes), set(labels))
+    if table.raters is not None:
+        truth = "trusted labels" if table.trusted else "draws from the consensus, as no label is trusted"
+        lines.append(f"They are of the text alone, and are scored against {truth}.")
+    elif not chosen:
+        lines += _omissions(table, set(classes), set(labels))
     right, worth = classes[proba.argmax(1)] == labels, np.ones(len(labels)) if weights is None else weights
     texts = worth.sum() ** 2 / np.square(worth).sum()
     found = texts * np.average(right, weights=worth)

@@ -33,11 +33,15 @@ def shares(
     depth: Annotated[
         int | None, Option(min=1, help="Give the shares of the taxonomy's nodes at this depth; 1 is the top.")
     ] = None,
+    rating: Annotated[
+        bool, Option("--rating", help="Give the mean rating of ordered classes, in place of the shares.")
+    ] = False,
     level: Annotated[float, Option(help="The level of the intervals.")] = 0.9,
     run: shared.RunOptions,
     writing: shared.OutputOptions,
 ) -> None:
     """Estimate how common each class is in a file, with intervals."""
+    from .._utils.label_forms import are_numerals
     from .._utils.layout import Layout
     from .._utils.outputs import PAGES, Output
     from .files import Inputs, TableOutput
@@ -60,6 +64,8 @@ def shares(
     classifier = run.load(model)
     if depth is not None and getattr(classifier, "taxonomy", None) is None:
         raise ValueError(f"--depth needs a taxonomy, and the model in {model} was fitted without one.")
+    if rating and (depth or not (classifier.is_ordered_ or are_numerals(classifier.classes_))):
+        raise ValueError("--rating needs a model with ordered classes, as from fit --order, and no --depth.")
     audit, of_audit = None, cells[list(audited)].rename(columns=audited)
     if classifier.threshold_ is not None:
         if depth is not None:
@@ -81,7 +87,7 @@ def shares(
     with naming_truncated(cells.index):
         estimate = classifier.estimate_shares(texts, cells.get("group"), audit, cells["weight"])
     estimate = estimate if depth is None else estimate.roll_up(depth)
-    output.write([shares_table(estimate, level, change)])
+    output.write([shares_table(estimate, level, change, rating)])
     note(estimate.assumption)
     if out is not None:
         note(f"Wrote {out}.")

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
@@ -39,6 +40,8 @@ class Context:
         With several labels a text, each label's share of the texts.
     cooccurrence : Tensor of shape (n_classes, n_classes) or None
         With several labels a text, the correlation of the labels over the texts.
+    is_ordered : bool
+        Whether the likelihood takes the classes to be in their order.
     """
 
     classes: tuple[Hashable, ...]
@@ -51,6 +54,13 @@ class Context:
     parents: Tensor | None = None
     rates: Tensor | None = None
     cooccurrence: Tensor | None = None
+    is_ordered: bool = False
+
+    @property
+    def order(self) -> Tensor:
+        """``[class, class]``: exp(−d²), for classes that are the share d of the whole scale apart."""
+        places = torch.linspace(0, 1, self.n_classes, dtype=torch.double)
+        return (-(places[:, None] - places).square()).exp()
 
     @property
     def n_classes(self) -> int:

@@ -15,7 +15,7 @@ from .inputs import as_labels, as_weights, refuse_rows
 from .labels import as_pandas, label_indices, label_list, refuse_joined
 
 _RATINGS = range(1, 11)  # counts of votes would have some zeros
-_BY_RATER = "If each column is a rater, melt the table into a row for each text and label."
+_BY_RATER = "If each column is a rater, melt the table into a row for each label, and pass raters=."
 _AS_COUNTS = 'If these are counts of voters, say so with votes.rename_axis(columns="counts").'
 
 
@@ -29,6 +29,7 @@ class Annotations:
     entries: pd.DataFrame
     n_rows: int
     columns: np.ndarray | None = None  # those of a table of votes
+    scale: np.ndarray | None = None  # all the classes in their order, if they have one
 
     @classmethod
     def none(cls) -> Annotations:
@@ -42,7 +43,8 @@ class Annotations:
     @property
     def names(self) -> np.ndarray:
         """The different labels. One whose rows all have no weight is left out, as those rows are."""
-        return np.unique(self.counted["label"].to_numpy() if self.columns is None else self.columns)
+        given = self.counted["label"].to_numpy() if self.columns is None else self.columns
+        return np.unique(given if self.scale is None or not len(given) else np.append(self.scale, given))
 
     def warn_of_minus_one(self) -> None:
         """With only −1 and 1, they are the two classes."""

@@ -63,7 +63,7 @@ def checked_class_info(
     has_pool: bool = False,
 ) -> ClassInfo:
     """Check and order what is known. ``dimension`` is that of the user's vectors, or None for texts."""
-    labels = annotations.names
+    labels, declared = annotations.names, declared if annotations.scale is None else annotations.scale
     if not len(labels) and declared is None:
         raise ValueError(
             "With no labels, the classes must be named, as in BeliefClassifier(classes=...). The baselines "
@@ -71,7 +71,7 @@ def checked_class_info(
         )
     listed = None if declared is None else as_labels(declared, what="classes")
     # scikit-learn's scorers assume np.unique's order, so "10" follows "2" only where it was declared so.
-    if listed is not None and listed.tolist() != in_order(set(listed.tolist())):
+    if annotations.scale is None and listed is not None and listed.tolist() != in_order(set(listed.tolist())):
         listed = np.unique(listed)
     parents = parent_labels(labels.tolist(), taxonomy, listed)
     given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")

@@ -90,13 +90,13 @@ def as_labels(labels: Any, rows: int | None = None, what: str = "labels") -> np.
     return np.array(column, dtype=object if strings else None)
 
 
-def as_groups(groups: Any, rows: int) -> np.ndarray:
+def as_groups(groups: Any, rows: int, what: str = "groups") -> np.ndarray:
     if isinstance(groups, np.ndarray) and groups.ndim == 1:
         groups = pd.Series(groups)  # which keeps dates from turning into nanoseconds
-    column = _as_column(groups, "groups")
+    column = _as_column(groups, what)
     if len(column) != rows:
-        raise ValueError(f"The lengths differ: {rows} texts but {len(column)} groups.")
-    refuse_rows("Missing or empty groups", [is_missing(group) for group in column])
+        raise ValueError(f"The lengths differ: {rows} texts but {len(column)} {what}.")
+    refuse_rows(f"Missing or empty {what}", [is_missing(group) for group in column])
     return pd.Series(column).to_numpy()
 
 

@@ -184,7 +184,7 @@ def gathered(annotations: Annotations, copies: np.ndarray, class_info: ClassInfo
     text_of_row[row] = text
     leading = pd.Series(count).groupby(row).idxmax().to_numpy()
     strata[row[leading]] = node[leading]
-    offered = node if annotations.columns is None else label_indices(annotations.columns, nodes)
+    offered = label_indices(annotations.names, nodes)
     return Targets(tally, text_of_row, strata, class_info.members, np.setdiff1d(offered, node))
 
 

@@ -9,7 +9,9 @@ from torch import nn
 
 from .._features.blocks import Column, Layers
 from .._training.calibration import CalibratedGuide
+from .._training.consensus import Consensus
 from .._training.result import FittedModel
+from ..metrics import agreement
 
 
 class OutOfFold(NamedTuple):
@@ -30,6 +32,10 @@ class OutOfFold(NamedTuple):
     rows: np.ndarray
     labels: np.ndarray
     proba: np.ndarray
+
+
+class _WithoutRaters(AttributeError, ValueError):
+    """A mistake for a method, and for an attribute its absence."""
 
 
 class FittedAttributes:
@@ -87,6 +93,55 @@ class FittedAttributes:
     def threshold_(self) -> float | None:
         """With several labels a text, the probability from which one is predicted; otherwise None."""
         return self._fitted.threshold
+
+    @property
+    def is_ordered_(self) -> bool:
+        """Whether the fit took the classes to have an order, which is then that of ``classes_``."""
+        return self._fitted.pair.spec.likelihood.is_ordered
+
+    @property
+    def _consensus(self) -> Consensus:
+        if self._fitted.consensus is None:
+            raise _WithoutRaters("The classifier was fitted without raters=.")
+        return self._fitted.consensus
+
+    def consensus(self) -> pd.DataFrame:
+        """Each training text's likeliest class, from its raters' labels and from the text itself.
+
+        Returns
+        -------
+        DataFrame
+            A row a text, with its first ``row`` in the training data, its ``label`` and that label's
+            ``probability``. A trusted label has the probability 1.
+        """
+        rows, proba = self._consensus.rows, self.consensus_proba_
+        return pd.DataFrame(
+            {"row": rows, "label": self.classes_[proba.argmax(1)], "probability": proba.max(1)}
+        )
+
+    @property
+    def consensus_proba_(self) -> np.ndarray:
+        """``[text, class]``: all the probabilities behind :meth:`consensus`."""
+        return self._consensus.proba.astype(float)
+
+    @property
+    def raters_(self) -> pd.DataFrame:
+        """By rater: the number of ``labels``, and their ``accuracy`` with a 90% interval.
+
+        With trusted labels, it rests on the random ones among those.
+        """
+        return self._consensus.accuracies(self._fitted.raters)
+
+    @property
+    def rater_confusions_(self) -> pd.DataFrame:
+        """By rater and true class, how many of those texts got each label. A doubtful text is shared out."""
+        return self._consensus.confusions(self._fitted.raters, self.classes_)
+
+    @property
+    def agreement_(self) -> float:
+        """Krippendorff's α among all the raters; the ordinal one if the classes are ordered."""
+        _, texts, _, labels = self._consensus.votes
+        return agreement(texts, labels, order=range(len(self.classes_)) if self.is_ordered_ else None)
 
     @property
     def word_weight_(self) -> float:

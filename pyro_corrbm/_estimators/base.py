@@ -26,14 +26,18 @@ from .._data.inputs import (
 )
 from .._data.label_sets import are_label_sets
 from .._data.near_copies import near_copies
+from .._data.order import may_be_ratings, on_scale, order_of
 from .._data.random_sample import find_sample
+from .._data.raters import Ballots
 from .._data.schema import Schema
 from .._data.set_targets import SetTargets
 from .._data.targets import Targets, first_occurrences, gathered
+from .._data.taxonomy import parent_labels
 from .._export.folder import write_export
 from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
 from .._features.encoder import Encoder
 from .._model.spec import ModelSpec
+from .._posterior.prediction import with_unrated_texts
 from .._saving.folder import write_model
 from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds, sample_folds
@@ -41,7 +45,7 @@ from .._training.plan import FitPlan
 from .._utils.checks import is_auto
 from .._utils.messages import warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
-from ..likelihoods import MultiLabel, Votes
+from ..likelihoods import Categorical, Likelihood, MultiLabel, Ordinal, Votes
 from .attributes import FittedAttributes
 from .summary import fit_facts
 
@@ -117,7 +121,15 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         return super().set_params(**nested)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, unlabelled: Any = None, *, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        unlabelled: Any = None,
+        *,
+        groups: Any = None,
+        raters: Any = None,
+        trusted: Any = None,
     ) -> Self:
         """Choose the options left at ``"auto"``, train, and calibrate on held-out rows.
 
@@ -141,6 +153,11 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             be empty.
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as an author, are held out together. A ``cv`` splitter is given them.
+        raters : array-like of shape (n_rows,), optional
+            Who gave each row's label, which may then be blank. A language model is one more rater. The fit
+            learns how each errs, and its probabilities are then those of the true class.
+        trusted : rater or list of raters, optional
+            Those whose labels are the truth. Calibration, sets and stated figures rest on these alone.
 
         Returns
         -------
@@ -153,13 +170,14 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         >>> len(clf.classes_)
         10
         """
-        plan = self._plan(X, y, sample_weight, groups, unlabelled)
+        plan = self._plan(X, y, sample_weight, groups, unlabelled, raters, trusted)
         if (finetune := self._part("finetune")) is None:
             fitted = plan.fit()
         else:
             from .._training.finetuning.run import fit_fine_tuned  # Accelerate is slow to import
 
             fitted = fit_fine_tuned(plan, finetune)
+        fitted = with_unrated_texts(fitted, plan.given)
         names = None if plan.encoder else feature_names(X if len(plan.given) else unlabelled)
         columns = {
             role: given.name
@@ -174,7 +192,14 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         return self
 
     def _plan(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        unlabelled: Any = None,
+        raters: Any = None,
+        trusted: Any = None,
     ) -> FitPlan:
         """All the checks of a fit, and none of its slow work."""
         encoder, finetune, spec = self._part("encoder"), self._part("finetune"), self._spec()
@@ -203,9 +228,16 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             inputs = as_vectors(X) if encoder is None else as_texts(schema.texts_of(X))
         dimension, seed = inputs.shape[1] if isinstance(inputs, Tensor) else None, as_seed(self.random_state)
         is_open, copies = is_auto(getattr(self, "likelihood", "auto")), first_occurrences(inputs)
+        ballots = None
+        if raters is not None or trusted is not None:
+            if finetune is not None or isinstance(spec.likelihood, MultiLabel):
+                raise ValueError(
+                    "raters need one class a text, and a prediction for every text by a model that has not "
+                    "trained on it. So they do not go with several labels a text, or with fine-tuning."
+                )
+            ballots = Ballots.of(y, raters, trusted, sample_weight, copies)
         if isinstance(spec.likelihood, MultiLabel) or (is_open and are_label_sets(y)):
-            spec = replace(spec, likelihood=MultiLabel()) if is_open else spec
-            spec.check()
+            (spec := replace(spec, likelihood=MultiLabel()) if is_open else spec).check()
             class_info, table = self._label_info(y, len(inputs), dimension)
             weights = as_weights(sample_weight, len(inputs)) if len(inputs) else np.empty(0)
             targets: Targets = (of_sets := SetTargets.of(table, weights, copies))
@@ -213,20 +245,23 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             if is_open:
                 of_sets.warn_if_nearly_exclusive()
         else:
-            annotations = as_annotations(y, len(inputs), sample_weight) if len(inputs) else Annotations.none()
-            annotations.warn_of_minus_one()
+            spec = replace(spec, likelihood=Ordinal()) if is_open and order_of(y) is not None else spec
+            annotations = self._annotations(y, len(inputs), sample_weight, ballots, spec.likelihood)
             class_info = self._class_info(annotations, dimension, has_pool=pool is not None)
             targets = gathered(annotations, copies, class_info)
-            if is_open and len(targets.tally) > len(targets):
-                spec = replace(spec, likelihood=Votes())
+            if is_open and not spec.likelihood.is_ordered:
+                likelihood = Votes() if len(targets.tally) > len(targets) else Categorical()
+                spec = replace(spec, likelihood=likelihood, may_be_ordered=may_be_ratings(class_info.classes))
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
         texts = take(inputs, targets.first_rows)
         warn_of_rare_values(schema.columns, texts)
         warn_of_giveaways(schema.columns, texts, targets.strata[targets.first_rows])
         pool, of_pool = pool_beside(pool, texts, seed)
-        sample = find_sample(digests(texts), of_pool)
+        # Trusted labels have a random sample of their own, among the rated texts.
+        sample = None if ballots and ballots.by_trusted.any() else find_sample(digests(texts), of_pool)
         alike = near_copies(texts, targets.strata[targets.first_rows])
-        folds = make_folds(self.cv, targets, groups, seed, finetune and finetune._parts(len(inputs)), alike)
+        parts = finetune and finetune._parts(len(inputs))
+        folds = make_folds(self.cv, targets, groups, seed, parts, alike, every_text=ballots is not None)
         if finetune is not None and not folds:
             raise ValueError(
                 "Fine-tuning needs rows to hold out, but no class has two rows with different texts, or "
@@ -245,8 +280,28 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             progress=self.progress,
             pool=pool,
             sample=sample,
+            ballots=ballots,
             sample_folds=sample_folds(sample.texts, seed) if sample and folds else [],
         )
+
+    def _annotations(
+        self, y: Any, rows: int, sample_weight: Any, ballots: Ballots | None, likelihood: Likelihood
+    ) -> Annotations:
+        """For one class a text."""
+        if ballots is not None:
+            annotations = ballots.annotations()
+        else:
+            annotations = as_annotations(y, rows, sample_weight) if rows else Annotations.none()
+        annotations.warn_of_minus_one()
+        declared = getattr(self, "classes", None)
+        if likelihood.is_ordered:
+            order = order_of(y) if (own := getattr(likelihood, "order", None)) is None else own
+            parents = parent_labels(annotations.names.tolist(), getattr(self, "taxonomy", None), None)
+            annotations = on_scale(annotations, order, declared, set(parents))
+            declared = annotations.scale
+        if ballots is not None:
+            ballots.require_classes(declared)
+        return annotations
 
     def save(self, path: str | os.PathLike[str], with_encoder: bool = False, with_rows: bool = False) -> None:
         """Write the model to a folder, atomically.

@@ -102,13 +102,11 @@ class DropoutClassifier(SoftmaxClassifier):
             "layers": "does not go with MC dropout, whose passes each have their own"
         }
 
-    def _plan(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, unlabelled: Any = None
-    ) -> FitPlan:
+    def _plan(self, X: Any, y: Any, *further: Any, **named: Any) -> FitPlan:
         require_count("draws", self.draws)
         if self.encoder is None:
             raise ValueError("MC dropout happens inside the encoder, so it needs texts and an encoder.")
-        plan = super()._plan(X, y, sample_weight, groups, unlabelled)
+        plan = super()._plan(X, y, *further, **named)
         encoder = self._part("encoder")._for_dropout()
         # Tried and not read from the configuration, whose names for dropout differ by architecture.
         with seeded(0):

@@ -53,8 +53,9 @@ class BeliefClassifier(TextClassifier):
     guide : guides.Guide, optional
         By default ``guides.Structured()``, or ``guides.Dirichlet()`` for a Dirichlet prior.
     likelihood : likelihoods.Likelihood or "auto", default="auto"
-        ``"auto"`` is ``likelihoods.MultiLabel()`` for lists of labels or a table of 0 and 1, ``Votes()`` if
-        some text's rows have different labels, and else ``Categorical()``.
+        ``"auto"`` is ``likelihoods.MultiLabel()`` for lists of labels or a table of 0 and 1, ``Ordinal()``
+        for an ordered Categorical, or for numbers if validation favours it, ``Votes()`` if some text's rows
+        have different labels, and else ``Categorical()``.
     psi : float or "auto", default="auto"
         The weight of the entropy term; ``"auto"`` is the guide's own rule, and then takes the posterior's
         width from the data. With a number, the width stays as the loss leaves it.

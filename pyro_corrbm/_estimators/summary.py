@@ -28,6 +28,9 @@ def fit_facts(fitted: FittedModel) -> dict[str, str]:
         facts[titles.get(name, name.capitalize())] = (
             f"read, with a weight of {weight:g}" if weight else "not read"
         )
+    if fitted.consensus is not None:
+        checked = fitted.consensus.checked.sum()
+        facts["Raters"] = f"{len(fitted.raters):,}, with trusted labels for {checked:,} texts"
     if spec.pool_weight:
         facts["Unlabelled texts"] = f"used, with a weight of {spec.pool_weight:g}"
     if not isinstance(spec.guide, Point):

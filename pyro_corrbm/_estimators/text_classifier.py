@@ -353,7 +353,7 @@ class TextClassifier(Estimator):
         held_out = HeldOut.of(
             targets, np.arange(len(targets)), posterior.mean, posterior.novelty, fitted.seed, trim=False
         )
-        self._fitted_state = replace(fitted, conformal=replace(held_out, threshold=fitted.threshold))
+        self._fitted_state = replace(fitted, conformal=held_out)
         return self
 
     def conformal_sets(self, X: Any, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from .._core import runs
 from .._features import portable
 from .._features.encoder import LoadedEncoder
 from .._features.graphs import ConversionError
@@ -81,6 +82,7 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
         "written_by": __version__,
         "classes": fitted.classes.tolist(),
         "threshold": fitted.threshold,
+        "is_ordered": fitted.pair.spec.likelihood.is_ordered,
         "dimension": feature_map.dimension,
         "reading": fitted.encoder and parts.write_encoder(fitted.encoder, folder),
         "schema": vars(fitted.schema),
@@ -90,7 +92,7 @@ def _stage(fitted: FittedModel, folder: Path) -> None:
     (folder / _MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
     # The predictor is one file, so each module that it shares with the package replaces its import.
     script = Path(__file__).with_name("predictor.py").read_text(encoding="utf-8")
-    for module in (portable, abstention, records):
+    for module in (runs, portable, abstention, records):
         shared = inspect.getsource(module).split("import annotations\n")[1]
         statement = re.search(
             rf"from \.{module.__name__.removeprefix('pyro_corrbm')} import (\([^)]*\)|.*)", script

@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.runs import without_dips
 from .._features.portable import (
     MOST_CHARACTERS,
     Locator,
@@ -77,7 +78,7 @@ class Predictor:
     def conformal_sets(self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
         """Bool ``[text, class]``: sets that hold the true label about this often."""
         limits = self._limits(level, per_class)
-        return 1 - self.predict_proba(X) <= limits
+        return self._sets(self.predict_proba(X), limits)
 
     def results(
         self, X: Iterable[Any], level: float = 0.9, *, per_class: bool = False
@@ -101,10 +102,11 @@ class Predictor:
         return [
             {
                 **answer(proba),
-                "set": [classes[k] for k in np.argsort(-proba) if 1 - proba[k] <= limits[k]],
+                "set": [classes[k] for k in np.argsort(-proba) if held[k]],
                 "novelty": float(novelty),
             }
             for proba, novelty in zip(*self._scores(X), strict=True)
+            for held in [self._sets(proba, limits)]
         ]
 
     def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
@@ -123,6 +125,11 @@ class Predictor:
                 "The calibration rows cannot support that rate, so no text is answered.", stacklevel=2
             )
         return threshold
+
+    def _sets(self, proba: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        if not self._settings["is_ordered"]:
+            return 1 - proba <= limits
+        return without_dips(1 - without_dips(proba) <= limits)
 
     def _limits(self, level: float, per_class: bool) -> np.ndarray:
         tables = self._settings["thresholds"]["per_class" if per_class else "conformal"]

@@ -27,6 +27,7 @@ class ModelGuidePair(nn.Module):
 
     def __init__(self, spec: ModelSpec, context: Context, feature_map: FeatureMap) -> None:
         super().__init__()
+        context = replace(context, is_ordered=spec.likelihood.is_ordered)
         self.spec, self.context, self.feature_map = spec, context, feature_map
         self.psi = float(spec.psi)
         measured = feature_map.dimension if len(feature_map.blocks) > 1 else context.n_features

@@ -64,6 +64,29 @@ def draw_stratified(
     return shares
 
 
+def draw_by_regression(
+    predicted: np.ndarray, truth: np.ndarray, weights: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean prediction plus the checked texts' mean residual, and its draws by the Bayesian bootstrap.
+
+    Both are ``[text, class]``, and ``truth`` is 0 for other texts. Perks' prior keeps every class possible.
+    """
+    checked, classes, weights = truth.any(1), truth.shape[1], weights / weights.sum()
+    away = predicted - weights @ predicted
+    values, worth = (
+        np.vstack([(truth - away)[checked], np.eye(classes)]),
+        weights[checked] / weights[checked].mean(),
+    )
+    mass, drawn = np.append(np.ones(len(worth)), np.full(classes, 1 / classes)), np.empty((draws, classes))
+    for piece in np.array_split(drawn, 1 + draws * len(mass) // _PIECE):
+        resampled = rng.standard_gamma(mass, (len(piece), len(mass))) * np.append(worth, np.ones(classes))
+        piece[:] = normalised(resampled) @ values
+    # The mean prediction is of a sample too.
+    _, scales, axes = np.linalg.svd(weights[:, None] * away, full_matrices=False)
+    drawn += (rng.standard_normal((draws, len(scales))) * scales) @ axes
+    return normalised((worth @ values[:-classes]).clip(min=_TINY)), normalised(drawn.clip(min=_TINY))
+
+
 def with_unanswered(shares: np.ndarray, unanswered: float, rng: np.random.Generator) -> np.ndarray:
     """A sample's unanswered part has a mix of its own, which for two equal classes could be any."""
     if not unanswered:

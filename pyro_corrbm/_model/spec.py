@@ -47,6 +47,8 @@ class ModelSpec:
     free_blocks: Mapping[str, bool] = field(default_factory=dict)
     #: The length of the weights that unlabelled texts add to the prior's mean.
     pool_weight: float = 0.0
+    #: Whether validation is to decide if the classes, which are numbers, are ordered.
+    may_be_ordered: bool = False
 
     @property
     def on_weights(self) -> bool:
@@ -130,7 +132,7 @@ class ModelSpec:
 
     def mode_ladders(self, context: Context) -> dict[str, Ladder]:
         """The ``"auto"`` options that move the head's mode, named as for ``set_params``."""
-        ladders = dict(self.prior.ladders(context))
+        ladders = dict(self.prior.ladders(context := replace(context, is_ordered=self.likelihood.is_ordered)))
         if self.on_weights:
             ladders.pop("weight_scale", None)
             if self.prior.latent != "weights":
@@ -157,7 +159,7 @@ class ModelSpec:
         changes = {name: value for name, value in choices.items() if "__" not in name}
         for role in ("prior", "guide", "likelihood"):
             changes[role] = clone(getattr(self, role)).set_params(**under(f"{role}__"))
-        spec = replace(self, **changes, free_blocks={})
+        spec = replace(self, **changes, free_blocks={}, may_be_ordered=False)
         return replace(spec, psi=spec.guide.auto_psi(spec.sigma0)) if is_auto(spec.psi) else spec  # type: ignore[arg-type]
 
     def _auto(self, role: str, ladders: Mapping[str, Ladder]) -> dict[str, Ladder]:

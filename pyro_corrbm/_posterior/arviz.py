@@ -65,6 +65,7 @@ class Export:
         logits, link = self.logits.chained_draws(draws, as_seed(random_state)), self.logits.link
         drawn = _draws_group(logits, link, coords)
         drawn.attrs["intervals_cover"] = int(self.intervals_cover)  # netCDF has no booleans
+        drawn.attrs["is_ordered"] = int(self.model.likelihood.is_ordered)
         rng = np.random.default_rng([as_seed(random_state), 1])  # a stream apart from the posterior's
         dims: list[str]
         attrs: dict[str, str]

@@ -64,6 +64,8 @@ def _why_unproven(fitted: FittedModel) -> str | None:
         return "This classifier's spread has not been shown to follow the evidence"
     if fitted.is_fine_tuned:
         return _FINE_TUNED
+    if fitted.consensus is not None:
+        return "The spread leaves out the doubt about how the raters err"
     if (rule := guide.calibration_rule()).width_from_data:
         if len(fitted.out_of_fold.rows) < FEWEST_TEXTS:
             return "Too few texts could be held out to measure the width"

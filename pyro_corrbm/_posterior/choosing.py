@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from .._core.neighbours import Coverage
 from .._data.inputs import new_texts, sampled
 from .._data.random_sample import ONE_IN, next_of_sample
 from .._features.feature_map import FeatureMap, unit
+from .._training.consensus import Consensus
 from .._training.result import WITHOUT_ROWS, KnownRows
 from .._utils.messages import warn
 
@@ -49,6 +51,20 @@ def next_batch(
         chosen = np.concatenate([chosen, rest[np.argsort(margins(rest), kind="stable")]])
     rows[~is_random] = chosen[:wanted]
     return rows, is_random
+
+
+def checked_rows(
+    consensus: Consensus, known: KnownRows | None, digests: np.ndarray, rated: np.ndarray
+) -> KnownRows:
+    """Among rated texts, only those with a trusted label count as labelled."""
+    of_all, checked, directions = consensus.digests, consensus.checked, None
+    if of_all is None:  # then these are all of the texts
+        of_all = digests[np.unique(rated, return_index=True)[1]]
+    if known is not None and known.digests is not None and known.directions is not None:
+        directions = known.directions[pd.Index(known.digests).get_indexer(of_all[checked])]
+    random = consensus.random[checked] & consensus.was_chosen
+    labels = consensus.proba[checked].argmax(1)
+    return KnownRows(consensus.rows[checked], labels, directions, of_all[checked], random=random)
 
 
 def _by_coverage(

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
+from .._core.runs import medians
 from .._data.labels import Taxonomy
+from .._data.order import ratings_of
 from .._data.taxonomy import Path
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing
@@ -47,6 +50,8 @@ class ClassShares:
         How many texts each group has, and how many of them were audited. Without groups, there is one.
     cautions : list of str
         The warnings that the estimate gave, which belong wherever it is published.
+    is_ordered : bool
+        Whether the classes have an order.
     """
 
     classes: np.ndarray
@@ -58,6 +63,7 @@ class ClassShares:
     _draws: np.ndarray  # [draw, group, class]
     _taxonomy: Taxonomy | None
     _are_exclusive: bool = True
+    is_ordered: bool = False
 
     @property
     def draws(self) -> np.ndarray:
@@ -127,6 +133,65 @@ class ClassShares:
         lower, upper = _interval(difference, self._draws[:, after] - self._draws[:, before], level)
         return self._frame(level, label=self.classes, difference=difference, lower=lower, upper=upper)
 
+    def rating(self, level: float = 0.9, *, change: tuple[Any, Any] | None = None) -> pd.DataFrame:
+        """Each group's mean rating. Numbers score as their values, and names as 1, 2, 3 and so on.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability of each interval.
+        change : pair of groups, optional
+            Give instead the second's mean less the first's, as the ``difference`` with its interval.
+
+        Returns
+        -------
+        DataFrame
+            The ``group``, if there are any, and ``mean``, ``lower``, ``upper`` and ``median``.
+        """
+        if not self._are_exclusive:
+            raise ValueError("A rating needs one label a text.")
+        ratings = ratings_of(self.classes, self.is_ordered)
+        means, draws = self._shares @ ratings, self._draws @ ratings
+        if change is not None:
+            positions = [self._position(group) for group in change]
+            lower, upper = _interval(
+                difference := np.diff(means[positions]), np.diff(draws[:, positions]), level
+            )
+            return self._frame(level, difference=difference, lower=lower, upper=upper)
+        lower, upper = _interval(means, draws, level)
+        groups = {} if self.groups is None else {"group": self.groups.categories}
+        return self._frame(
+            level, **groups, mean=means, lower=lower, upper=upper, median=medians(self._shares, ratings)
+        )
+
+    def checks_needed(self, width: float, level: float = 0.9) -> pd.Series:
+        """About how many more random texts must be audited, for every interval to be at most this wide.
+
+        Parameters
+        ----------
+        width : float
+            From the lower bound to the upper, so 0.1 is about 5 points either way.
+        level : float, default=0.9
+            The probability of each interval.
+
+        Returns
+        -------
+        Series
+            By group. It is infinite if auditing all of a group would not do, and NaN without an audit.
+        """
+        require_level("width", width)
+        spread = norm.isf((1 - level) / 2)
+        now = np.square(np.subtract(*_interval(self._shares, self._draws, level)) / (2 * spread))
+        texts, audited = self.n_texts[:, None], np.where(self.n_audited, self.n_audited, np.nan)[:, None]
+        # The variance falls with 1/n, to that of counting all the texts.
+        least, wanted = self._shares * (1 - self._shares) / texts, (width / (2 * spread)) ** 2
+        reach = (wanted - least) / (now - least).clip(min=1e-12) * (1 / audited - 1 / texts) + 1 / texts
+        more = np.where(
+            now <= wanted, 0, np.where(wanted < least, np.inf, 1 / reach.clip(min=1e-12) - audited)
+        )
+        groups = ["all texts"] if self.groups is None else self.groups.categories
+        return pd.Series(np.ceil(more.max(1)) + 0 * audited[:, 0], groups, name="checks")
+
     def roll_up(self, depth: int = 1, *, taxonomy: Taxonomy | None = None) -> ClassShares:
         """The shares of the taxonomy's nodes at one depth. A class above that depth stands for itself.
 
@@ -160,7 +225,12 @@ class ClassShares:
             for values in (self._shares, self._draws)
         )
         return replace(
-            self, classes=np.array(labels, dtype=object), _shares=shares, _draws=draws, _taxonomy=None
+            self,
+            classes=np.array(labels, dtype=object),
+            _shares=shares,
+            _draws=draws,
+            _taxonomy=None,
+            is_ordered=False,
         )
 
     def to_arviz(self) -> Any:

@@ -14,16 +14,19 @@ from torch import Tensor
 from .._core.credible_sets import credible_sets
 from .._core.label_decisions import confidence
 from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._core.runs import medians
 from .._data.label_sets import names_in
 from .._data.labels import Taxonomy
+from .._data.order import ratings_of
 from .._features.feature_map import FeatureMap
 from .._model.programs import Model
+from .._training.consensus import Consensus
 from .._training.result import HeldOut, KnownRows
 from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
 from . import outlook, thresholds
 from .caveats import Caveats
-from .choosing import next_batch
+from .choosing import checked_rows, next_batch
 from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
@@ -40,6 +43,7 @@ class Origin(NamedTuple):
     known_rows: KnownRows | None
     #: Where the spread is from votes: the narrower one that labels of other texts could remove.
     learnable: Callable[[Tensor], LogitPosterior] | None
+    consensus: Consensus | None
 
 
 class Posterior:
@@ -184,6 +188,27 @@ class Posterior:
         lower, upper = self._bounds(level)
         return lower, upper
 
+    def rating(self, level: float | None = 0.9) -> pd.DataFrame:
+        """Each text's expected rating. Numbers score as their values, and names as 1, 2, 3 and so on.
+
+        Parameters
+        ----------
+        level : float or None, default=0.9
+            The probability within each interval. None leaves the intervals out.
+
+        Returns
+        -------
+        DataFrame
+            The ``mean``, with ``lower`` and ``upper`` for what plenty of labels would make of it, as in
+            :meth:`interval`. The ``median`` is that of the text's label, and so is one of the ratings.
+        """
+        ratings = ratings_of(self.classes, self._is_ordered)
+        mean, bounds = self.mean @ ratings, {}
+        if level is not None:
+            lower, upper = self._bounds(level, ratings=ratings)[..., 0]
+            bounds = {"lower": np.minimum(lower, mean), "upper": np.maximum(upper, mean)}
+        return pd.DataFrame({"mean": mean, **bounds, "median": medians(self.mean, ratings)})
+
     def credible_sets(self, level: float = 0.95) -> np.ndarray:
         """The fewest classes whose mean reaches ``level``, bool ``[text, class]``. No guarantee.
 
@@ -197,7 +222,7 @@ class Posterior:
         ndarray of bool of shape (n_texts, n_classes)
         """
         self._origin.model.likelihood.require("credible_sets")
-        return credible_sets(self.mean, level)
+        return credible_sets(self.mean, level, self._is_ordered)
 
     def conformal_sets(self, level: float = 0.9, *, per_class: bool = False) -> np.ndarray:
         """See :meth:`BeliefClassifier.conformal_sets`. The sets do not depend on ``class_shares``.
@@ -291,7 +316,7 @@ class Posterior:
         )
 
     def to_frame(self, top: int | None = None, level: float | None = None) -> pd.DataFrame:
-        """One row for each text and class, likeliest class first.
+        """One row for each text and class, likeliest class first, or ordered classes in their order.
 
         Parameters
         ----------
@@ -304,6 +329,8 @@ class Posterior:
             require_count("top", top)
         ranked = np.argsort(-self.mean, axis=1, kind="stable")[:, :top]
         rows, ranks = np.indices(ranked.shape).reshape(2, -1)
+        if self._is_ordered:
+            ranks, ranked = ranked.argsort().ravel(), np.sort(ranked)
         at = rows, ranked.ravel()
         frame = self._identify(rows).assign(
             rank=ranks + 1, label=self.classes[at[1]], probability=self.mean[at]
@@ -318,6 +345,7 @@ class Posterior:
         """The texts most worth labelling, best first, with a random one in every fourth place.
 
         The next fit knows the random texts again, and rests its figures on them. So label them too.
+        Among the texts that raters have labelled, these are the ones for a trusted rater to check.
 
         Parameters
         ----------
@@ -340,9 +368,22 @@ class Posterior:
             require_count("count", count)
         if strategy not in ("coverage", "margin"):
             raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
-        texts, known = (self._features, self._digests), (self._origin.feature_map, self._origin.known_rows)
-        rows, is_random = next_batch(count or len(self), strategy, *texts, self._choosing_margins, *known)
-        mean, novelty = self._mean_of(rows), self._novelty(self._features[rows]).numpy()
+        known, consensus = self._origin.known_rows, self._origin.consensus
+        rated = None if consensus is None else consensus.locate(self._digests)
+        if consensus is not None and rated is not None:
+            known = checked_rows(consensus, known, self._digests, rated)
+
+        def mean_of(rows: np.ndarray) -> np.ndarray:
+            if rated is None or consensus is None:
+                return self._mean_of(rows)
+            return np.where(rated[rows, None] >= 0, consensus.proba[rated[rows]], self._mean_of(rows))
+
+        margins = self._choosing_margins if rated is None else lambda rows: self._margins(mean_of(rows))
+        texts = self._features, self._digests
+        rows, is_random = next_batch(
+            count or len(self), strategy, *texts, margins, self._origin.feature_map, known
+        )
+        mean, novelty = mean_of(rows), self._novelty(self._features[rows]).numpy()
         if self._threshold is None:
             label, runner_up = self.classes[np.argsort(-mean, axis=1, kind="stable")[:, :2]].T
             likeliest = {"label": label, "runner_up": runner_up}
@@ -385,13 +426,18 @@ class Posterior:
     def _unshifted_mean(self) -> np.ndarray:
         return self.mean if self._shift is None else self._unshifted.mean().numpy()
 
-    def _bounds(self, level: float, columns: np.ndarray | None = None) -> np.ndarray:
-        """Both bounds for all classes, or for each text's own ``columns``, as sorting is the slow part."""
+    def _bounds(
+        self, level: float, columns: np.ndarray | None = None, ratings: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Both bounds for each text's own ``columns``, as sorting is slow, or for its mean rating."""
         require_level("level", level)
         self._origin.caveats.intervals.give()
-        bounds = np.empty((2, len(self), len(self.classes) if columns is None else columns.shape[1]))
+        size = len(self.classes) if columns is None else columns.shape[1]
+        bounds = np.empty((2, len(self), size if ratings is None else 1))
         for rows, logits in self._logits.fixed_draws(_INTERVAL_DRAWS):
             proba = self._logits.link(logits)
+            if ratings is not None:
+                proba = proba @ torch.tensor(ratings[:, None], dtype=proba.dtype)
             if columns is not None:
                 proba = proba.take_along_dim(torch.tensor(columns[rows, None]), -1)
             draws = np.sort(proba.transpose(1, 2).contiguous().numpy())
@@ -420,6 +466,10 @@ class Posterior:
         if self._threshold is not None:
             return np.abs(2 * proba - 1).min(1)
         return np.diff(np.sort(proba)[:, -2:])[:, 0]
+
+    @property
+    def _is_ordered(self) -> bool:
+        return self._origin.held_out.is_ordered
 
     @property
     def _threshold(self) -> float | None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._core.logits import LogitPosterior
-from .._data.inputs import digests, refuse_rows
+from .._data.inputs import digests, refuse_rows, take
 from .._data.labels import by_label
 from .._features.feature_map import mean_of_passes
 from .._training.result import FittedModel
@@ -72,6 +72,7 @@ def assembled(
         fitted.pair.feature_map,
         fitted.known_rows,
         learnable,
+        fitted.consensus,
     )
     return Posterior(
         fitted.classes,
@@ -84,6 +85,19 @@ def assembled(
         shift,
         encoded.digests,
     )
+
+
+def with_unrated_texts(fitted: FittedModel, given: list[str] | Tensor) -> FittedModel:
+    """The fit has not read a text whose labels are all blank, so its consensus is the model's prediction."""
+    if (own := fitted.consensus) is None or not len(
+        texts := np.setdiff1d(range(len(own.rows)), own.votes[1])
+    ):
+        return fitted
+    proba, blind = own.proba.copy(), own.blind.copy()
+    proba[texts] = blind[texts] = posterior_of(
+        fitted, encode(fitted, take(given, own.rows[texts]), False)
+    ).mean
+    return replace(fitted, consensus=replace(own, proba=proba, blind=blind))
 
 
 def share_shift(fitted: FittedModel, class_shares: Any) -> Tensor | None:

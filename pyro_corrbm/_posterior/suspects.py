@@ -31,7 +31,15 @@ def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
     fitted.pair.spec.likelihood.require("suspect_labels")
     known = _known_rows(fitted)
     with seeded(fitted.seed):
-        if known.sets is None:
+        if fitted.consensus is not None:
+            row, text, rater, label = fitted.consensus.votes
+            proba, raters = fitted.consensus.proba[text].astype(float), np.array(fitted.raters, object)[rater]
+            columns = {"row": row, "rater": raters, "label": fitted.classes[label]}
+            wrong = 1 - proba[np.arange(len(row)), label]
+            table = pd.DataFrame(columns).assign(
+                suggested=fitted.classes[proba.argmax(1)], probability_wrong=wrong
+            )
+        elif known.sets is None:
             table = _suspect_rows(fitted, known)
         else:
             table = suspect_cells(fitted, known, *_held_out_logits(fitted, known), (_RIGHT_ROWS, _WRONG_ROWS))

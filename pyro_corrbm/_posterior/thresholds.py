@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom, binom
 
+from .._core.runs import without_dips
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
 from .._utils.messages import listing, warn
@@ -87,7 +88,11 @@ def _true_labels(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     """For each label that a text has: the text, the class, and the conformal score."""
     labels = held_out.labels
     texts, classes = (np.arange(len(labels)), labels) if labels.ndim == 1 else np.nonzero(labels == 1)
-    return texts, classes, 1 - held_out.proba[texts, classes]
+    return texts, classes, 1 - _scored(held_out, held_out.proba)[texts, classes]
+
+
+def _scored(held_out: HeldOut, values: np.ndarray) -> np.ndarray:
+    return without_dips(values) if held_out.is_ordered else values
 
 
 def _rows_needed(level: float) -> int:
@@ -108,7 +113,7 @@ def conformal_sets(
     elif not per_class:
         _, labels, scores = _true_labels(held_out)
         _warn_of_rare_classes(labels, scores <= limits, classes, level)
-    return 1 - proba <= limits
+    return _scored(held_out, 1 - _scored(held_out, proba) <= limits)  # limits by class could leave a gap
 
 
 def _warn_of_rare_classes(labels: np.ndarray, covered: np.ndarray, classes: np.ndarray, level: float) -> None:

@@ -54,7 +54,11 @@ class Evaluation:
         proba, sets, truncated = map(np.concatenate, zip(*parts, strict=True))
         proba, sets = (by_row[rows.index.get_indexer(table.index)] for by_row in (proba, sets))
         truth = pd.Index(classes).get_indexer([items_of(label)[0] for label in labels])
-        references = {"taxonomy": getattr(classifier, "taxonomy", None), "similarity": similarity}
+        references = {
+            "taxonomy": getattr(classifier, "taxonomy", None),
+            "similarity": similarity,
+            "ordered": classifier.is_ordered_,
+        }
         scores = metrics.summary(
             labels, proba, classes=classes, sample_weight=weights, **references
         ).to_dict()
@@ -79,12 +83,15 @@ class Evaluation:
             order.argsort()
         ]
         blind, sets = (np.broadcast_to(row, self.proba.shape) for row in (shares, commonest))
-        baseline = metrics.summary(self.truth, blind, classes=range(len(shares))).drop("ece_floor")
+        classes = self.classifier.classes_
+        baseline = metrics.summary(
+            classes[self.truth], blind, classes=classes, ordered=self.classifier.is_ordered_
+        ).drop("ece_floor")
         of_sets = pd.DataFrame(_set_scores(self.truth, sets)).mean()
         columns = {
-            "error": _errors(self.truth, self.proba, self.sets),
+            "error": _errors(self.classifier, self.truth, self.proba, self.sets),
             "baseline": pd.concat([baseline, of_sets]),
-            "baseline_error": _errors(self.truth, blind, sets),
+            "baseline_error": _errors(self.classifier, self.truth, blind, sets),
         }
         return pd.Series(self.scores).to_frame("value").assign(**columns)
 
@@ -93,10 +100,11 @@ def _set_scores(truth: np.ndarray, sets: np.ndarray) -> dict[str, np.ndarray]:
     return {"conformal_coverage": sets[np.arange(len(truth)), truth], "conformal_width": sets.sum(1)}
 
 
-def _errors(truth: np.ndarray, proba: np.ndarray, sets: np.ndarray) -> pd.Series:
+def _errors(classifier: Any, truth: np.ndarray, proba: np.ndarray, sets: np.ndarray) -> pd.Series:
     # A coverage that no text contradicts is still uncertain by about one text.
     of_sets = pd.DataFrame(_set_scores(truth, sets), dtype=float).sem(ddof=0).clip([1 / len(truth), 0])
-    return pd.concat([metrics.standard_errors(truth, proba, classes=range(proba.shape[1])), of_sets])
+    options = {"classes": classifier.classes_, "ordered": classifier.is_ordered_}
+    return pd.concat([metrics.standard_errors(classifier.classes_[truth], proba, **options), of_sets])
 
 
 def _vote_scores(posterior: Posterior, votes: pd.DataFrame, level: float, table: pd.DataFrame) -> list[Any]:

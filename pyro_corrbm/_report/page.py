@@ -155,6 +155,8 @@ def write_report(
         doubtful=doubtful.to_dict("records"),
         intervals=wording.VOTE_INTERVALS if classifier.spread_from_votes_ else wording.INTERVALS,
         outlook=outlook,
+        is_ordered=classifier.is_ordered_,
+        raters=tables.of_raters(classifier),
     )
 
 
@@ -172,7 +174,7 @@ def write_shares_report(
     if compared is None and (len(groups) == 2 or (in_sequence and len(groups) > 2)):
         compared = groups[0], groups[-1]
     changes = (
-        None if compared is None else shares.difference(*compared, level).sort_values("difference", key=abs)
+        None if compared is None else _in_order(shares, shares.difference(*compared, level), "difference")
     )
     _write_page(
         "shares.html",
@@ -184,11 +186,21 @@ def write_shares_report(
         n_groups=len(groups),
         figure=plots.shares(shares, level) if in_sequence or len(groups) <= _MOST_GROUPS else None,
         tables=[
-            (group, part, part.to_frame(level).sort_values("share", ascending=False).to_dict("records"))
-            for group, part in parts.items()
+            (group, part, _in_order(part, part.to_frame(level), "share")) for group, part in parts.items()
         ],
         compared=compared,
-        changes=None if changes is None else changes[::-1].to_dict("records"),
+        changes=changes,
+        ratings=shares.rating(level).head(_MOST_GROUPS).to_dict("records") if shares.is_ordered else [],
+        rating_change=shares.rating(level, change=compared).iloc[0]
+        if shares.is_ordered and compared
+        else None,
+    )
+
+
+def _in_order(shares: ClassShares, table: pd.DataFrame, by: str) -> list[dict[Any, Any]]:
+    """The largest first, unless the classes have an order."""
+    return (table if shares.is_ordered else table.sort_values(by, key=abs, ascending=False)).to_dict(
+        "records"
     )
 
 

@@ -2,17 +2,19 @@
 
 import warnings
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
+from .. import plots
 from .._utils.layout import Layout
 from .evaluation import Evaluation
 from .wording import outlook_sentence
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
-_PAIRS, _TEXTS = 10, 12
+_PAIRS, _TEXTS, _RATERS = 10, 12, 40
 _OUTLOOK_TEXTS = 1000
 _WORDS, _NEIGHBOURS = 4, 5
 EXPLAINED_CHARACTERS = 3000  # each word that is tried costs an encoding
@@ -20,7 +22,7 @@ _NO_CORRELATION = 0.005  # rounds to 0.00
 
 
 def per_class(evaluation: Evaluation) -> pd.DataFrame:
-    """The lowest F1 first, and last the classes that are neither labelled nor predicted."""
+    """In the classes' order, or else the lowest F1 first, and last those neither labelled nor predicted."""
     classes, truth, predicted = evaluation.classifier.classes_, evaluation.truth, evaluation.proba.argmax(1)
     indices = np.arange(len(classes))
     precision, recall, f1, texts = precision_recall_fscore_support(
@@ -37,7 +39,8 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
         "mistaken_for": classes[mistakes.argmax(1)],
         "times": mistakes.max(1),
     }
-    return pd.DataFrame(columns).sort_values("f1", kind="stable")
+    table = pd.DataFrame(columns)
+    return table if evaluation.classifier.is_ordered_ else table.sort_values("f1", kind="stable")
 
 
 def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
@@ -113,6 +116,19 @@ def outlook(evaluation: Evaluation) -> str | None:
     return (
         outlook_sentence(posterior(sample).outlook()) if posterior(sample[:1]).outlook_is_reliable else None
     )
+
+
+def of_raters(classifier: Any) -> dict[str, Any] | None:
+    if not hasattr(classifier, "raters_"):
+        return None
+    table = classifier.raters_.sort_values("accuracy", kind="stable")
+    return {
+        "agreement": classifier.agreement_,
+        "total": len(table),
+        "table": table.head(_RATERS).reset_index().to_dict("records"),
+        "doubtful": classifier.consensus().nsmallest(_TEXTS, "probability").to_dict("records"),
+        "figure": plots.raters(classifier),
+    }
 
 
 def _mistakes(evaluation: Evaluation) -> np.ndarray:

@@ -14,6 +14,8 @@ class Metric(NamedTuple):
 METRICS = {
     "accuracy": Metric("Accuracy", ".1%", "texts whose likeliest class is their label"),
     "macro_f1": Metric("Macro-F1", ".3f", "counts every class equally; 1 is best"),
+    "mae": Metric("Absolute error", ".2f", "how far the median rating is from the label; 0 is best"),
+    "rps": Metric("Ranked score", ".3f", "ranked probability score, which punishes far misses; 0 is best"),
     "nll": Metric("Log loss", ".3f", "punishes confident mistakes; 0 is best"),
     "brier": Metric("Brier score", ".3f", "squared error of the probabilities; 0 is best"),
     "ece": Metric("Calibration error", ".3f", "mean gap between confidence and accuracy (ECE)"),

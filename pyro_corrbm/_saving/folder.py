@@ -85,6 +85,7 @@ def write_model(
             **{name: cast(getattr(fitted, name)) for name, cast in SCALARS.items()},
             "temperature": fitted.calibration.temperature,
             "threshold": fitted.threshold,  # for model_info; loading takes it from the tensors
+            "raters": to_json(fitted.raters),
             "widening": fitted.calibration.widening,
             "feature_names": fitted.feature_names,
             "columns": fitted.columns,
@@ -111,6 +112,7 @@ def _stage_tensors(fitted: FittedModel, staged: Path) -> str:
         "disagreement": {} if spread.disagreement is None else spread.disagreement.state_dict(),
         "out_of_fold": vars(fitted.out_of_fold),
         "sample": vars(fitted.sample) if fitted.sample else {},
+        "consensus": vars(fitted.consensus) if fitted.consensus else {},
         "conformal": vars(fitted.conformal) if fitted.conformal else {},
     }
     data = dump_tensors(

@@ -21,6 +21,7 @@ from .._features.projection import Projection, Span
 from .._model.pair import ModelGuidePair
 from .._model.spec import ModelSpec
 from .._training.calibration import Calibration
+from .._training.consensus import Consensus
 from .._training.finetuning.settings import FineTune
 from .._training.result import FittedModel, HeldOut, KnownRows
 from .._utils.checks import require_positive
@@ -77,7 +78,7 @@ def without_encoder(
     manifest: dict[str, Any], tensors: dict[str, dict[str, Tensor]], spec: ModelSpec
 ) -> FittedModel:
     classes = as_labels(manifest["classes"], what="classes")
-    context = Context(classes=tuple(classes.tolist()), **tensors["context"])
+    context = Context(classes=tuple(classes.tolist()), is_ordered=False, **tensors["context"])
     feature_map = _feature_map(["embedding", *spec.blocks], tensors)
     feature_map.holds_rows = bool(manifest["holds_rows"])
     with seeded(0):  # a user's module may draw its starting values
@@ -105,6 +106,8 @@ def without_encoder(
         out_of_fold=HeldOut(**_arrays(tensors["out_of_fold"])),
         known_rows=KnownRows(**_arrays(tensors["known_rows"])) if "known_rows" in tensors else None,
         sample=HeldOut(**_arrays(tensors["sample"])) if "sample" in tensors else None,
+        consensus=Consensus(**_arrays(tensors["consensus"])) if "consensus" in tensors else None,
+        raters=manifest["raters"],
         conformal=HeldOut(**_arrays(tensors["conformal"])) if "conformal" in tensors else None,
         **{name: cast(manifest[name]) for name, cast in SCALARS.items()},
     )

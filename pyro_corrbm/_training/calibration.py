@@ -48,7 +48,7 @@ class Calibration:
     width: Tensor | None = None
     #: The module of :meth:`Guide.disagreement`, fitted to votes. It takes the place of the width.
     disagreement: nn.Module | None = None
-    #: ``[2, class]``, with several labels a text: each one's slope and shift, after the temperature.
+    #: ``[2, class]``, with several labels a text or with raters: slopes and shifts, after the temperature.
     lines: Tensor | None = None
 
     @property

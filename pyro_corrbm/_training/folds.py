@@ -32,11 +32,12 @@ def make_folds(
     seed: int,
     count: int | None = None,
     alike: np.ndarray | None = None,
+    every_text: bool = False,
 ) -> list[Fold]:
     """The folds of different texts that the option ``cv`` asks for; none if there are too few texts.
 
     ``count`` replaces the default number of folds. Without ``groups``, texts with one number in ``alike``
-    share a fold.
+    share a fold. With ``every_text``, no fold is left out to save time.
     """
     if not targets.has_rivals:
         return []
@@ -49,7 +50,7 @@ def make_folds(
     elif targets.too_few_texts and cv is None:
         return []
     else:
-        folds = _stratified(cv, targets, groups, seed, count, alike)
+        folds = _stratified(cv, targets, groups, seed, count, alike, every_text)
     return [Fold(*(pd.unique(targets.text_of_row[rows]) for rows in fold)) for fold in folds]
 
 
@@ -71,6 +72,7 @@ def _stratified(
     seed: int,
     count: int | None,
     alike: np.ndarray | None,
+    every_text: bool,
 ) -> list[Fold]:
     rows = np.flatnonzero(targets.text_of_row >= 0)
     labels, texts = targets.strata[rows], targets.text_of_row[rows]
@@ -81,7 +83,7 @@ def _stratified(
     # Otherwise, with fewer rows a class than folds, a held-out row's class would be rarer than its rivals.
     count = count or (FOLDS if only_ones else min(FOLDS, int(_bundles_of_each_class(labels, bundles).max())))
     parts = stratified_parts(labels, int(cv or count), seed, bundles, only_ones)
-    if cv is None:
+    if cv is None and not every_text:
         held_out = np.cumsum([len(np.unique(texts[part])) for part in parts])
         parts = parts[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
     folds = [Fold(np.delete(rows, part), rows[part]) for part in parts]

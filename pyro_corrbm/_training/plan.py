@@ -15,6 +15,7 @@ from .._core.similarity import shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.random_sample import RandomSample
+from .._data.raters import Ballots
 from .._data.set_targets import SetTargets
 from .._data.targets import Targets
 from .._features.blocks import Inputs, Layers, kind_of
@@ -27,6 +28,7 @@ from .._utils.checks import is_auto
 from .._utils.messages import progress_bar, warn
 from .._utils.randomness import seeded
 from .calibration import Calibration, FoldFit, fit_disagreement, fit_temperature, fit_width
+from .consensus import Consensus
 from .folds import Fold
 from .optimisation import Record, at_mode, train
 from .pool import Pool
@@ -62,6 +64,7 @@ class FitPlan:
     pool: list[str] | Tensor | None = None  # different texts, none of them labelled
     sample: RandomSample | None = None
     sample_folds: Sequence[Fold] = ()
+    ballots: Ballots | None = None
 
     @cached_property
     def inputs(self) -> list[str] | Tensor:
@@ -96,11 +99,38 @@ class FitPlan:
             calibration = self.calibration(pair, fits, features)
             if fits and self._learns_spread and pair.spec.guide.calibration_rule().width_from_data:
                 calibration = replace(calibration, width=fit_width(fits, pair, rows, chosen))
+            consensus = None
+            if self.ballots is not None:
+                consensus, calibration = self._rated(self.ballots, pair, fits, calibration)
             fitted = self.result(pair, fits, calibration, features, encoder, history, truncated)
             head = reduced.choosing_head
-            return self.with_sample(
+            fitted = self.with_sample(
                 fitted, sample_fits, None if head is None else calibration.of_head(head).numpy()
             )
+            return (
+                fitted
+                if self.ballots is None or consensus is None
+                else fitted.on_consensus(consensus, self.ballots)
+            )
+
+    def _rated(
+        self, ballots: Ballots, pair: ModelGuidePair, fits: Sequence[FoldFit], calibration: Calibration
+    ) -> tuple[Consensus, Calibration]:
+        """The head foretells the raters' labels, and a line takes its logits on to the true class's."""
+        link, counts = pair.spec.likelihood.link, pair.context.counts + 1.0
+        logits = link.inverse(counts / counts.sum()).repeat(len(ballots.first_rows), 1)
+        texts = ballots.text_of_row[self.targets.first_rows]
+        for fit in fits:
+            mean = replace(calibration, temperature=1.0).tempered(fit.logits).mean()
+            logits[texts[fit.fold.held_out]] = link.inverse(mean).float() / calibration.temperature
+        of_texts = digests(take(self.given, ballots.first_rows))
+        consensus, (_, slope, shift) = Consensus.fitted(ballots, self.class_info.classes, logits, of_texts)
+        if not self.calibrate:
+            return consensus, calibration
+        width = None if calibration.width is None else calibration.width * slope.clamp(min=1) ** 2
+        return consensus, replace(
+            calibration, width=width, lines=torch.stack([slope.expand_as(shift), shift])
+        )
 
     def _with_best_encoder(self) -> Searched:
         """Texts that are foreign to an encoder which nobody named may get the multilingual one."""
@@ -161,7 +191,7 @@ class FitPlan:
         held_out = self._out_of_fold(fitted.pair, fits, fitted.calibration, self.sample.texts)
         return replace(
             fitted,
-            sample=replace(held_out, unanswered=self.sample.unanswered, threshold=fitted.threshold),
+            sample=replace(held_out, unanswered=self.sample.unanswered),
             known_rows=replace(
                 fitted.known_rows,
                 random=self.sample.texts,
@@ -234,7 +264,7 @@ class FitPlan:
     def calibration(self, pair: ModelGuidePair, fits: Sequence[FoldFit], features: Tensor) -> Calibration:
         """All but the width, whose learning curve needs further fits."""
         calibration = fit_temperature(fits, pair) if self.calibrate else Calibration()
-        if not (fits and self._learns_spread and pair.spec.likelihood.has_votes):
+        if not (fits and self._learns_spread and pair.spec.likelihood.has_votes) or self.ballots:
             return calibration
         return replace(
             calibration, disagreement=fit_disagreement(fits, pair, self.targets, calibration, features)

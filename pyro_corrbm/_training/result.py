@@ -16,6 +16,7 @@ from .._core.logits import LogitPosterior
 from .._data.label_sets import distinct_sets
 from .._data.labels import Taxonomy
 from .._data.overlap import digest_sums
+from .._data.raters import Ballots
 from .._data.schema import Schema
 from .._data.set_targets import SetTargets
 from .._data.targets import TRACE, Targets, trimmed
@@ -26,6 +27,7 @@ from .._model.pair import ModelGuidePair
 from .._model.programs import WeightModel
 from .._utils.messages import warn
 from .calibration import Calibration
+from .consensus import Consensus
 
 WITHOUT_ROWS = (
     "The model was saved without its rows. To keep them, fit it and save with_rows=True, or --with-rows."
@@ -44,6 +46,7 @@ class HeldOut:
     unanswered: float = 0.0  # as in RandomSample
     reused: bool = False  # whether these very rows chose the options, and so are a little flattered
     threshold: float | None = None  # with several labels a text, the probability from which one is given
+    is_ordered: bool = False
 
     @classmethod
     def of(
@@ -140,6 +143,8 @@ class FittedModel:
     columns: dict[str, str] = field(default_factory=dict)  # the names of the "text" and the "label" column
     schema: Schema = field(default_factory=Schema)
     taxonomy: Taxonomy | None = None
+    consensus: Consensus | None = None
+    raters: list[Any] = field(default_factory=list)  # their names
     caveats_given: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -158,7 +163,39 @@ class FittedModel:
             known = replace(known, directions=None, digests=None, digest_sums=sums)
         centroids = within_heads_span(context.centroids, pair.guide.head.weights.data)
         pair.context = replace(context, centroids=torch.nn.functional.normalize(centroids, dim=1))
-        return replace(self, pair=pair, known_rows=known)
+        consensus = self.consensus and replace(self.consensus, digests=None)
+        return replace(self, pair=pair, known_rows=known, consensus=consensus)
+
+    def on_consensus(self, consensus: Consensus, ballots: Ballots) -> FittedModel:
+        """Held-out texts are scored against their trusted labels, or without any, draws of the consensus."""
+        labels, known = consensus.drawn(self.seed), self.known_rows
+        weights = ballots.lines.groupby("text")["weight"].mean().reindex(range(len(labels))).to_numpy()
+        assert known is not None
+
+        def rescored(rows: HeldOut, among: np.ndarray) -> HeldOut:
+            kept = among[texts := ballots.text_of_row[rows.rows]]
+            own = trimmed(weights[texts[kept]])
+            return replace(
+                rows,
+                rows=rows.rows[kept],
+                labels=labels[texts[kept]],
+                proba=rows.proba[kept],
+                novelty=rows.novelty[kept],
+                weights=own if len(np.unique(own)) > 1 else None,
+            )
+
+        scored = consensus.checked | ~consensus.checked.any()
+        sample = self.sample and rescored(self.sample, scored)
+        if consensus.was_chosen:
+            sample = replace(rescored(self.out_of_fold, consensus.random), unanswered=consensus.unanswered)
+        return replace(
+            self,
+            out_of_fold=rescored(self.out_of_fold, scored),
+            sample=sample,
+            known_rows=replace(known, labels=consensus.proba.argmax(1)[ballots.text_of_row[known.rows]]),
+            consensus=consensus,
+            raters=ballots.raters,
+        )
 
     def warn_if_it_holds_rows(self) -> None:
         if self.pair.feature_map.holds_rows:
@@ -182,7 +219,8 @@ class FittedModel:
     @property
     def held_out(self) -> HeldOut:
         """The rows that stand for new texts, and so the ones that every stated figure rests on."""
-        return self.conformal or self.sample or self.out_of_fold
+        rows = self.conformal or self.sample or self.out_of_fold
+        return replace(rows, threshold=self.threshold, is_ordered=self.pair.spec.likelihood.is_ordered)
 
     @property
     def training_shares(self) -> np.ndarray:
@@ -190,6 +228,8 @@ class FittedModel:
         if (rates := self.pair.context.rates) is not None:
             return rates.numpy().copy()
         counts = self.pair.context.counts.float()
+        if self.consensus is not None:
+            counts = torch.from_numpy(self.consensus.proba.sum(0))
         seen = counts > 10 * TRACE
         counts = torch.where(seen, counts, counts[seen].mean().nan_to_num(1.0))
         return (counts / counts.sum()).numpy()

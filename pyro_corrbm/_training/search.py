@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import clone
 from torch import Tensor
 
 from .. import _tuned
@@ -19,6 +20,7 @@ from .._data.targets import FEWEST_TEXTS
 from .._model.pair import ModelGuidePair
 from .._model.spec import LARGEST_BLOCK_WEIGHT, ModelSpec
 from .._utils.randomness import seeded
+from ..likelihoods import Ordinal
 from .folds import Fold, stratified_parts
 from .optimisation import at_mode, train
 from .pool import discriminants
@@ -31,6 +33,7 @@ _SEARCH_ROWS, _SEARCH_ROWS_PER_CLASS = 2000, 10
 _POOL_WEIGHTS = (2.0, 4.0, 8.0, 13.0, 20.0, 30.0)
 # Beside the pool's weight. σ0 is left as it was chosen, since for a guide on the weights it is the width.
 _CHOSEN_AGAIN = ("prior__weight_scale", "prior__description_weight")
+_OF_P0 = ("prior__similarity", "prior__strength")
 
 Choices = dict[str, Any]
 
@@ -76,7 +79,23 @@ class Search:
         self._splits = lru_cache(3)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
 
     def choose(self, spec: ModelSpec) -> Chosen:
-        return self._with_pool(spec, self._without_pool(spec))
+        plain = self._without_pool(spec)
+        if spec.may_be_ordered and (as_ratings := self._as_ratings(spec, plain)):
+            spec, plain = as_ratings
+        return self._with_pool(spec, plain)
+
+    def _as_ratings(self, spec: ModelSpec, plain: Chosen) -> tuple[ModelSpec, Chosen] | None:
+        """None unless the order clearly gains. Its P0 may not lean on the centroids, which suit codes too."""
+        ordered = replace(spec, likelihood=Ordinal(), block_weights=plain.spec.block_weights, free_blocks={})
+        ladders = ordered.mode_ladders(self.rows.context)
+        if not plain.searched or "prior__similarity" not in ladders:
+            return None
+        starts = {name.removeprefix("prior__"): ladders[name].start for name in _OF_P0 if name in ladders}
+        rival = self._without_pool(ordered := replace(ordered, prior=clone(spec.prior).set_params(**starts)))
+        with_order, without = (
+            self._at_modes(own.spec, own.searched or plain.searched)[0] for own in (rival, plain)
+        )
+        return (ordered, rival) if beats(with_order.log_losses(), without.log_losses()) else None
 
     def loss(self, spec: ModelSpec) -> float:
         """Of a resolved spec's mode on the held-out rows, without the pool."""

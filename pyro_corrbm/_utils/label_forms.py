@@ -108,4 +108,8 @@ def sums_to_100(table: np.ndarray) -> bool:
 def in_order(labels: Iterable[Any]) -> list[Any]:
     """Sorted, and by value if all are numerals."""
     names = sorted(labels)
-    return sorted(names, key=float) if all(_NUMERAL.fullmatch(str(name)) for name in names) else names
+    return sorted(names, key=float) if are_numerals(names) else names
+
+
+def are_numerals(labels: Iterable[Any]) -> bool:
+    return all(_NUMERAL.fullmatch(str(name)) for name in labels)

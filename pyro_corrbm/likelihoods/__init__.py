@@ -4,5 +4,6 @@ from .._core.link import Link, Sigmoid, Softmax
 from ._base import Likelihood
 from ._categorical import Categorical, Votes
 from ._multilabel import MultiLabel
+from ._ordinal import Ordinal
 
-__all__ = ["Categorical", "Likelihood", "Link", "MultiLabel", "Sigmoid", "Softmax", "Votes"]
+__all__ = ["Categorical", "Likelihood", "Link", "MultiLabel", "Ordinal", "Sigmoid", "Softmax", "Votes"]

@@ -28,10 +28,13 @@ class Likelihood(Part):
         From logits to the probabilities π(x) that a posterior reports. By default it is :class:`Softmax`.
     has_votes : bool
         Whether the labels of one text are different people's, so that how they divide teaches the spread.
+    is_ordered : bool
+        Whether the classes have an order, which a fit takes from the attribute ``order`` or from the labels.
     """
 
     link: ClassVar[Link] = SOFTMAX
     has_votes: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False
 
     def observed(self, label: Any, labels: Tensor | None, parents: Tensor | None) -> Any:
         """The distribution at the Pyro site ``label``.

@@ -15,6 +15,7 @@ from ._calibration import (
     risk_coverage,
 )
 from ._label_sets import label_table
+from ._ordered import agreement, mean_absolute_error, ranked_probability_score
 from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
 from ._scores import (
     accuracy,
@@ -32,16 +33,19 @@ __all__ = [
     "Coverage",
     "RankingAccuracy",
     "accuracy",
+    "agreement",
     "brier_score",
     "calibration_floor",
     "coverage",
     "expected_calibration_error",
     "label_table",
     "macro_f1",
+    "mean_absolute_error",
     "mean_average_precision",
     "micro_f1",
     "negative_log_likelihood",
     "outside_parent_rate",
+    "ranked_probability_score",
     "ranking_accuracy",
     "reliability",
     "risk_coverage",

@@ -7,15 +7,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.inputs import as_weights
-from .._data.labels import Taxonomy
+from .._data.labels import Taxonomy, label_list
+from .._data.order import order_of
 from ._arguments import Labels, checked, top_label, weighted_mean
 from ._calibration import binned_error, calibration_floor, chance_error, set_results
 from ._label_sets import SetScores, are_sets
+from ._ordered import ordered_errors
 from ._ranking import ordered_shares, outside_parent
 
 _ORDER = (
     *("accuracy", "micro_f1", "macro_f1", "mean_average_precision"),
-    *("nll", "brier", "ece", "ece_floor", "coverage", "width"),
+    *("mae", "rps", "nll", "brier", "ece", "ece_floor", "coverage", "width"),
     *("ranking_accuracy", "ranking_texts", "outside_parent"),
 )
 _RESAMPLES = 200
@@ -221,6 +223,7 @@ def summary(
     level: float = 0.95,
     sample_weight: ArrayLike | None = None,
     threshold: float = 0.5,
+    ordered: bool = False,
 ) -> pd.Series:
     """``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``ece_floor``, ``coverage`` and ``width``.
 
@@ -246,6 +249,8 @@ def summary(
         A weight of 2 counts a text twice.
     threshold : float, default=0.5
         With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
+    ordered : bool, default=False
+        Whether ``classes`` are in an order, which adds ``mae`` and ``rps``. So does an ordered Categorical.
 
     Returns
     -------
@@ -259,11 +264,11 @@ def summary(
     """
     if are_sets(labels, proba, classes):
         return AllSetScores(labels, proba, classes, threshold).summary(sample_weight)
-    return TextScores(labels, proba, classes, taxonomy, similarity, level).summary(sample_weight)
+    return TextScores(labels, proba, classes, taxonomy, similarity, level, ordered).summary(sample_weight)
 
 
 def standard_errors(
-    labels: Labels, proba: ArrayLike, *, classes: Labels, threshold: float = 0.5
+    labels: Labels, proba: ArrayLike, *, classes: Labels, threshold: float = 0.5, ordered: bool = False
 ) -> pd.Series:
     """How much the figures of :func:`summary` would vary on another sample of as many texts.
 
@@ -279,6 +284,8 @@ def standard_errors(
         The labels of the columns of ``proba``.
     threshold : float, default=0.5
         With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
+    ordered : bool, default=False
+        Whether ``classes`` are in an order, which adds ``mae`` and ``rps``. So does an ordered Categorical.
 
     Returns
     -------
@@ -286,7 +293,11 @@ def standard_errors(
         For those figures that need no taxonomy, but for ``ece_floor``.
     """
     sets, texts = are_sets(labels, proba, classes), np.shape(proba)[0]
-    scores = AllSetScores(labels, proba, classes, threshold) if sets else TextScores(labels, proba, classes)
+    scores = (
+        AllSetScores(labels, proba, classes, threshold)
+        if sets
+        else TextScores(labels, proba, classes, ordered=ordered)
+    )
     errors = pd.DataFrame(map(scores.weighted, resampled_weights(texts))).std()
     return errors.clip(lower=least_errors(errors.index, texts))
 
@@ -318,6 +329,7 @@ class TextScores:
         taxonomy: Taxonomy | None = None,
         similarity: pd.DataFrame | Taxonomy | None = None,
         level: float = 0.95,
+        ordered: bool = False,
     ) -> None:
         self._truth, self._proba = truth, values = checked(labels, proba, classes)
         self._predicted, self._confidence = values.argmax(1), values.max(1)
@@ -329,6 +341,14 @@ class TextScores:
             "coverage": held,
             "width": sizes,
         }
+        if (order := order_of(labels)) is not None and set(order) >= set(
+            names := label_list("classes", classes)
+        ):
+            # A classifier that ignores the order has its own, and may lack a class.
+            columns = pd.DataFrame(values, columns=names).reindex(columns=order, fill_value=0.0)
+            self._means |= ordered_errors(*checked(labels, columns, order), order)
+        elif ordered:
+            self._means |= ordered_errors(truth, values, classes)
         if (reference := taxonomy if similarity is None else similarity) is not None:
             self._means["ranking_accuracy"] = ordered_shares(truth, values, reference, classes)
         if taxonomy is not None:

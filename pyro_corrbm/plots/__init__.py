@@ -3,6 +3,7 @@
 from ._checks import coverage, predictive_check, reliability, risk_coverage
 from ._classes import correlations, ranking
 from ._fits import comparison, loss_terms
+from ._raters import raters
 from ._shares import shares
 from ._text_posterior import text_posterior
 
@@ -13,6 +14,7 @@ __all__ = [
     "loss_terms",
     "predictive_check",
     "ranking",
+    "raters",
     "reliability",
     "risk_coverage",
     "shares",

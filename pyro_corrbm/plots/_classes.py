@@ -52,7 +52,8 @@ def correlations(clf: Any) -> Figure:
         panels = {"Prior P0": prior, "Learned P": learned}
     # The floor keeps rounding noise around an identity matrix from looking like structure.
     limit = max(0.1, *(np.abs(np.triu(matrix, 1)).max() for matrix in panels.values()))
-    axis = _class_axis(classes, prior, clf.taxonomy)
+    # As one branch, ordered classes keep their order.
+    axis = _class_axis(classes, prior, dict.fromkeys(classes) if clf.is_ordered_ else clf.taxonomy)
     return _class_matrices(panels, axis, "RdBu_r", (-limit, limit), "correlation")
 
 

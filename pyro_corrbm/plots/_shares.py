@@ -61,6 +61,7 @@ def shares(
     bounds = table.reshape(len(groups), -1, 3).T  # [share or bound, class, group]
     most = _MOST_PANELS if lines or len(groups) > len(_COLOURS) else _MOST_ROWS // min(len(groups), 3)
     shown = np.argsort(-bounds[0].mean(1), kind="stable")[:most]
+    shown = np.sort(shown) if shares.is_ordered else shown
     shown = shown if classes is None else label_indices(classes, shares.classes)
     if not len(shown):
         raise ValueError("classes is empty, so there is nothing to draw.")

@@ -44,6 +44,7 @@ def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0
     elif "observed_data" in data and not has_votes(data):
         truth = [int(data["observed_data"]["label"].sel(text=number))]
     shown += [k for k in truth if k not in shown]
+    shown = sorted(shown) if data["posterior"].attrs.get("is_ordered") else shown
     draws = variable(data, "posterior", "probs").sel(text=number).values.reshape(-1, len(mean))
     if len(draws) < 10:
         raise ValueError(f"Intervals need to_arviz(draws=10) or more; got {len(draws)}.")
@@ -71,7 +72,7 @@ def text_posterior(data: Any, text: int | str, top: int = 8, *, level: float = 0
         if len(shown) < len(mean) and not has_label_sets(data)
         else ""
     )
-    end = 1.7 * chances[0]  # room for the notes
+    end = 1.7 * chances.max()  # room for the notes
     predictive.set(title="Posterior predictive of ŷ", xlabel=f"probability{rest}", xlim=(0, end))
     predictive.set_xticks([tick for tick in predictive.get_xticks() if tick <= min(1, end)])
 

@@ -77,15 +77,15 @@ class Prior(Part):
     def mean_weights(self, context: Context) -> Tensor:
         """M0, ``[feature, class]``: the prior mean of a text's logits is ``features @ M0``.
 
-        This is where unlabelled texts enter a fit, and with several labels a text, their mean rate. So an
-        override should add to it.
+        This is where unlabelled texts enter a fit, and the rates of several labels or of ordered classes. So
+        an override should add to it.
         """
-        if context.pool_weights is not None:
-            return context.pool_weights
         weights = torch.zeros(context.n_features, context.n_classes)
         if context.rates is not None:
             weights[-1] = context.rates.mean().logit() / INTERCEPT
-        return weights
+        if context.is_ordered:  # a smooth P0 would not let one class be much rarer than its neighbours
+            weights[-1] = ((logs := (context.counts + 0.5).log()) - logs.mean()) / INTERCEPT
+        return weights if context.pool_weights is None else weights + context.pool_weights
 
 
 class NormalWeights(nn.Module):

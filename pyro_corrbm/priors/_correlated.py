@@ -9,13 +9,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .. import _tuned
 from .._core.parts import Context, Ladder
 from .._core.similarity import as_correlation, cosines, match_by_label
 from .._utils.checks import is_auto
 from .._utils.messages import warn
 from ._normal import NormalPrior
 
-_NAMED_SOURCES = ("taxonomy", "descriptions", "centroids", "cooccurrence")
+_NAMED_SOURCES = ("taxonomy", "descriptions", "centroids", "cooccurrence", "order")
 Source: TypeAlias = str | pd.DataFrame | Sequence["Source"]
 
 
@@ -36,7 +37,8 @@ class Correlated(NormalPrior):
         labels on both axes, or a list of these to average; a list within it counts as one source.
         ``"auto"`` takes the centroids, adds the descriptions if validation favours them, and gives a
         taxonomy half of the weight. With several labels a text there is also ``"cooccurrence"``, which
-        ``"auto"`` takes in place of the centroids.
+        ``"auto"`` takes in place of the centroids. For ordered classes it takes ``"order"``, which falls
+        with the distance between them, and validates strengths from 0.98 down.
     strength : float or "auto", default="auto"
         A named source S enters as ``(1 − strength) I + strength S``. ``"auto"`` validates 0.75 against
         0.5, and against 0 if ``similarity`` is ``"auto"`` too. A DataFrame enters as it is, repaired if
@@ -57,7 +59,7 @@ class Correlated(NormalPrior):
         if not isinstance(source, str):
             return torch.stack([self._correlation(part, context) for part in source]).mean(0)
         known = getattr(context, source).double()
-        similarity = known if source in ("taxonomy", "cooccurrence") else cosines(known)
+        similarity = known if source in ("taxonomy", "cooccurrence", "order") else cosines(known)
         return (float(self.strength) * similarity).fill_diagonal_(1)
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
@@ -65,12 +67,16 @@ class Correlated(NormalPrior):
         blends: list[Source] = [of_rows]
         if context.descriptions is not None:
             blends.append([of_rows, "descriptions"])
+        strengths = Ladder((0.0, 0.5, 0.75) if is_auto(self.similarity) else (0.5, 0.75), 0.75)
+        if context.is_ordered:
+            blends = ["order", ["order", "centroids"]]
+            strengths = Ladder((0.5, 0.9, _tuned.ORDER_STRENGTH), _tuned.ORDER_STRENGTH)
         if context.taxonomy is not None:
             blends = [["taxonomy", blend] for blend in blends]
         return {
             **super().ladders(context),
             "similarity": Ladder(tuple(blends), blends[0]),
-            "strength": Ladder((0.0, 0.5, 0.75) if is_auto(self.similarity) else (0.5, 0.75), 0.75),
+            "strength": strengths,
         }
 
     def check(self) -> None:
@@ -84,8 +90,9 @@ class Correlated(NormalPrior):
         )
         if not is_auto(self.similarity) and not valid:
             raise ValueError(
-                "similarity must be 'auto', 'taxonomy', 'descriptions', 'centroids', 'cooccurrence', a "
-                f"DataFrame with the labels on both axes, or a list of sources; got {self.similarity!r:.80}."
+                "similarity must be 'auto', 'taxonomy', 'descriptions', 'centroids', 'cooccurrence', "
+                f"'order', a DataFrame with the labels on both axes, or a list of sources; "
+                f"got {self.similarity!r:.80}."
             )
 
     def check_classes(self, classes: Sequence[Hashable], known: Collection[str]) -> None:
@@ -97,5 +104,5 @@ class Correlated(NormalPrior):
                     warn(message)
             elif source == "cooccurrence" and source not in known:
                 raise ValueError("similarity='cooccurrence' needs several labels a text.")
-            elif source != "auto" and source not in known:
+            elif source not in ("auto", "order", *known):
                 raise ValueError(f"similarity={source!r} needs the classifier's {source}= argument.")
