@@ -46,6 +46,8 @@ nav:
       - Read and write files: files.md
       - Choose what to label: labelling.md
       - Give a text several labels: several-labels.md
+      - Use ratings and other ordered classes: ordered.md
+      - Combine raters and language models: raters.md
       - Use votes, weights and parents: labels.md
       - Estimate class shares: shares.md
       - Route doubtful texts: decisions.md

@@ -107,7 +107,7 @@ def test_trusted_labels_are_the_truth_and_all_that_figures_rest_on(trusting):
     assert trusting.raters_.loc["model", "accuracy"] == np.mean(BIASED[:80] == CLASSES[TRUTH[:80]])
     assert trusting.predict_proba(texts(500, 2)[0])[:, 2].mean() == pytest.approx(1 / 3, abs=0.09)
     assert np.mean(trusting.consensus()["label"][80:] == CLASSES[TRUTH[80:]]) > np.mean(
-        BIASED == CLASSES[TRUTH]
+        CLASSES[TRUTH] == BIASED
     )
 
 
