@@ -72,13 +72,11 @@ def crowd(count: int, seed: int) -> Record:
     classifier = BeliefClassifier(encoder=ENCODER, random_state=seed, progress=False)
     classifier.fit(votes["text"], votes["label"], raters=votes["rater"])
     tasks = votes.rename(columns={"text": "task", "rater": "worker"})
+    record = _scores("ours", gold, _consensus(classifier, votes["text"]))
     with warnings.catch_warnings(action="ignore"):
-        by_dawid_skene, by_crowdlab = (
-            DawidSkene(n_iter=100).fit_predict_proba(tasks),
-            _by_crowdlab(votes, seed),
-        )
-    ours = _scores("ours", gold, _consensus(classifier, votes["text"]))
-    return ours | _scores("dawid_skene", gold, by_dawid_skene) | _scores("crowdlab", gold, by_crowdlab)
+        record |= _scores("dawid_skene", gold, DawidSkene(n_iter=100).fit_predict_proba(tasks))
+        # CROWDLAB refuses one vote a text.
+        return record | (_scores("crowdlab", gold, _by_crowdlab(votes, seed)) if count > 1 else {})
 
 
 @stored
@@ -158,6 +156,7 @@ def _crowd(count: int) -> Record:
     cells = {
         title: f"{estimate(100 * runs[f'{key} accuracy'], 1)} / {runs[f'{key} ece'].mean():.3f}"
         for key, title in titles.items()
+        if f"{key} accuracy" in runs
     }
     return {"Votes a text": count, **cells}
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import replace
+from difflib import get_close_matches
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from .._tables import columns
 from .._tables.cells import folded, unguarded
 from .._tables.columns import describe_labels, look_of
 from .._tables.header import columns_named, find_column, header_with
+from .._tables.label_sets import MISSING
 from .._tables.reading import filled_rows, has_column, open_table
 from .._tables.source import Source
 from .._utils.messages import listing
@@ -43,6 +45,11 @@ def read_rated(
     places = lines["row"].astype(str) + (" of " + lines["file"].map(str) if len(inputs.files) > 1 else "")
     lines.index = pd.Index(places + (" (" + lines["rater"] + ")" if named else ""))
 
+    header = open_table(inputs.first, header_with(inputs.text)).columns
+    others = [*lines["rater"][lines["label"].notna()].unique(), *header]
+    for name in set(map(folded, trusted)) - set(map(folded, others)):
+        if close := get_close_matches(name, set(map(folded, others)), 1, 0.75):
+            raise ValueError(f"--trusted names no rater: {name!r}. Is it {close[0]!r}?")
     spelt = {folded(name): name for name in lines["rater"]}
     if (unknown := [name for name in trusted if folded(name) not in spelt]) and not may_lack_checks:
         raise ValueError(
@@ -75,7 +82,8 @@ def _lines(
                 table.y.index
             ]
             columns.require_filled(file, rater=raters[table.y.notna()])
-        own = {"text": table.texts, "label": table.y, "rater": raters, "weight": table.weights}
+        is_blank = table.y.map(folded).isin(MISSING) & ~table.y.isin(list(classes))
+        own = {"text": table.texts, "label": table.y.mask(is_blank), "rater": raters, "weight": table.weights}
         parts.append(pd.DataFrame(own).assign(file=file.path, row=table.y.index, in_round=table.suggested))
     lines = pd.concat(parts).sort_index(kind="stable")
     # A blank needs no rater of its own.
@@ -89,6 +97,6 @@ def _as_classes(labels: pd.Series, known: Collection[str]) -> pd.Series:
     if known and len(odd := labels[labels.notna() & ~labels.isin(list(known))]):
         raise ValueError(
             f"These answers are no class: {describe_labels(odd)}. The classes are {listing(sorted(known))}. "
-            "Empty those cells, or list all the classes with --classes."
+            "If they are classes, list all with --classes. Otherwise empty those cells."
         )
     return labels

@@ -154,7 +154,7 @@ def outlook_in_words(classifier: BeliefClassifier, posterior: Posterior) -> str:
 
 
 def raters_in_words(classifier: BeliefClassifier) -> str:
-    table = classifier.raters_.sort_values("accuracy", kind="stable")
+    table = classifier.raters_.query("labels > 0").sort_values("accuracy", kind="stable")
     lines = [f"The raters' agreement (Krippendorff's alpha) is {number(classifier.agreement_, '.2f')}."]
     for name, own in table.head(_RATERS).iterrows():
         bounds = f"90% interval: {own.lower:.0%} to {own.upper:.0%}"

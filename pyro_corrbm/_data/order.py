@@ -34,14 +34,17 @@ def on_scale(annotations: Annotations, order: Any, declared: Any, parents: set[A
                 "the labels as an ordered Categorical."
             )
         order = in_order(names)
+    if declared is not None:  # a Categorical may have categories that are no longer in use
+        classes = set(as_labels(declared, what="classes").tolist())
+        if absent := classes - set(order):
+            raise ValueError(f"The order leaves out the classes {listing(sorted(absent))}.")
+        order = [name for name in order if name in classes]
     order, labels = as_labels(order, what="classes in the order"), annotations.counted
     if len(odd := labels[~labels["label"].isin([*order, *parents])]):
         raise ValueError(
             f"The order leaves out the labels {listing(odd['label'].unique())}, which are in rows "
             f"{listing(odd['row'].unique())} (counting from 0). It has {listing(order)}."
         )
-    if declared is not None and (differing := {*as_labels(declared, what="classes")} ^ {*order}):
-        raise ValueError(f"classes= and the order differ in {listing(sorted(differing, key=str))}.")
     return replace(annotations, scale=order)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .annotations import Annotations, is_vote_table
 from .inputs import as_groups, as_labels, as_weights
 from .label_sets import are_label_sets
@@ -29,6 +29,7 @@ class Ballots:
     is_trusted: np.ndarray  # [rater]
     first_rows: np.ndarray  # [text]
     text_of_row: np.ndarray
+    copies: np.ndarray  # [text] the most rows that one rater has of it
 
     @classmethod
     def of(cls, y: Any, raters: Any, trusted: Any, sample_weight: Any, copies: np.ndarray) -> Ballots:
@@ -58,8 +59,10 @@ class Ballots:
         lines = pd.DataFrame(
             {"text": text, "rater": rater, "label": pd.Series(labels, dtype=labels.dtype), "weight": weights}
         )
-        lines = lines.iloc[rows].rename_axis("row").reset_index()
-        return cls(lines, names.tolist(), pd.Index(names).isin(named), first_rows, text)
+        repeats = lines.value_counts(["text", "rater"]).groupby("text").max().to_numpy(copy=True)
+        # A rater who gives a repeated text the same label again adds no opinion.
+        lines = lines.iloc[rows].drop_duplicates(["text", "rater", "label"]).rename_axis("row").reset_index()
+        return cls(lines, names.tolist(), pd.Index(names).isin(named), first_rows, text, repeats)
 
     @property
     def by_trusted(self) -> np.ndarray:
@@ -83,9 +86,11 @@ class Ballots:
         if len(odd := self.lines[~labels.isin(known)]):
             raise ValueError(
                 f"The answers {listing(odd['label'].unique())} in rows {listing(odd['row'])} (counting from "
-                f"0) are no class. The classes are {listing(known)}. Leave such an answer blank, or list all "
-                "the classes with classes=."
+                f"0) are no class. The classes are {listing(known)}. If they are classes, list all with "
+                "classes=. Otherwise leave them blank."
             )
+        if declared is None and len(once := labels.drop_duplicates(keep=False)):
+            warn(f"These answers occur only once, and may be no class: {listing(once)}. Give classes=.")
         if max(len(self.raters) * len(known), len(labels)) * len(known) > _MOST_CELLS:
             raise ValueError(
                 f"{len(labels):,} labels by {len(self.raters):,} raters, of {len(known):,} classes, are too "

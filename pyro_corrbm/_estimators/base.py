@@ -43,7 +43,7 @@ from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds, sample_folds
 from .._training.plan import FitPlan
 from .._utils.checks import is_auto
-from .._utils.messages import warn_of_truncation
+from .._utils.messages import listing, warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 from ..likelihoods import Categorical, Likelihood, MultiLabel, Ordinal, Votes
 from .attributes import FittedAttributes
@@ -248,6 +248,10 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             spec = replace(spec, likelihood=Ordinal()) if is_open and order_of(y) is not None else spec
             annotations = self._annotations(y, len(inputs), sample_weight, ballots, spec.likelihood)
             class_info = self._class_info(annotations, dimension, has_pool=pool is not None)
+            if ballots is not None and class_info.parents:
+                raise ValueError(
+                    f"A rater's label must be a class, and not a parent: {listing(class_info.parents)}."
+                )
             targets = gathered(annotations, copies, class_info)
             if is_open and not spec.likelihood.is_ordered:
                 likelihood = Votes() if len(targets.tally) > len(targets) else Categorical()

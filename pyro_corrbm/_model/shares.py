@@ -65,26 +65,34 @@ def draw_stratified(
 
 
 def draw_by_regression(
-    predicted: np.ndarray, truth: np.ndarray, weights: np.ndarray, draws: int, rng: np.random.Generator
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    batch: tuple[np.ndarray, np.ndarray],
+    sample: tuple[np.ndarray, np.ndarray],
+    draws: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean prediction plus the checked texts' mean residual, and its draws by the Bayesian bootstrap.
+    """The mean prediction plus the sample's mean residual, and its draws by the Bayesian bootstrap.
 
-    Both are ``[text, class]``, and ``truth`` is 0 for other texts. Perks' prior keeps every class possible.
+    Both are ``[text, class]``. ``batch`` and ``sample`` have each text's number of rows there, and the weight
+    of one. Perks' prior keeps every class possible.
     """
-    checked, classes, weights = truth.any(1), truth.shape[1], weights / weights.sum()
-    away = predicted - weights @ predicted
-    values, worth = (
-        np.vstack([(truth - away)[checked], np.eye(classes)]),
-        weights[checked] / weights[checked].mean(),
+    (rows, weights), (checks, worth), classes = batch, sample, truth.shape[1]
+    weights, worth = (
+        weights / (rows @ weights),
+        worth[checked := checks > 0] * checks.sum() / (checks @ worth),
     )
-    mass, drawn = np.append(np.ones(len(worth)), np.full(classes, 1 / classes)), np.empty((draws, classes))
+    away = predicted - rows * weights @ predicted
+    values = np.vstack([(truth - away)[checked], np.eye(classes)])
+    mass, drawn = np.append(checks[checked], np.full(classes, 1 / classes)), np.empty((draws, classes))
     for piece in np.array_split(drawn, 1 + draws * len(mass) // _PIECE):
         resampled = rng.standard_gamma(mass, (len(piece), len(mass))) * np.append(worth, np.ones(classes))
         piece[:] = normalised(resampled) @ values
     # The mean prediction is of a sample too.
-    _, scales, axes = np.linalg.svd(weights[:, None] * away, full_matrices=False)
+    _, scales, axes = np.linalg.svd((np.sqrt(rows) * weights)[:, None] * away, full_matrices=False)
     drawn += (rng.standard_normal((draws, len(scales))) * scales) @ axes
-    return normalised((worth @ values[:-classes]).clip(min=_TINY)), normalised(drawn.clip(min=_TINY))
+    shares = checks[checked] * worth @ values[:-classes]
+    return normalised(shares.clip(min=_TINY)), normalised(drawn.clip(min=_TINY))
 
 
 def with_unanswered(shares: np.ndarray, unanswered: float, rng: np.random.Generator) -> np.ndarray:

@@ -370,6 +370,7 @@ class Posterior:
             raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
         known, consensus = self._origin.known_rows, self._origin.consensus
         rated = None if consensus is None else consensus.locate(self._digests)
+        rated = rated if rated is not None and np.mean(rated >= 0) > 0.5 else None  # or these are a pool
         if consensus is not None and rated is not None:
             known = checked_rows(consensus, known, self._digests, rated)
 

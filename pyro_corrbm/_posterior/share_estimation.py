@@ -27,7 +27,7 @@ from .._utils.messages import listing, warn
 from .._utils.randomness import RandomState, as_seed
 from . import share_cautions
 from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool, predicted_by_folds, unscored
-from .checked_shares import unchecked_caution, with_checks
+from .checked_shares import with_checks
 from .class_shares import ClassShares, Estimate
 from .label_shares import label_shares
 from .posterior import Posterior
@@ -59,10 +59,7 @@ def estimate_shares(
     are_exclusive, rng = fitted.threshold is None, np.random.default_rng(as_seed(random_state))
     estimator = _exclusive_shares if are_exclusive else label_shares
     estimate = estimator(fitted, batch, posteriors, draws, rng)
-    checked = with_checks(fitted, batch, estimate, rng)
-    shares, drawn, n_audited, cautions, digests = checked or estimate
-    if fitted.consensus is not None and checked is None and not n_audited.all():
-        cautions.append(unchecked_caution(fitted.consensus))
+    shares, drawn, n_audited, cautions, digests = with_checks(fitted, batch, estimate, rng)
     if not n_audited.all() and has_unknown_training_texts(fitted, digests):
         cautions.append(
             "These texts include training texts, which the model gets right too easily. Give their labels "

@@ -15,8 +15,8 @@ from .source import Source
 
 _YES = ("1", "true", "x", "yes", "y", "checked", "selected", "✓", "✔")
 _NO = ("0", "false", "no", "n", "unchecked", "not selected")
-_MISSING = ("na", "n/a", "nan")
-_NOT_ASKED = ("", *_MISSING)
+MISSING = ("na", "n/a", "nan")
+_NOT_ASKED = ("", *MISSING)
 _MOSTLY = 0.8
 _UNLIKELY = 1e-4
 _OF_A_ROUND = r"(?i)^(corrbm\d*_)?(random|likeliest_1)$"
@@ -69,7 +69,7 @@ def _items(cell: Any, separator: str | None, classes: Collection[str]) -> list[A
         return None
     if text in classes:
         return [text]
-    if folded(text) in _MISSING:
+    if folded(text) in MISSING:
         return None
     if (listed := written_list(text)) is not None:
         return listed

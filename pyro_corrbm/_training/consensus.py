@@ -19,12 +19,12 @@ from .._utils.hashing import digests_of
 from .folds import FOLDS
 
 _LEVEL = 0.9
-_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
 class Consensus:
     rows: np.ndarray  # [text] the first of each
+    copies: np.ndarray  # [text] as in Ballots
     proba: np.ndarray  # [text, class]
     blind: np.ndarray  # [text, class] the same without the text's own trusted label
     checked: np.ndarray  # bool [text] those with a trusted label
@@ -59,6 +59,7 @@ class Consensus:
         proba, is_checked = torch.where(checked[:, None], truth, blind).numpy(), checked.numpy()
         found = cls(
             ballots.first_rows,
+            ballots.copies,
             proba,
             blind.numpy(),
             is_checked,
@@ -73,13 +74,12 @@ class Consensus:
             found = replace(found, random=random, unanswered=sample.unanswered, was_chosen=True)
         return found, line
 
-    def locate(self, digests: np.ndarray) -> np.ndarray | None:
-        """Which of the rated texts each of these is, or −1; None unless nearly all of them were rated."""
-        if self.digests is None:
-            positions, distinct = pd.factorize(digests)
-            return positions if _fingerprint(distinct) == self.fingerprint else None
-        positions = pd.Index(self.digests).get_indexer(digests)
-        return positions if np.mean(positions >= 0) >= _MOSTLY else None
+    def locate(self, digests: np.ndarray) -> np.ndarray:
+        """Which of the rated texts each of these is, or −1."""
+        if self.digests is not None:
+            return pd.Index(self.digests).get_indexer(digests)
+        positions, distinct = pd.factorize(digests)
+        return positions if _fingerprint(distinct) == self.fingerprint else np.full(len(digests), -1)
 
     def drawn(self, seed: int) -> np.ndarray:
         """A class for each text, by its probabilities."""
@@ -103,6 +103,9 @@ class Consensus:
         accuracy = right / np.where(labels > 0, labels, np.nan)
         worth = (1 - doubt / ((right + 0.5) * (labels - right + 0.5) / (labels + 1))).clip(min=0)
         lower, upper = beta.interval(_LEVEL, worth * right + 0.5, worth * (labels - right) + 0.5)
+        # A label that no other confirms shows how raters compare, and not how good the best of them is.
+        alone = np.bincount(rater, np.bincount(self.votes[1])[text] == 1, len(names)) / labels.clip(min=1)
+        upper = np.minimum(1, upper * (1 + alone * (1 / np.nanmax(accuracy) - 1)))
         columns = {"labels": np.bincount(self.votes[2], minlength=len(names)), "accuracy": accuracy}
         bounds = {"lower": np.fmin(lower, accuracy), "upper": np.fmax(upper, accuracy)}
         return pd.DataFrame(columns | bounds, pd.Index(names, name="rater"))

@@ -19,8 +19,8 @@ WIDE = pd.DataFrame(
     },
     range(48),
 )
-WIDE.loc[20, "gpt"], WIDE.loc[21, "gpt"] = None, WIDE.loc[21, "gpt"].upper()
-LONG = WIDE.melt("text", ["gpt", "me"], "who", "label").dropna()
+WIDE.loc[20, "gpt"], WIDE.loc[21, "gpt"] = "NA", WIDE.loc[21, "gpt"].upper()
+LONG = WIDE.melt("text", ["gpt", "me"], "who", "label").dropna().query("label != 'NA'")
 BY_COLUMN = "--rater-columns", "gpt,me", "--trusted", "me", "--order", ",".join(ORDER)
 BY_ROW = "--rater-column", "who", *BY_COLUMN[2:]
 
@@ -77,4 +77,5 @@ def test_what_is_no_class_or_no_rater_is_named():
         "fit", saved(LONG, "long.csv"), *BY_ROW[:2], "--trusted", "you", "--out", "model"
     )
     assert "no column named 'other'" in refusal("fit", file, "--rater-columns", "gpt,other", "--out", "model")
+    assert "Is it 'me'" in refusal("suggest", file, *BY_COLUMN[:2], "--trusted", "mee", "--out", "round.csv")
     assert "not in --order: 'high'" in refusal("fit", "long.csv", "--order", "low,middle", "--out", "model")

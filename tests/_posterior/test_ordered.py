@@ -160,7 +160,7 @@ def test_votes_may_be_ordered_too():
         ({"likelihood": likelihoods.Ordinal(["a", "c"])}, "leaves out the labels 'b', which are in rows 1"),
         ({"likelihood": likelihoods.Ordinal(["a", "b", "c", "a"])}, "repeats 'a'"),
         ({"likelihood": likelihoods.Ordinal()}, "order of the classes .* is unknown"),
-        ({"likelihood": likelihoods.Ordinal([*"abc"]), "classes": [*"abcd"]}, "differ in 'd'"),
+        ({"likelihood": likelihoods.Ordinal([*"abc"]), "classes": [*"abcd"]}, "leaves out the classes 'd'"),
     ],
 )
 def test_a_bad_order_is_refused_before_encoding(options, message):

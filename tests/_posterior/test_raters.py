@@ -135,9 +135,8 @@ def test_the_regression_holds_its_level_whatever_the_predictions(size):
     for _ in range(150):
         truth = np.eye(3)[rng.choice(3, 300, p=[0.6, 0.3, 0.1])]
         predicted = softmax(2 * truth + [0, 0, 2] + rng.normal(size=truth.shape), 1)
-        drawn = draw_by_regression(
-            predicted, truth * (np.arange(300) < size)[:, None], np.ones(300), 300, rng
-        )[1]
+        ones, checks = np.ones(300), 1.0 * (np.arange(300) < size)
+        drawn = draw_by_regression(predicted, truth, (ones, ones), (checks, ones), 300, rng)[1]
         lower, upper = np.quantile(drawn, [0.05, 0.95], axis=0)
         held.append((lower <= [0.6, 0.3, 0.1]) & (upper >= [0.6, 0.3, 0.1]))
     assert 0.86 < np.mean(held) < 0.97
@@ -158,8 +157,37 @@ def test_label_next_picks_the_checks_and_only_its_random_ones_audit():
     first = classifier.posterior(X).label_next(80)
     second = fit(classifier, X, checked(first["row"]), trusted="expert").posterior(X).label_next(40)
     assert not set(first["row"]) & set(second["row"]) and classifier.rows_were_chosen_
-    assert 20 <= classifier.estimate_shares(X).n_audited[0] == len(classifier.out_of_fold_.rows) < 26
+    with pytest.warns(UserWarning, match="only its 2. random ones"):
+        assert classifier.estimate_shares(X).n_audited == len(classifier.out_of_fold_.rows)
+    assert classifier.estimate_shares(X, audit=dict(enumerate(CLASSES[TRUTH[:100]]))).n_audited == 100
     assert second["label"].tolist() == classifier.consensus()["label"][second["row"]].tolist()
+
+
+def test_a_stock_answer_counts_as_often_as_it_occurs_and_its_labels_once():
+    rows = np.r_[np.arange(400), np.full(130, stock := np.flatnonzero(CLASSES[TRUTH] != BIASED)[0])]
+    checks = pd.Series(CLASSES[TRUTH[rows]]).sample(80, random_state=0)
+    lines = melted(model=BIASED[rows], expert=checks.reindex(range(len(rows))))
+    classifier, truth = fit(ours(), X[rows], lines, trusted="expert"), np.bincount(TRUTH[rows]) / len(rows)
+    assert (
+        classifier.raters_.loc["model", "labels"] == 400 and classifier.consensus()["probability"][stock] == 1
+    )
+    for batch in (X[rows], X[rows][lines["text"]]):
+        table = classifier.estimate_shares(batch).to_frame(0.95)
+        assert (table["lower"] < truth).all() and (truth < table["upper"]).all()
+        assert (table["upper"] - table["lower"]).max() < 0.25
+
+
+def test_only_a_group_of_rated_texts_uses_the_checks(trusting):
+    batch, groups = np.vstack([X, texts(30, 5)[0]]), np.arange(430) // 400
+    with pytest.warns(
+        UserWarning, match="not those of the fit|No text was audited|has the weight|differ within"
+    ):
+        assert trusting.estimate_shares(batch, groups).n_audited.tolist() == [80, 0]
+        assert trusting.estimate_shares(batch).n_audited == 0
+
+
+def test_a_lone_rater_may_always_be_right():
+    assert fit(ours(), X, melted(only=CLASSES[TRUTH])).raters_["upper"].item() == 1
 
 
 def test_checks_of_one_kind_of_text_draw_a_caution():
