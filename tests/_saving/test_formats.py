@@ -53,6 +53,15 @@ def test_a_saved_model_predicts_what_it_did_and_saves_again(name, tmp_path):
         np.testing.assert_allclose(posterior.interval(), pinned["interval"], atol=tolerance)
 
 
+def test_a_saved_model_keeps_its_order_and_its_raters():
+    ordered, rated = PINNED["format-9/ordered"], PINNED["format-9/raters"]
+    rating = load(DATA / "format-9/ordered").posterior(ordered["X"]).rating()
+    np.testing.assert_allclose(rating.iloc[:, 0], ordered["rating"], atol=1e-4)
+    classifier = load(DATA / "format-9/raters")
+    np.testing.assert_allclose(classifier.consensus()["probability"], rated["consensus"], atol=1e-4)
+    assert classifier.raters_["accuracy"].to_dict() == pytest.approx(rated["accuracy"], abs=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:No epoch of fine-tuning")
 @pytest.mark.parametrize(
     ("name", "options"), [("structured", {"words": 2.0}), ("weight_space", {"guide": guides.WeightSpace()})]
