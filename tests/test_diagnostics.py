@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from posterior_support import normal_posterior
 from scipy.stats import binom
-from test_arviz import normal_posterior
 
 from pyro_corrbm import diagnostics, metrics
 from pyro_corrbm._posterior.arviz import draw_labels

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
+from posterior_support import normal_posterior
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from test_arviz import normal_posterior
 
 from pyro_corrbm import BeliefClassifier, diagnostics, guides, metrics, plots
 
@@ -21,6 +21,8 @@ PROBA = np.array(
 
 class Fitted(BaseEstimator):
     """What the plots read from a classifier, with values that the tests know."""
+
+    is_ordered_ = False
 
     def __init__(self, taxonomy=None):
         self.taxonomy = taxonomy

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from test_arviz import normal_posterior
+from posterior_support import normal_posterior
 
 TAXONOMY = {"a": ("top", "x"), "b": ("top", "x"), "c": ("top",), "d": ("other", "x")}
 PROBA = [[0.95, 0.02, 0.02, 0.01], [0.5, 0.45, 0.04, 0.01], [0.4, 0.1, 0.45, 0.05], [0.45, 0.05, 0.02, 0.48]]

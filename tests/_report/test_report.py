@@ -74,7 +74,7 @@ def by_hand():
     """Five texts. Class c is predicted but never the label, and d is neither."""
     proba = [[0.9, 0.1, 0, 0], [0.2, 0.8, 0, 0], [0.4, 0.6, 0, 0], [0.3, 0.7, 0, 0], [0.2, 0.3, 0.4, 0.1]]
     return Evaluation(
-        classifier=SimpleNamespace(classes_=np.array(list("abcd"), dtype=object)),
+        classifier=SimpleNamespace(classes_=np.array(list("abcd"), dtype=object), is_ordered_=False),
         texts=pd.Series(list("vwxyz"), index=[2, 3, 5, 6, 9]),
         truth=np.array([0, 0, 0, 1, 1]),
         proba=np.array(proba),
@@ -143,6 +143,7 @@ def test_every_one_of_150_classes_is_listed_and_overconfidence_is_named(evaluati
     any_guess = SimpleNamespace(intervals_cover=False, outlook_is_reliable=False)
     many = Evaluation(
         classifier=SimpleNamespace(
+            is_ordered_=False,
             classes_=np.arange(150),
             class_shares_=np.ones(150),
             spread_from_votes_=False,
@@ -195,7 +196,8 @@ def test_the_baseline_and_the_errors_match_their_closed_forms(by_hand):
         "conformal_level": 0.7,
         **dict.fromkeys(["accuracy", "nll", "conformal_coverage", "conformal_width"], 0),
     }
-    classifier, sets = SimpleNamespace(class_shares_=shares), np.ones((2000, 4), bool)
+    classifier = SimpleNamespace(**vars(by_hand.classifier), class_shares_=shares)
+    sets = np.ones((2000, 4), bool)
     many = replace(by_hand, classifier=classifier, truth=truth, proba=proba, sets=sets, scores=scores)
     table = many.beside_baseline()
     expected = [np.mean(truth == 1), -np.log(shares[truth]).mean(), np.isin(truth, [1, 2]).mean(), 2]
