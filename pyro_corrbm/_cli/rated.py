@@ -32,9 +32,10 @@ def read_rated(
         raise ValueError("With raters, each label is one class, so there can be no votes or lists of labels.")
     trusted, named = comma_separated(options.trusted or ""), comma_separated(options.rater_columns or "")
     named += [name for name in trusted if named and not columns_named(named, name)]
+    header = open_table(inputs.first, header_with(inputs.text)).columns
     for name in named:
         if not has_column(inputs.files, name) and not (may_lack_checks and name in trusted):
-            find_column(inputs.first, open_table(inputs.first, header_with(inputs.text)).columns, name)
+            find_column(inputs.first, header, name)
     lines = pd.concat(_lines(file, inputs, options, named, classes) for file in inputs.files)
     lines["text"] = (
         lines["text"].groupby(lines["text"].map(unguarded).str.strip().to_numpy()).transform("first")
@@ -45,7 +46,6 @@ def read_rated(
     places = lines["row"].astype(str) + (" of " + lines["file"].map(str) if len(inputs.files) > 1 else "")
     lines.index = pd.Index(places + (" (" + lines["rater"] + ")" if named else ""))
 
-    header = open_table(inputs.first, header_with(inputs.text)).columns
     others = [*lines["rater"][lines["label"].notna()].unique(), *header]
     for name in set(map(folded, trusted)) - set(map(folded, others)):
         if close := get_close_matches(name, set(map(folded, others)), 1, 0.75):
@@ -67,7 +67,7 @@ def read_rated(
 def _lines(
     file: Source, inputs: Inputs, options: LabelOptions, named: list[str], classes: Collection[str]
 ) -> pd.DataFrame:
-    cells, parts = filled_rows(open_table(file, header_with(inputs.text))), []
+    parts = []
     for name in named or [options.label_column or "label"]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* (repeats texts with|has labels that differ only in)")
@@ -78,9 +78,9 @@ def _lines(
             )
         raters = name
         if not named:
-            raters = columns.names(file, cells[find_column(file, list(cells), str(options.rater_column))])[
-                table.y.index
-            ]
+            cells = filled_rows(open_table(file, header_with(inputs.text)))
+            column = find_column(file, list(cells), str(options.rater_column))
+            raters = columns.names(file, cells[column])[table.y.index]
             columns.require_filled(file, rater=raters[table.y.notna()])
         is_blank = table.y.map(folded).isin(MISSING) & ~table.y.isin(list(classes))
         own = {"text": table.texts, "label": table.y.mask(is_blank), "rater": raters, "weight": table.weights}
