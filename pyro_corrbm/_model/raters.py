@@ -3,7 +3,7 @@
 ``logits`` are what the texts alone say, ``[text, class]``, by heads that have not trained on them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from .. import _tuned
+from .._core.minimising import minimise
 
 _ROUNDS, _STEPS = 6, 5
 
@@ -71,7 +72,7 @@ def without_truth(logits: Tensor, votes: Votes, raters: int) -> Verdict:
     seeming = (logits + counts).softmax(1)
     for _ in range(_ROUNDS):
         confusion = _confusion_of_the_others(seeming[votes.text], votes, raters, alike, totals[votes.text])
-        _minimise(loss, [scales, shift], _STEPS)
+        minimise(loss, [scales, shift], _STEPS, history_size=10)
         seeming = joint().detach().softmax(1)
     with torch.no_grad():
         prior, evidence, misled = parts(confusion)
@@ -132,17 +133,6 @@ def with_truth(logits: Tensor, votes: Votes, raters: int, truth: Tensor, slope: 
         penalty = sum(own.square().sum() for own in parameters) / (2 * _tuned.LOG_SCALE_SD**2)
         return (penalty - (truth * combined(checked[votes.text]).log_softmax(1)).sum()) / (1 + checked.sum())
 
-    _minimise(loss, parameters, 50)
+    minimise(loss, parameters, 50, history_size=10)
     with torch.no_grad():
         return Verdict(combined(votes.text >= 0).softmax(1), slope + steeper, shift.detach())
-
-
-def _minimise(loss: Callable[[], Tensor], parameters: Sequence[Tensor], steps: int) -> None:
-    optimiser = torch.optim.LBFGS(parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        (value := loss()).backward()
-        return value
-
-    optimiser.step(closure)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _tuned
 from .._core.link import Sigmoid
+from .._core.minimising import minimise
 from .._training.result import FittedModel, KnownRows
 
 _LISTED = 0.05  # a missing label that is less likely than this is listed only if it is its row's likeliest
@@ -57,15 +58,10 @@ class CellNoise(torch.nn.Module):
         return log(toward) + (-slips).log1p()[given], log(-toward) + slips.log()[1 - given]
 
     def fit(self, logits: Tensor, source: Tensor, labels: Tensor) -> None:
-        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=50, line_search_fn="strong_wolfe")
-
-        def closure() -> Tensor:
-            optimiser.zero_grad()
+        def loss() -> Tensor:
             cells = torch.logaddexp(*self(logits, source, labels))[~labels.isnan()]
             prior = (self.prior_rows @ Sigmoid().log(torch.stack([-self.slips, self.slips]))).sum()
             prior = prior - (self.lines / _tuned.LOG_SCALE_SD).square().sum() / 2
-            loss = -(cells.sum() + prior) / (1 + len(labels))
-            loss.backward()
-            return loss
+            return -(cells.sum() + prior) / (1 + len(labels))
 
-        optimiser.step(closure)
+        minimise(loss, self.parameters(), 50)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _tuned, guides, priors
+from .._core.minimising import minimise
 from .._core.neighbours import likeness
 from .._core.parts import Context
 from .._data.class_info import ClassInfo
@@ -179,15 +180,11 @@ class LabelNoise(nn.Module):
 
     def fit(self, logits: Tensor, source: Tensor, nodes: Tensor) -> None:
         """To the mode, given one label for each row of logits."""
-        optimiser = torch.optim.LBFGS(self.parameters(), max_iter=50, line_search_fn="strong_wolfe")
 
-        def closure() -> Tensor:
-            optimiser.zero_grad()
+        def loss() -> Tensor:
             joint = self.log_classes(logits, source) + self.log_labels()[nodes]
             prior = self.prior_rows @ self.log_shares.log_softmax(0)
             prior = prior - (self.log_temperatures / _tuned.LOG_SCALE_SD).square().sum() / 2
-            loss = -(joint.logsumexp(1).sum() + prior) / (1 + len(nodes))
-            loss.backward()
-            return loss
+            return -(joint.logsumexp(1).sum() + prior) / (1 + len(nodes))
 
-        optimiser.step(closure)
+        minimise(loss, self.parameters(), 50)

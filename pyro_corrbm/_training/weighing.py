@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .. import _tuned
+from .._core.minimising import minimise
 from .._core.similarity import directions
 from .._data.targets import trimmed
 from .._features.blocks import Embedding, kind_of
@@ -38,21 +39,14 @@ def likeliest_weights(rows: Rows, fixed: Mapping[str, float], free: Mapping[str,
     def weights() -> Tensor:
         return torch.cat([given, usual * parameters[2:].clamp(-10, 10).exp()])
 
-    def closure() -> Tensor:
-        optimiser.zero_grad()
+    def loss() -> Tensor:
         noise = (parameters[0].clamp(max=10).exp() / 2 + _LEAST_NOISE) * variances
         covariance = torch.tensordot(weights() / weights().sum(), kernels, 1) + noise.diag()
         penalty = (parameters / _tuned.BLOCK_WEIGHT_SD).square().sum() / 2
-        loss = (_negative_log_likelihood(targets - parameters[1] * described, covariance) + penalty) / len(
-            rows
-        )
-        loss.backward()
-        return loss
+        misfit = _negative_log_likelihood(targets - parameters[1] * described, covariance)
+        return (misfit + penalty) / len(rows)
 
-    optimiser = torch.optim.LBFGS(
-        [parameters], max_iter=30, tolerance_change=1e-4, line_search_fn="strong_wolfe"
-    )
-    optimiser.step(closure)
+    minimise(loss, [parameters], 30, tolerance_change=1e-4)
     best = weights().detach()
     # Such a block would cost its time at every prediction, and change none.
     idle = (best < _tuned.NEGLIGIBLE_WEIGHT * best.sum()) | ~kernels.flatten(1).any(1)
