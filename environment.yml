@@ -30,6 +30,10 @@ dependencies:
   - openpyxl
   - python-calamine
   - pyarrow
+  - anywidget
+  - cloudpickle
+  - starlette
+  - uvicorn
   - pytest
   - pytest-xdist
   - ipykernel
@@ -38,4 +42,5 @@ dependencies:
       - graphviz
       - huggingface-hub>=1.23
       - mapie
+      - rispy
       - sentence-transformers>=6.0  # conda-forge has only earlier ones

@@ -17,6 +17,7 @@ from ._estimators.baselines import SoftmaxClassifier as SoftmaxClassifier
 from ._estimators.belief import BeliefClassifier as BeliefClassifier
 from ._estimators.loading import load as load
 from ._features.encoder import Encoder as Encoder
+from ._labelling.project import LabellingProject as LabellingProject
 from ._posterior.class_shares import ClassShares as ClassShares
 from ._posterior.posterior import Posterior as Posterior
 from ._report.page import report as report

@@ -64,6 +64,8 @@ WEIGHT_SPACE_WIDENING = 1.2
 # Choosing texts.
 #: The power of a cosine that gives two texts' likeness.
 LIKENESS_POWER = 3
+#: The embedding's weight beside 1 for each set of terms, in the search for one class's texts.
+FIND_EMBEDDING_WEIGHT = 0.04
 
 # Novelty. Saved models depend on the last two.
 #: What is added to the covariance within classes, in units of its mean variance.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from . import demo, evaluate, fit, labelling, predict, shares
+from . import demo, evaluate, fit, label, labelling, predict, shares
 from .console import plain_messages
 from .options import with_option_groups
 
@@ -24,6 +24,7 @@ for command in (
     fit.fit,
     predict.predict,
     evaluate.evaluate,
+    label.label,
     labelling.suggest,
     labelling.check,
     shares.shares,

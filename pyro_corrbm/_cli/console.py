@@ -5,7 +5,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NoReturn
 
 
@@ -47,6 +47,11 @@ def plain_messages() -> Iterator[None]:
         else:
             note(f"error: {type(error).__name__}: {error} (set CORRBM_TRACEBACK=1 to see where)")
         sys.exit(1)
+
+
+def until_stopped() -> suppress:
+    """For work whose normal end is Ctrl-C."""
+    return suppress(_Stopped)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from .._tables.classes import read_similarity
 from .._tables.delimited import CsvStyle
 from .._tables.excel import Question
 from .._tables.header import header_with
+from .._tables.projects import SUFFIX, opened
 from .._tables.reading import has_column, open_table, read_chunks
 from .._tables.source import Source
 from .._tables.writing import SUFFIXES, write_chunks
@@ -34,12 +35,21 @@ class Inputs:
         self.fitted: dict[str, Any] = {"classes": [], "columns": {}}
         with suppress(OSError, ValueError):  # loading it will say what is wrong
             self.fitted = model_info(model) if model else self.fitted
+        #: A labelling project among the files knows its own columns, classes and kind of labels.
+        self.project = next((opened(file) for file in self.files if file.suffix == SUFFIX), None)
         text, fitted = options.text_column, self.fitted.get("schema", {"text": [], "columns": []})
+        if self.project is not None and not fitted["text"]:
+            own = self.project.layout
+            fitted = {"text": own.text, "columns": [] if model or columns else own.columns}
         further = fitted["columns"] or list(filter(None, comma_separated(columns or "")))
         self.layout = Layout(text or fitted["text"] or [self.column("text", None)], further)
         self.text = self.layout.text[0]
         if len(set(map(folded, self.layout.names))) < len(self.layout.names):
             raise ValueError(f"A column cannot serve twice; got {self.layout.names}.")
+
+    @property
+    def has_sets(self) -> bool:
+        return self.project is not None and self.project.settings["kind"] == "several"
 
     @property
     def classifier_options(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from .._utils.checks import require_level
 from .._utils.paths import table_path
 
-_FORMATS = "CSV, TSV, JSON, Parquet or xlsx, a folder, or - for standard input"
+_FORMATS = "CSV, TSV, JSON, Parquet, xlsx or RIS, a project, a folder, or - for standard input"
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The folder of a saved model.")]
 TextFile = Annotated[Path, Argument(metavar="FILE", parser=table_path, help=f"The texts: {_FORMATS}.")]

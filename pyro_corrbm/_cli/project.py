@@ -47,7 +47,12 @@ class Classes:
             names = order
         described = read_descriptions(inputs.other(descriptions)) if descriptions else {}
         ancestors = read_taxonomy(inputs.other(options.taxonomy)) if options.taxonomy else {}
-        known = cls(names, described, ancestors, options.order is not None)
+        are_ordered = options.order is not None
+        if (project := inputs.project) is not None:
+            own = {str(name): description for name, description, _ in project.classes.values()}
+            names, are_ordered = names or list(own), are_ordered or project.settings["kind"] == "ordered"
+            described = {name: own[name] for name in names if own.get(name)} | described
+        known = cls(names, described, ancestors, are_ordered)
         if names and (odd := sorted(set(described) - set(names) - known.parents)):
             raise ValueError(f"{descriptions} describes labels that are not in --classes: {listing(odd)}.")
         return known
@@ -124,6 +129,8 @@ def read_project(
     """Without ``unlabelled``, every row must have a label. A first round may name a column to add."""
     if options.has_raters:
         return _rated_project(inputs, options, Classes.read(about_classes, inputs), first_round)
+    if inputs.project is not None:
+        unlabelled, of_sets = True, of_sets | {"expected": inputs.has_sets}
     if unlabelled and not first_round:
         for name in comma_separated(options.label_columns or ""):
             has_label_column(inputs.files, inputs.text, name, may_be_new=False)
@@ -151,7 +158,7 @@ def read_project(
         if votes is None:
             each = y["label"].explode().dropna() if are_sets else y["label"]
             if in_rounds or classes.listed:
-                spelt = _as_classes(file, each, known, classes, unlabelled)
+                spelt = as_known_classes(file, each, known, classes, unlabelled)
                 y["label"] = _respelt(y["label"], dict(zip(each, spelt, strict=True))) if are_sets else spelt
                 known |= set((each := spelt).dropna())
             warn_of_look_alikes(file, "labels", each.dropna())
@@ -210,7 +217,7 @@ def _key(texts: pd.Series) -> pd.Series:
     return texts.map(lambda text: as_written(text).strip())
 
 
-def _as_classes(
+def as_known_classes(
     file: Source, labels: pd.Series, known: Collection[str], classes: Classes, unlabelled: bool
 ) -> pd.Series:
     """Labels in the spelling of the known names, where they look like just one of those."""

@@ -87,7 +87,7 @@ class Encoder(BaseEstimator):
     long_texts: Literal["chunk", "truncate"] = "chunk"
     runtime: RuntimeName = "auto"
 
-    def encode(self, texts: Iterable[str], progress: bool = True) -> np.ndarray:
+    def encode(self, texts: Iterable[str], progress: bool = True, layers: bool = False) -> np.ndarray:
         """The texts' vectors, ``[text, dimension]`` in float32.
 
         Parameters
@@ -96,13 +96,15 @@ class Encoder(BaseEstimator):
             None of them may be empty.
         progress : bool, default=True
             Show a progress bar on long work.
+        layers : bool, default=False
+            Put the pooled inner layers after each vector. A fit then finds them in the ``cache`` too.
 
         Returns
         -------
         ndarray of shape (n_texts, dimension)
         """
         checked = as_texts(texts)
-        loaded = self._load()
+        loaded = self._load().reading([Layers.kind] * layers)
         vectors, truncated = loaded.encode(checked, progress)
         warn_of_truncation(truncated, len(checked), loaded.token_limit)
         return vectors.numpy()

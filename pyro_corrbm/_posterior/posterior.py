@@ -14,11 +14,13 @@ from torch import Tensor
 from .._core.credible_sets import credible_sets
 from .._core.label_decisions import confidence
 from .._core.logits import MEAN_DRAWS, LogitPosterior
+from .._core.neighbours import likeness
 from .._core.runs import medians
+from .._data.inputs import new_texts
 from .._data.label_sets import names_in
-from .._data.labels import Taxonomy
+from .._data.labels import Taxonomy, label_indices
 from .._data.order import ratings_of
-from .._features.feature_map import FeatureMap
+from .._features.feature_map import FeatureMap, unit
 from .._model.programs import Model
 from .._training.consensus import Consensus
 from .._training.result import HeldOut, KnownRows
@@ -26,10 +28,12 @@ from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
 from . import outlook, thresholds
 from .caveats import Caveats
-from .choosing import checked_rows, next_batch
+from .choosing import NewLabels, checked_rows, labels_among, next_batch
+from .finding import find_scores, pile_features
 from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
+_ByRows = Callable[[np.ndarray], np.ndarray]
 
 
 class Origin(NamedTuple):
@@ -340,7 +344,12 @@ class Posterior:
         return frame
 
     def label_next(
-        self, count: int | None = None, strategy: Literal["coverage", "margin"] = "coverage"
+        self,
+        count: int | None = None,
+        strategy: Literal["coverage", "margin", "find"] = "coverage",
+        *,
+        label: Any = None,
+        labelled: Any = None,
     ) -> pd.DataFrame:
         """The texts most worth labelling, best first, with a random one in every fourth place.
 
@@ -351,10 +360,17 @@ class Posterior:
         ----------
         count : int, optional
             The size of the batch; by default all texts.
-        strategy : {"coverage", "margin"}, default="coverage"
+        strategy : {"coverage", "margin", "find"}, default="coverage"
             ``"coverage"`` picks texts that are doubtful, typical of the others, and unlike each other and
             the labelled texts. It never gives a labelled text or two copies of one. ``"margin"`` orders all
-            rows by the gap between their two likeliest classes.
+            rows by the gap between their two likeliest classes. ``"find"`` gives first the unlabelled texts
+            that are likeliest to have ``label``, and none at random. It does best if these texts are the
+            whole pile, with the labelled ones.
+        label : label, optional
+            The class to find.
+        labelled : mapping or Series, optional
+            By row, the labels that these texts have got since the fit. The choice learns from them at once.
+            Leave out the random rows, which it must not know.
 
         Returns
         -------
@@ -366,8 +382,13 @@ class Posterior:
         """
         if count is not None:
             require_count("count", count)
-        if strategy not in ("coverage", "margin"):
-            raise ValueError(f"strategy must be 'coverage' or 'margin'; got {strategy!r}.")
+        if strategy not in ("coverage", "margin", "find"):
+            raise ValueError(f"strategy must be 'coverage' or 'margin', or 'find'; got {strategy!r}.")
+        if (strategy == "find") != (label is not None):
+            raise ValueError(
+                "strategy='find' needs label=, the class to find, and no other strategy takes it."
+            )
+        new = NewLabels.of(labelled, len(self), self.classes, self._logits.link)
         known, consensus = self._origin.known_rows, self._origin.consensus
         rated = None if consensus is None else consensus.locate(self._digests)
         rated = rated if rated is not None and np.mean(rated >= 0) > 0.5 else None  # or these are a pool
@@ -379,15 +400,24 @@ class Posterior:
                 return self._mean_of(rows)
             return np.where(rated[rows, None] >= 0, consensus.proba[rated[rows]], self._mean_of(rows))
 
-        margins = self._choosing_margins if rated is None else lambda rows: self._margins(mean_of(rows))
-        texts = self._features, self._digests
-        rows, is_random = next_batch(
-            count or len(self), strategy, *texts, margins, self._origin.feature_map, known
-        )
+        if strategy == "find":
+            rows = self._likeliest_to_have(label, known, new)[:count]
+            is_random = np.zeros(len(rows), bool)
+        else:
+            proba_of = self._taught(self._choosing_proba if rated is None else mean_of, new)
+            texts = self._features, self._digests
+            rows, is_random = next_batch(
+                count or len(self),
+                strategy,
+                *texts,
+                lambda rows: self._margins(proba_of(rows)),
+                self._origin.feature_map,
+                new.joined(known, *texts),
+            )
         mean, novelty = mean_of(rows), self._novelty(self._features[rows]).numpy()
         if self._threshold is None:
-            label, runner_up = self.classes[np.argsort(-mean, axis=1, kind="stable")[:, :2]].T
-            likeliest = {"label": label, "runner_up": runner_up}
+            first, second = self.classes[np.argsort(-mean, axis=1, kind="stable")[:, :2]].T
+            likeliest = {"label": first, "runner_up": second}
         else:
             doubtful = self.classes[np.abs(mean - 0.5).argmin(1)]
             likeliest = {
@@ -452,13 +482,43 @@ class Posterior:
             self[rows].mean if 0 < 2 * len(rows) < len(self) and "mean" not in vars(self) else self.mean[rows]
         )
 
-    def _choosing_margins(self, rows: np.ndarray) -> np.ndarray:
+    def _choosing_proba(self, rows: np.ndarray) -> np.ndarray:
         if (known := self._origin.known_rows) is None or known.choosing_head is None:
-            return self._margins(self._mean_of(rows))
+            return self._mean_of(rows)
         logits = self._features[rows] @ torch.tensor(known.choosing_head)
-        return self._margins(
-            self._logits.link(logits if self._shift is None else logits + self._shift).numpy()
-        )
+        return self._logits.link(logits if self._shift is None else logits + self._shift).numpy()
+
+    def _directions(self, rows: np.ndarray) -> Tensor:
+        return self._origin.feature_map.embedding_directions(unit(self._features[rows]))
+
+    def _taught(self, proba_of: _ByRows, new: NewLabels) -> _ByRows:
+        if not len(new.rows):
+            return proba_of
+        link, labelled = self._logits.link, self._directions(new.rows)
+
+        def logits_of(rows: np.ndarray) -> Tensor:
+            return link.inverse(torch.from_numpy(proba_of(rows))).float()
+
+        pull = new.pull(logits_of(new.rows), labelled, link)
+        return lambda rows: link(
+            logits_of(rows) + likeness(self._directions(rows) @ labelled.T) @ pull
+        ).numpy()
+
+    @cached_property
+    def _pile(self) -> Any:
+        texts = None if self.texts is None else self.texts.tolist()
+        return pile_features(texts, self._directions(np.arange(len(self))).numpy())
+
+    def _likeliest_to_have(self, label: Any, known: KnownRows | None, new: NewLabels) -> np.ndarray:
+        """Until some of these texts is a find, only the classifier knows what is sought."""
+        [column] = label_indices([label], self.classes)
+        found = labels_among(known, self._digests, new, column)
+        rows = new_texts(self._digests, self._digests[found.index])
+        if found.any():
+            scores = find_scores(self._pile, found.index.to_numpy(), found.to_numpy())
+        else:
+            scores = self.mean[:, column]
+        return rows[np.argsort(-scores[rows], kind="stable")]
 
     def _identify(self, rows: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({"row": rows} if self.texts is None else {"row": rows, "text": self.texts[rows]})

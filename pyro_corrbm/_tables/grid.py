@@ -27,6 +27,8 @@ class Table(NamedTuple):
     frames: Iterator[pd.DataFrame]
     advice: str = ""  # for when a column is missing
     delimiter: str = ","
+    #: Lines that only give a further rater's label to one of the texts, and so are no further texts.
+    further_labels: pd.DataFrame | None = None
 
 
 def table_under_header(file: Source, rows: Iterator[Row], header_position: int) -> Table:

@@ -23,6 +23,7 @@ def read(file: Source, find_header: HeaderFinder) -> Table:
     whole = None
     if file.suffix == ".json" and not _has_lines(file):
         whole = _records_in(file, _parsed(file.decoded("".join(file.lines())), file, "not JSON"), find_header)
+        whole = [line for record in whole for line in _annotated(file, record)]
 
     def records() -> Iterator[tuple[int, Record]]:
         for number, record in _lines(file) if whole is None else enumerate(whole, start=1):
@@ -36,6 +37,25 @@ def read(file: Source, find_header: HeaderFinder) -> Table:
     # A pass of its own, since a key may first appear on the last line.
     columns = list({key: None for _, record in records() for key in record})
     return table_of(columns, ((row, [_whole(own.get(key)) for key in columns]) for row, own in records()))
+
+
+def _annotated(file: Source, record: Any) -> list[Any]:
+    """A task of Label Studio's full export gives a line for each annotation, and none for a prediction."""
+    annotations = record.get("annotations") if isinstance(record, dict) else None
+    if not (isinstance(annotations, list) and isinstance(record.get("data"), dict)):
+        return [record]
+    lines = []
+    for annotation in (own for own in annotations if not own.get("was_cancelled")):
+        answers = [own for own in annotation.get("result", []) if own.get("type") in ("choices", "rating")]
+        if len(answers) > 1 or (not answers and annotation.get("result")):
+            raise ValueError(
+                f"{file}, task {record.get('id')} must answer one question of choices or ratings, but it "
+                f"answers {len(answers)}. Export it as JSON-MIN, and name the column of labels."
+            )
+        rater = annotation.get("completed_by")
+        rater = rater.get("email", rater.get("id")) if isinstance(rater, dict) else rater
+        lines += [{"label": own["value"][own["type"]], "rater": rater} for own in answers]
+    return [record["data"] | line for line in lines or [{"label": None, "rater": None}]]
 
 
 def _has_lines(file: Source) -> bool:

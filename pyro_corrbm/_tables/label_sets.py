@@ -59,7 +59,12 @@ def from_cells(
     columns.warn_of_look_alikes(file, "labels", names)
     by_row = names.groupby(level=0).unique().to_dict()
     blank = pd.Series([all(own is None for own in row) for row in lists], cells.index, bool)
-    return _with_blanks(file, [Answers(by_row.get(row, ())) for row in cells.index], blank, unlabelled)
+    asked = (getattr(cell, "asked", None) for cell in cells.iloc[:, 0])  # a project's lists know that
+    rows = [
+        Answers(by_row.get(row, ()), own and tuple(map(str, own)))
+        for row, own in zip(cells.index, asked, strict=True)
+    ]
+    return _with_blanks(file, rows, blank, unlabelled)
 
 
 def _items(cell: Any, separator: str | None, classes: Collection[str]) -> list[Any] | None:

@@ -12,7 +12,7 @@ from .._utils.checks import column_names
 from .._utils.layout import Layout
 from .._utils.messages import warn
 from .._utils.paths import STANDARD_INPUT, table_path
-from . import columns, delimited, excel, folders, json_tables, label_sets, parquet
+from . import columns, delimited, excel, folders, json_tables, label_sets, parquet, projects, ris
 from .cells import fits_a_float, folded, is_blank, unformatted, unguarded
 from .grid import Table, without_later_headers
 from .header import USUAL_NAMES, Cells, HeaderFinder, columns_named, find_column, header_with
@@ -24,6 +24,8 @@ _READERS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_tables.read),
     **dict.fromkeys([".xlsx", ".xlsm"], excel.read),
     ".parquet": lambda file, _: parquet.read([file], file.path.parent),
+    ".ris": ris.read,
+    projects.SUFFIX: projects.read,
 }
 
 
@@ -40,7 +42,7 @@ def read_table(
     label_separator: str | None = None,
     label_columns: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read texts and labels from a CSV, TSV, JSON, Parquet or xlsx file, or from a folder.
+    """Read texts and labels from a CSV, TSV, JSON, Parquet, xlsx or RIS file, a project, or a folder.
 
     Parameters
     ----------
@@ -250,7 +252,7 @@ def open_table(file: Source, find_header: HeaderFinder) -> Table:
 
 def filled_rows(table: Table) -> pd.DataFrame:
     """The whole table, less its empty rows and its columns with neither a name nor a value."""
-    frame = pd.concat(table.frames)
+    frame = pd.concat([*table.frames, table.further_labels])
     filled = ~frame.astype(object).map(is_blank).astype(bool)
     kept = [at for at, (name, cells) in enumerate(filled.items()) if not is_blank(name) or cells.any()]
     return frame[filled.any(axis=1)].iloc[:, kept]

@@ -1,0 +1,1 @@
+"""A labelling project: its public class, the model that learns beside it, and its page."""

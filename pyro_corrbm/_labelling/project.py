@@ -1,0 +1,428 @@
+"""The labelling project that users hold."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._project_file import ProjectFile
+from .._tables.cells import as_text, is_blank
+from .._utils.checks import column_names, require_count, require_level
+from .._utils.label_forms import in_order, items_of
+from .._utils.layout import Layout
+from .._utils.messages import listing
+from .entries import Names, Pile, class_name, renamed, with_classes
+from .learner import Learner, Status
+from .page import Page
+from .recall import Reading
+from .serving import follows_the_model, next_rows
+
+if TYPE_CHECKING:
+    from .. import BeliefClassifier
+
+_KINDS = {"one": "one label a text", "several": "several labels a text", "ordered": "ordered classes"}
+# No person answers so many while a choice is made, but a program would soon be through the pile.
+_MOST_UNSEEN = 25
+
+
+class LabellingProject:
+    """Texts, classes and every decision on them in one file, with a model that learns as you label.
+
+    In Jupyter, showing the project gives its page.
+
+    Parameters
+    ----------
+    path : path
+        The project's SQLite file, by custom ending in ``.corrbm``. It is opened if it exists.
+    texts : array-like of shape (n_texts,) or DataFrame, optional
+        The pile. A DataFrame's other columns are shown with each text. For a project that exists, these
+        must be its texts in their order, and any further ones are added.
+    classes : list, optional
+        The names of the classes. Any that the project lacks are added.
+    descriptions : mapping or Series, optional
+        A few words on some classes, for the raters and the model.
+    several, ordered : bool, default=False
+        Whether a text may have several labels, or the classes are a scale from the lowest to the highest.
+    find : label, optional
+        The class that is sought. The project then screens: it serves the likeliest texts first.
+    rater : str, optional
+        The name under which decisions are recorded.
+    **options
+        Options of :class:`BeliefClassifier`, such as ``encoder`` or ``prior``. The file keeps only ``text``
+        and ``columns``, so pass the others each time.
+
+    Raises
+    ------
+    ValueError
+        If the file is no project, is from a newer release, or does not fit the arguments. It is left alone.
+
+    Examples
+    --------
+    >>> project = LabellingProject("example.corrbm", test["text"], classes=sorted(set(test["label"])))
+    >>> project.record([0, 1], test["label"][:2])
+    >>> project.undo()
+    1
+    >>> project.to_frame()["row"].tolist()
+    [0]
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        texts: Any = None,
+        *,
+        classes: Iterable[Any] | None = None,
+        descriptions: Mapping[Any, str] | pd.Series | None = None,
+        several: bool = False,
+        ordered: bool = False,
+        find: Any = None,
+        rater: str = "",
+        **options: Any,
+    ) -> None:
+        file = self._file = ProjectFile(path)
+        self.rater, self._options, self._learner = rater, options, Learner(file, options)
+        self._fitted: tuple[int, BeliefClassifier] | None = None
+        kind, classes = _kind_of(several, ordered, options), classes if classes is None else _listed(classes)
+        text, columns = (list(column_names(name, options.get(name))) for name in Layout._fields)
+        new = {"kind": kind or "one", "layout": Layout(text or ["text"], columns)}
+
+        def checked(settings: Mapping[str, Any]) -> tuple[Pile | None, dict[int, Any], int | None]:
+            wanted = with_classes(file.classes, classes, descriptions, settings["kind"] == "ordered")
+            names, layout = Names(wanted), Layout(*settings["layout"])
+            if find is not None and (names.key(find) is None or len(wanted) < 2):
+                raise ValueError(
+                    f"find must be one of at least two classes; got {find!r} and {names.listed}."
+                )
+            if kind not in (None, settings["kind"]):
+                raise ValueError(f"{file.path} is a project of {_KINDS[settings['kind']]}, and stays one.")
+            if (text or layout.text, columns or layout.columns) != layout:
+                raise ValueError(f"{file.path} reads the columns {listing(layout.names)}, and no others.")
+            pile = None if texts is None else Pile.of(texts, layout)
+            return pile, wanted, settings.get("find") if find is None else names.key(find)
+
+        if not (is_new := not file.exists) or texts is None:
+            with file.transaction():
+                pile, wanted, sought = checked(file.settings)
+        else:
+            pile, wanted, sought = checked(new)  # before the file is made
+        with file.transaction(write=True, new=new if is_new else None):
+            if pile is not None and not np.array_equal(pile.add_to(file), np.arange(len(pile.texts))):
+                raise ValueError(
+                    f"{file.path} has other texts, or these in another order, so its rows would not be their "
+                    "positions. Open it without texts, and call add_texts to add some."
+                )
+            if (list(wanted.items()), sought) != (list(file.classes.items()), file.settings["find"]):
+                file.set_classes(wanted, find=sought)
+
+    @property
+    def classes(self) -> list[Any]:
+        """The names of the classes."""
+        with self._file.transaction():
+            return self._file.names
+
+    def next(self, count: int = 1, *, wait: bool | None = None) -> pd.DataFrame:
+        """The texts to label next. Until they are recorded, they may be given again.
+
+        Parameters
+        ----------
+        count : int, default=1
+            How many. There are fewer once the pile runs out.
+        wait : bool, optional
+            Whether to wait until the choice has learned from every label. By default a batch waits, and a
+            single text comes at once, unless the choice is 25 decisions behind.
+
+        Returns
+        -------
+        DataFrame
+            Each text's ``row``, which is its position in the pile, its columns, and whether it is ``random``.
+            Label the random ones too, and without looking at a prediction.
+        """
+        require_count("count", count)
+        with (file := self._file).transaction():
+            decisions, texts, is_led = len(file.log), len(file.digests), follows_the_model(file)
+            needed = decisions - (_MOST_UNSEEN if wait is None and count == 1 else 0)
+
+        def is_ready(status: Status) -> bool:
+            if (choice := status.get("choice")) is None or wait is False:
+                return needed < 0 or wait is False
+            has_pile = file.settings["find"] is None or (choice["whole"] and choice["texts"] >= texts)
+            return bool(has_pile and choice["decisions"] >= needed and choice["count"] >= count)
+
+        status = self._learner.wait(is_ready, count=int(count)) if is_led and texts else {}
+        rows = next_rows(file, status.get("choice", {}).get("rows", []), count)
+        return file.frame_of(rows).assign(random=np.isin(rows, list(file.drawn))).infer_objects()
+
+    def record(self, rows: Any, labels: Any, *, rater: str | None = None) -> None:
+        """Write these decisions to the disk, all or none. Each replaces that rater's earlier one on its row.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n_rows,)
+            Positions in the pile, as from :meth:`next`.
+        labels : array-like of shape (n_rows,)
+            A class for each, or with several labels a text, a list of them. None skips a text.
+        rater : str, optional
+            In place of the project's own.
+        """
+        rows, labels = ([rows], [labels]) if isinstance(rows, Integral) else (_listed(rows), _listed(labels))
+        if len(rows) != len(labels):
+            raise ValueError(f"The lengths differ: {len(rows)} rows but {len(labels)} labels.")
+        with (file := self._file).transaction(write=True):
+            size, names = len(file.digests), Names(file.classes)
+            if odd := [row for row in rows if type(row) is not int or not 0 <= row < size]:
+                raise ValueError(f"Rows must be whole numbers from 0 to {size - 1}; got {listing(odd)}.")
+            keys = [names.answer(label, file.settings["kind"] == "several") for label in labels]
+            file.decide((row, own, self._name(rater)) for row, own in zip(rows, keys, strict=True))
+        self._learner.nudge()
+
+    def undo(self, *, rater: str | None = None) -> int | None:
+        """Take back the last decision of the project's rater, or of the one named.
+
+        Parameters
+        ----------
+        rater : str, optional
+            In place of the project's own.
+
+        Returns
+        -------
+        int or None
+            Its row, or None if there was nothing to take back.
+        """
+        undone = self._file.undo(self._name(rater))
+        self._learner.nudge()
+        return None if undone is None else undone.row
+
+    def add_texts(self, texts: Any) -> np.ndarray:
+        """Add those that the project lacks.
+
+        Parameters
+        ----------
+        texts : array-like of shape (n_texts,) or DataFrame
+            As for the constructor.
+
+        Returns
+        -------
+        ndarray of shape (n_texts,)
+            The row of each.
+        """
+        return Pile.of(texts, self._file.layout).add_to(self._file)
+
+    def add_classes(self, classes: Iterable[Any], descriptions: Mapping[Any, str] | None = None) -> None:
+        """Add classes, or describe them anew.
+
+        Parameters
+        ----------
+        classes : list
+            Their names. For ordered classes, give the whole new scale.
+        descriptions : mapping, optional
+            A few words on some classes.
+        """
+        with (file := self._file).transaction(write=True):
+            file.set_classes(
+                with_classes(file.classes, classes, descriptions, file.settings["kind"] == "ordered")
+            )
+
+    def rename_class(self, old: Any, new: Any) -> None:
+        """Rename a class in all its decisions. The old name is still understood.
+
+        Parameters
+        ----------
+        old, new : label
+            Its name now, and one that no other class has had.
+        """
+        with self._file.transaction(write=True):
+            self._file.set_classes(renamed(self._file.classes, old, new))
+
+    def import_labels(self, table: Any, *, label: str = "label", rater: str | None = "rater") -> int:
+        """Take in labels that were given elsewhere, and any texts that are new.
+
+        A decision that the project has had before is not recorded again, so a second import undoes nothing.
+
+        Parameters
+        ----------
+        table : DataFrame or path
+            Texts and labels, of which some may be missing. A file is read by :func:`read_table`, which takes
+            doccano's and Label Studio's JSON exports too. A project without classes takes them from here.
+        label : str, default="label"
+            The column of labels.
+        rater : str or None, default="rater"
+            The column that says who gave each, if there is one.
+
+        Returns
+        -------
+        int
+            How many decisions were recorded.
+        """
+        file, layout = self._file, self._file.layout
+        several = file.settings["kind"] == "several"
+        if isinstance(table, str | os.PathLike):
+            from .. import read_table
+
+            table = read_table(table, text=layout.text[0], label=label, unlabelled=True, classes=self.classes)
+            table, label = table.rename(columns={"text": layout.text[0]}), "label"
+        if label not in table.columns:
+            raise ValueError(f"The table has no column {label!r}. Its columns are {listing(table.columns)}.")
+        labels = table[label].tolist()
+        raters = (
+            [as_text(own).strip() for own in table[rater]] if rater in table.columns else [""] * len(table)
+        )
+        pile = Pile.of(table.drop(columns=[label, rater], errors="ignore"), layout)
+        # Lines with one text and different raters are one row.
+        lines = pd.DataFrame({"text": pile.texts, "rater": raters})
+        keys = (
+            lines.assign(rater=lines.groupby(["text", "rater"]).cumcount())
+            .groupby([*lines], sort=False)
+            .ngroup()
+        )
+        first = np.flatnonzero(~keys.duplicated())
+        with file.transaction(write=True):
+            if not file.classes and file.settings["kind"] != "ordered":
+                found = {class_name(name) for own in labels if not is_blank(own) for name in items_of(own)}
+                self.add_classes(in_order(found))
+            names, had = (
+                Names(file.classes),
+                {(own.row, tuple(own.classes), own.rater) for own in file.log if own.action == "label"},
+            )
+            rows = Pile([pile.texts[at] for at in first], pile.table.iloc[first]).add_to(file)[keys].tolist()
+            given = zip(rows, (names.answer(own, several) for own in labels), raters, strict=True)
+            new = [
+                (row, own, by)
+                for row, own, by in given
+                if own is not None and (row, tuple(own.classes), by) not in had
+            ]
+            file.decide(new)
+        return len(new)
+
+    def to_frame(self, *, unlabelled: bool = False) -> pd.DataFrame:
+        """The labels that stand, by row. A text that several raters have labelled has a line for each.
+
+        Parameters
+        ----------
+        unlabelled : bool, default=False
+            Include the texts without a label.
+
+        Returns
+        -------
+        DataFrame
+            Each ``row``, its columns, its ``label``, ``rater`` and ``time`` in UTC, and whether it was
+            ``random``.
+        """
+        return self._file.table(unlabelled).infer_objects()
+
+    def history(self) -> pd.DataFrame:
+        """Every decision in order, with those that were replaced or undone.
+
+        Returns
+        -------
+        DataFrame
+            Each one's ``row``, its ``action``, which is "label", "skip" or "undo", and the last columns of
+            :meth:`to_frame`.
+        """
+        with (file := self._file).transaction():
+            lines = [
+                (own.row, own.action, file.label_of(own), own.rater or None, own.time, own.random)
+                for own in file.log
+            ]
+        return pd.DataFrame(lines, columns=["row", "action", "label", "rater", "time", "random"])
+
+    @property
+    def classifier(self) -> BeliefClassifier:
+        """A classifier fitted to all labels so far, with the other texts as its pool. This waits for it."""
+        from .fitting import Snapshot  # which imports PyTorch
+
+        snapshot = Snapshot(self._file, self._options)
+        if self._fitted is None or self._fitted[0] != snapshot.revision:
+            self._fitted = snapshot.revision, snapshot.fit(range(snapshot.size))
+            self._file.warn_of_search(self._fitted[1])
+        return self._fitted[1]
+
+    def recall_reached(self, recall: float = 0.95, confidence: float = 0.95) -> bool:
+        """Whether it is safe to stop screening. The test rests on random draws, and not on the model.
+
+        You may ask after every text. :meth:`next` starts the draws once its finds have run dry.
+
+        Parameters
+        ----------
+        recall : float, default=0.95
+            The share of the sought texts that must have been found. Copies of a text count once.
+        confidence : float, default=0.95
+            At most 1 − ``confidence`` of screenings ever get True while they fall short.
+
+        Returns
+        -------
+        bool
+            It is False while any skipped text lacks a label.
+        """
+        require_level("recall", recall)
+        require_level("confidence", confidence)
+        with (file := self._file).transaction():
+            if file.settings["find"] is None:
+                raise ValueError("recall_reached needs a project that screens. Open it with find=.")
+            return not file.skipped and Reading.of(file).reaches(recall, confidence)
+
+    def serve(self, port: int = 8765, announce: Callable[[str], object] = print) -> None:
+        """Serve the page to a browser on this machine, until the process is interrupted.
+
+        Parameters
+        ----------
+        port : int, default=8765
+            If it is in use, the next free one is taken.
+        announce : callable, default=print
+            It is given the page's address, which holds the token that every request needs.
+        """
+        from .server import serve
+
+        serve(Page(self._file, self._learner, self.rater), port, announce)
+
+    def close(self) -> None:
+        """End the model's process, which starts again if it is needed. The decisions are already saved."""
+        self._learner.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        with (file := self._file).transaction():
+            labelled = len({own.row for own in file.labelled})
+            return (
+                f"LabellingProject({file.path.name!r}: {labelled:,} of {len(file.digests):,} texts labelled)"
+            )
+
+    def _ipython_display_(self) -> None:
+        from .widget import show
+
+        show(Page(self._file, self._learner, self.rater), repr(self))
+
+    def _name(self, rater: str | None) -> str:
+        return as_text(self.rater if rater is None else rater).strip()
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, str):
+        raise TypeError(f"Expected a list; got the single string {values!r:.60}.")
+    return [own.item() if isinstance(own, np.generic) else own for own in values]
+
+
+def _kind_of(several: bool, ordered: bool, options: Mapping[str, Any]) -> str | None:
+    """None if nothing says. Options that no refit could take are refused now."""
+    if options.keys() - {"text", "columns"}:
+        from .. import BeliefClassifier, likelihoods
+
+        classifier = BeliefClassifier(**options)
+        if classifier.encoder is None or classifier.finetune:
+            raise ValueError("A project refits often on its texts' embeddings, so it needs a frozen encoder.")
+        if not getattr(classifier.prior, "description_weight", classifier.prior is None):
+            raise ValueError("A project starts from its classes' names, which only a normal prior reads.")
+        several |= isinstance(classifier.likelihood, likelihoods.MultiLabel)
+        ordered |= isinstance(classifier.likelihood, likelihoods.Ordinal)
+    if several and ordered:
+        raise ValueError("Ordered classes need one label a text.")
+    return "several" if several else "ordered" if ordered else None
