@@ -44,6 +44,8 @@ nav:
   - How to:
       - Work from a spreadsheet: cli.md
       - Read and write files: files.md
+      - Label in the notebook or the browser: page.md
+      - Screen a pile: screening.md
       - Choose what to label: labelling.md
       - Give a text several labels: several-labels.md
       - Use ratings and other ordered classes: ordered.md

@@ -20,6 +20,8 @@ STUDIES = (
     "ordered",
     "raters",
     "labelling",
+    "labelling_page",
+    "screening",
     "chosen_labels",
     "random_labels",
     "pools",

@@ -14,7 +14,7 @@ torch.set_num_threads(1)
 # These run whole fits, commands or processes, and the rest test the mathematics, the parts and the files.
 SLOW = re.compile(
     r"tests/(_(cli|comparison|estimators|export|posterior|report|saving|training)/"
-    r"|_data/test_labels_as|_features/test_la(nguages|yers)|test_(docs|notebooks|plots))"
+    r"|_labelling/test_(page\.|worker)|_data/test_labels_as|_features/test_la(nguages|yers)|test_(docs|notebooks|plots))"
 )
 
 

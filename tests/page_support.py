@@ -28,11 +28,14 @@ def chromium():
 def running(*arguments, **options):
     """A Python module's process and the address that it prints. It ends by a kill."""
     command = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options) as own:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    ) as own:
         try:
             said = ""
             while not (address := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\S+", said)):
-                assert (line := own.stdout.readline()), said
+                line = own.stdout.readline()
+                assert line, said
                 said += line
             yield own, address[0]
         finally:

@@ -18,6 +18,7 @@ import cloudpickle
 from .._project_file import ProjectFile
 
 Status = dict[str, Any]
+_PRIORITY = 15
 
 
 class Learner:
@@ -68,9 +69,10 @@ class Learner:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # Ctrl-C is not meant for it; it ends when its input closes
+            process_group=0 if os.name == "posix" else None,  # Ctrl-C is not for it; it ends with its input
         )
-        assert process.stdin is not None
+        with suppress(AttributeError, OSError):  # the page goes first, where the system has priorities
+            os.setpriority(os.PRIO_PROCESS, process.pid, _PRIORITY)
         self._end = weakref.finalize(self, _end, process)
         self.ask(options=self._options.hex())
         listening = process.stdout, process.wait, self._file, self.status, self._news

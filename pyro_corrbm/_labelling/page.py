@@ -196,7 +196,7 @@ class Page:
             "scores": file.scores(),
             "search": None if file.settings["find"] is None else self._search(),
             "model": {name: status.get(name) for name in ("encoded", "refitting", "error")}
-            | {"ready": "choice" in status},
+            | {"decisions": status.get("choice", {}).get("decisions")},
         }
 
     def _listed(self, items: list[Any]) -> list[Message]:

@@ -1,7 +1,7 @@
 // The labelling page. A notebook's widget must be one module, so all that both hosts share is here.
 // Users' words enter it only as text nodes and attribute values, and never as markup.
 
-const KEYS = 9, MOST_OPTIONS = 150, POLL_MS = 1500, SLOW_MS = 2000;
+const KEYS = 9, MOST_OPTIONS = 150, POLL_MS = 1500, SLOW_MS = 2000, PANEL_MS = 100;
 const SVG_TAGS = new Set(["svg", "path", "line", "text", "circle"]);
 
 function h(tag, attributes = {}, ...children) {
@@ -92,7 +92,7 @@ function modelStatus({ model, classes, search }) {
   if (classes.length < 2) return "Add two classes to start the model.";
   const [done, all] = model.encoded ?? [0, 0];
   if (done < all) return `The model has read ${number(done)} of ${number(all)} texts.`;
-  if (!model.ready) return "The model is starting.";
+  if (model.decisions === null) return "The model is starting.";
   return model.refitting && !search ? "The model is refitting." : "The model is ready.";
 }
 
@@ -166,8 +166,9 @@ export function mount(root, send, memory = {}) {
     answers += 1;
     fill(notice);
     fill(problem, answer.error && `${action === "decide" && !answer.saved ? "Not saved. " : ""}${answer.error}`);
-    if (answer.panel) showPanel(answer.panel);
+    panel = answer.panel ?? panel;
     if ("text" in answer) showText(answer.text);
+    if (answer.panel) setTimeout(() => showPanel(panel), PANEL_MS); // the text is painted first
     isBusy = false;
     card.removeAttribute("aria-busy");
     return answer.error ? null : answer;
@@ -364,7 +365,8 @@ export function mount(root, send, memory = {}) {
     if (timer !== null) timer = setTimeout(poll, POLL_MS);
   }
 
-  const opened = change("open").then(poll);
+  const opened = change("open");
+  timer = setTimeout(poll, POLL_MS);
   return { focus: () => opened.then(focus), stop: () => { clearTimeout(timer); timer = null; } };
 }
 
