@@ -16,7 +16,7 @@ from pyro_corrbm._labelling.recall import Reading
 
 from .data import ENCODER, dataset
 from .markdown import Tables, estimate
-from .store import Record, stored
+from .store import CACHE, Record, stored
 from .timing import environment
 
 NAMES, STARTS, _BATCH = ("review_software", "review_nudging", "review_depression", "news20"), range(10), 10
@@ -77,10 +77,14 @@ def screened(name: str, start: int, described: bool) -> Record:
 @stored
 def screened_by_asreview(name: str, start: int) -> Record:
     texts, sought, first = task(name, start)
-    command = [environment("asreview", "asreview==3.0.8"), "-I", Path(__file__).with_name("asreview_peer.py")]
+    command: list[str | Path] = [
+        environment("asreview", "asreview==3.0.8"),
+        "-I",
+        Path(__file__).with_name("asreview_peer.py"),
+    ]
     given = json.dumps([texts, sought.tolist(), first, _BATCH])
     order = json.loads(
-        subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True).stdout
+        subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True, cwd=CACHE).stdout
     )
     return {"read": _read_to_find(order, sought)}
 

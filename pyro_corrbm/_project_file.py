@@ -18,12 +18,12 @@ import pandas as pd
 from ._utils.hashing import digests_of
 from ._utils.label_forms import Answers
 from ._utils.layout import Layout
-from ._utils.messages import warn
 
 #: Raise it with any change to the tables, migrate older files on opening, and add a fixture to tests/data.
 FORMAT_VERSION = 1
 #: What an export adds to a text's own columns.
 ADDED_COLUMNS = ("row", "label", "rater", "time", "random")
+_LEAST_SAMPLE = 10
 _APPLICATION_ID = int.from_bytes(b"CrBM")
 _TABLES = {
     "settings": "name TEXT PRIMARY KEY, value TEXT NOT NULL",
@@ -53,13 +53,17 @@ class Answer(NamedTuple):
 class Decision(NamedTuple):
     id: int
     row: int
-    action: Literal["label", "skip", "undo"]
+    action: Literal["label", "import", "skip", "undo"]
     classes: list[int]
     rater: str
     time: str
     random: bool
-    undoes: int | None
+    undoes: int | None  # what an undo takes back, or another rater's label that this one corrects
     asked: list[int]  # with several labels a text, the classes that the rater had before them
+
+    @property
+    def gives_label(self) -> bool:
+        return self.action in ("label", "import")
 
 
 class ProjectFile:
@@ -77,7 +81,7 @@ class ProjectFile:
         self.drawn: set[int] = set()  # the rows that were handed out as random
         self.log: list[Decision] = []
         self.live: dict[int, Decision] = {}  # those that were not undone
-        #: By row and rater, the last live decision, in the order of the first.
+        #: By row and rater, the last live decision, unless another has corrected it.
         self.standing: dict[tuple[int, str], Decision] = {}
 
     @property
@@ -99,7 +103,7 @@ class ProjectFile:
 
     @property
     def labelled(self) -> list[Decision]:
-        return [own for own in self.standing.values() if own.action == "label"]
+        return [own for own in self.standing.values() if own.gives_label]
 
     @property
     def skipped(self) -> list[int]:
@@ -114,17 +118,25 @@ class ProjectFile:
         names, asked = (
             [classes[key].name for key in own if key in classes] for own in (decision.classes, decision.asked)
         )
-        if self.settings["kind"] == "several" and decision.action == "label":
+        if self.settings["kind"] == "several" and decision.gives_label:
             return Answers(names, tuple(asked) if len(asked) < len(classes) else None)  # type: ignore[arg-type]
         return names[0] if names else None
 
-    def warn_of_search(self, classifier: Any) -> None:
-        is_sample = classifier.rows_were_chosen_ or all(own.random for own in self.labelled)
-        if self.settings["find"] is not None and not is_sample:
-            warn(
-                "These labels come from a search that has no random sample yet. So the classifier ranks "
-                "texts, but its probabilities, accuracy and shares do not hold for the pile."
-            )
+    @property
+    def sample(self) -> np.ndarray:
+        """A simple random sample: the rows before the first undecided text, in the order of draws."""
+        is_decided = np.isin(self.sample_order, self.first_copies[[row for row, _ in self.standing]])
+        return np.flatnonzero(np.isin(self.first_copies, self.sample_order[is_decided.cumprod() > 0]))
+
+    @property
+    def search_caveat(self) -> str | None:
+        """A search picks its texts until its draws begin, so nothing yet stands for the pile."""
+        if self.settings["find"] is None or len(self.sample) >= min(_LEAST_SAMPLE, len(self.standing)):
+            return None
+        return (
+            "These labels come from a search that has no random sample yet. So a classifier ranks the texts, "
+            "but its probabilities, accuracy and shares do not hold for the pile."
+        )
 
     @contextmanager
     def transaction(self, write: bool = False, new: Mapping[str, Any] | None = None) -> Iterator[Any]:
@@ -196,12 +208,20 @@ class ProjectFile:
                 classes=json.loads(own[3]), random=bool(own[6]), asked=json.loads(own[8])
             )
             self.log.append(decision)
-            if decision.undoes is None:
-                self.live[decision.id] = self.standing[decision.row, decision.rater] = decision
-            else:
+            if decision.action == "undo" and decision.undoes is not None:
                 del self.live[decision.undoes]
-                self.standing = {(own.row, own.rater): own for own in self.live.values()}
+                self.standing = {}
+                for earlier in self.live.values():
+                    self._let_stand(earlier)
+            else:
+                self.live[decision.id] = decision
+                self._let_stand(decision)
         self.settings = settings
+
+    def _let_stand(self, decision: Decision) -> None:
+        if decision.undoes is not None:
+            self.standing.pop((decision.row, self.log[decision.undoes - 1].rater), None)
+        self.standing[decision.row, decision.rater] = decision
 
     def _write(self, statement: str, rows: Iterable[Sequence[Any]], **settings: Any) -> None:
         with self.transaction(write=True) as database:
@@ -227,25 +247,28 @@ class ProjectFile:
         )
         self._write("REPLACE INTO classes VALUES (?, ?, ?, ?, ?)", rows, **settings)
 
-    def decide(self, answers: Iterable[tuple[int, Answer | None, str]]) -> None:
-        """Each is a row, its answer or None to skip it, and a rater."""
+    def decide(
+        self,
+        answers: Iterable[tuple[int, Answer | None, str]],
+        action: Literal["label", "import"] = "label",
+        corrects: Decision | None = None,
+    ) -> None:
+        """Each is a row, its answer or None to skip it, and a rater. A label corrects a nameless one."""
+
+        def line(row: int, answer: Answer | None, rater: str) -> tuple[Any, ...]:
+            if answer is None:
+                return row, "skip", "[]", "[]", rater, row in self.drawn, None
+            earlier = corrects or (self.standing.get((row, "")) if rater else None)
+            return row, action, *map(json.dumps, answer), rater, row in self.drawn, earlier and earlier.id
+
         with self.transaction(write=True):
-            self._append(
-                (
-                    row,
-                    "skip" if own is None else "label",
-                    *map(json.dumps, own or ([], [])),
-                    rater,
-                    row in self.drawn,
-                    None,
-                )
-                for row, own, rater in answers
-            )
+            self._append(line(*own) for own in answers)
 
     def undo(self, rater: str) -> Decision | None:
-        """Take back that rater's last live decision, if there is one."""
+        """Take back that rater's last live decision, if there is one. What was imported stays."""
         with self.transaction(write=True):
-            last = next((own for own in reversed(self.live.values()) if own.rater == rater), None)
+            mine = (own for own in reversed(self.live.values()) if own.rater == rater)
+            last = next((own for own in mine if own.action != "import"), None)
             if last is not None:
                 self._append([(last.row, "undo", "[]", "[]", rater, last.random, last.id)])
             return last

@@ -149,8 +149,8 @@ def fit(
         echo(use_of_pool(classifier.set_params(progress=False), pool))
     if labels.has_raters:
         echo(raters_in_words(classifier))
-    if inputs.project is not None:
-        inputs.project.warn_of_search(classifier)
+    if inputs.project is not None and (caveat := inputs.project.search_caveat):
+        note(f"warning: {caveat}")
     echo(f"\n{out_of_fold_scores(classifier, table, matrix)}")
 
 

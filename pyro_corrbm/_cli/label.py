@@ -57,8 +57,9 @@ def label(
     import pandas as pd
 
     from .. import LabellingProject
+    from .._tables.columns import look_of
     from .._tables.projects import SUFFIX
-    from .._utils.label_forms import Answers, in_order, items_of
+    from .._utils.label_forms import Answers, are_numerals, in_order, items_of
     from .files import Inputs
     from .project import Classes
 
@@ -79,7 +80,11 @@ def label(
     ]
     given = [own for table in tables for own in table["label"].dropna()]
     found = {name for own in given for name in items_of(own)}
-    classes = known.listed or in_order({*known.descriptions, *found, *filter(None, [find])} - known.parents)
+    if are_numerals(found):  # a column of numbers with gaps is saved as 1.0
+        found = set(map(look_of, found))
+    classes = known.listed or in_order({*known.descriptions, *found} - known.parents)
+    if find is not None and len(classes) < 2:
+        classes = list(dict.fromkeys([find, *classes])) + ["exclude"] * ({*classes} <= {find})
     options = (
         shared.given(taxonomy=known.ancestors or None, text=inputs.layout.text) | inputs.classifier_options
     )
@@ -89,7 +94,7 @@ def label(
     with LabellingProject(
         project,
         pd.DataFrame(columns=inputs.layout.names) if is_new else None,
-        classes=classes + ["exclude"] * (classes == [find]),
+        classes=classes,
         descriptions=descriptions | ({find: sought} if sought else {}),
         several=several or any(isinstance(own, Answers) for own in given),
         ordered=known.are_ordered,
@@ -97,8 +102,10 @@ def label(
         rater=rater,
         **options,
     ) as opened:
-        if imported := sum(map(opened.import_labels, tables)):
-            note(f"Took {imported:,} labels from the files.")
+        if tables:
+            read, new = sum(map(len, tables)), sum(map(opened.import_labels, tables))
+            texts = opened.to_frame(unlabelled=True)["row"].nunique()
+            note(f"Read {read:,} rows with {new:,} new labels. The project has {texts:,} texts.")
         with until_stopped():
             opened.serve(
                 port, lambda address: echo(f"Open {address}\nCtrl-C ends this. Each label is saved at once.")
@@ -111,7 +118,7 @@ def _rows(
     """The file's own columns under the layout's names, with a ``label`` and a ``rater`` or None."""
     from .._tables.columns import name_rows
     from .._tables.header import columns_named, find_column, header_with
-    from .._tables.label_sets import Several
+    from .._tables.label_sets import Several, without_empty_lists
     from .._tables.reading import filled_rows, has_label_column, open_table, read_rows
     from .._utils.messages import warn
     from .labelled import comma_separated
@@ -123,13 +130,18 @@ def _rows(
     form = Several(
         place.label_separator, comma_separated(place.label_columns or ""), several or inputs.has_sets
     )
-    rows = read_rows(file, layout, label, (), True, known.names, form)
+    rows = without_empty_lists(file, read_rows(file, layout, label, (), True, known.names, form))
     own = filled_rows(open_table(file, header_with(inputs.text)))
     if rows.empty:
         raise ValueError(f"{file} has a header but no texts.")
     if len(textless := own.index.difference(rows.index)):
         warn(f"{file} has no text in {name_rows(textless)}, which the project leaves out.")
-    as_known_classes(file, rows["label"].explode().dropna(), known.names, known, unlabelled=True)
+    former = [
+        str(name)
+        for own in (inputs.project.classes.values() if inputs.project else ())
+        for name in own.former_names
+    ]
+    as_known_classes(file, rows["label"].explode().dropna(), {*known.names, *former}, known, unlabelled=True)
     raters = (
         columns_named(own, rater_column)
         if rater_column == "rater"

@@ -61,6 +61,11 @@ def shares(
     }
     columns = shared.given(group=group_column, weight=weight_column) | audited
     cells = read_survey(inputs.first, inputs.layout, columns, change or ())
+    if (project := inputs.project) is not None:
+        if project.search_caveat:
+            raise ValueError(f"{project.search_caveat} Go on until the texts come at random.")
+        # Its other labels were chosen, and so are no audit.
+        cells.loc[~cells.index.isin(project.sample), list(audited)] = None
     classifier = run.load(model)
     if depth is not None and getattr(classifier, "taxonomy", None) is None:
         raise ValueError(f"--depth needs a taxonomy, and the model in {model} was fitted without one.")

@@ -28,6 +28,8 @@ class Pile(NamedTuple):
             raise TypeError(f"texts must be a list, a Series or a DataFrame; got {texts!r:.60}.")
         if hasattr(texts, "columns"):
             table = texts if isinstance(texts, pd.DataFrame) else texts.to_pandas()  # type: ignore[attr-defined]
+            if any(table.index.names) and table.index.name not in ("row", *table.columns):
+                table = table.reset_index(allow_duplicates=True)
         else:
             table = pd.DataFrame({layout.text[0]: pd.Series(list(texts), dtype=object)})
         _require_few(len(table))

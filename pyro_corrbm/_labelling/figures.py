@@ -9,6 +9,7 @@ from .. import Posterior
 from .fitting import Fit
 
 _FEWEST_FOR_OUTLOOK, _ENOUGH_FOR_OUTLOOK, _SUSPECTS = 10, 2000, 50
+_DOUBTFUL = 0.2  # below a half, since with few labels a head learns part of each mistake
 
 
 def figures(fit: Fit) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def figures(fit: Fit) -> dict[str, Any]:
         outlook = fit.posterior[np.random.default_rng(0).permutation(rest)[:_ENOUGH_FOR_OUTLOOK]].outlook()
         found["score"] = {"labels": len(decisions), **outlook.to_dict()}
     if len(classifier.out_of_fold_.rows):
-        likely = classifier.suspect_labels().query("probability_wrong > 0.5")["row"].unique()
+        likely = classifier.suspect_labels().query(f"probability_wrong > {_DOUBTFUL}")["row"].unique()
         found["suspects"] = [decisions[at].id for at in likely if not decisions[at].random][:_SUSPECTS]
     return found
 

@@ -80,7 +80,10 @@ class Page:
             if classes is not None and not (set(classes) <= set(asked) and (several or len(classes) == 1)):
                 raise ValueError("Those are not this project's classes. Reload the page.")
             if classes is not None:
-                file.decide([(row, Answer(sorted(set(classes)), asked * several), rater)])
+                file.decide(
+                    [(row, Answer(sorted(set(classes)), asked * several), rater)],
+                    corrects=self._suspects().get(row),
+                )
             elif (row, rater) not in file.standing:
                 file.decide([(row, None, rater)])
         return self._saved(tab, rater, None)
@@ -133,12 +136,12 @@ class Page:
             return {"ticket": ticket}
         if problem:
             raise ValueError(problem)
+        with self.file.transaction():
+            result = {"error": self.file.search_caveat}
         if kind == "model":
-            return {"notice": f"The model is saved in {ticket}."}
-        return {
-            "name": f"{self.file.path.stem}-predictions.csv",
-            "content": Path(ticket).read_bytes().decode(),
-        }
+            return result | {"notice": f"The model is saved in {ticket}."}
+        name = f"{self.file.path.stem}-predictions.csv"
+        return result | {"name": name, "content": Path(ticket).read_bytes().decode()}
 
     def _checked(self, row: int) -> int:
         if type(row) is not int or not 0 <= row < len(self.file.digests):
@@ -149,8 +152,8 @@ class Page:
         file, [text], [cells] = self.file, self.file.texts([row]), self.file.cells([row])
         text, is_random = file.layout.shown(text), row in file.drawn
         others = {name: as_text(cell) for name, cell in cells.items() if name not in file.layout.text}
-        # Raters do not see each other's answers, unless they were asked to look again.
-        own = file.standing.get((row, rater))
+        # Raters do not see each other's answers, unless they are asked to look again.
+        own = self._suspects().get(row) or file.standing.get((row, rater))
         return {
             "row": row,
             "text": text,
@@ -162,23 +165,20 @@ class Page:
             ],
             "random": is_random,
             "likeliest": [] if is_random else self.likeliest.get(row, []),
-            "classes": own.classes if own and own.action == "label" else None,
+            "classes": own.classes if own and own.gives_label else None,
         }
+
+    def _suspects(self) -> dict[int, Decision]:
+        """By row. A text that has had a second look is not put forward again."""
+        live, doubted = self.file.live, self.learner.status.get("suspects", ())
+        looks = Counter(own.row for own in live.values() if own.gives_label) if doubted else Counter()
+        return {own.row: own for key in doubted if (own := live.get(key)) and looks[own.row] == 1}
 
     def _panel(self, rater: str, status: Message) -> Message:
         file, labelled, skipped = self.file, self.file.labelled, self.file.skipped
         counts = Counter(key for own in labelled for key in own.classes)
         mine = (own for own in reversed(file.live.values()) if own.rater == rater)
-        history = list(islice((own for own in mine if file.standing[own.row, rater] is own), _LISTED))
-        # A text that has had a second look is not put forward again.
-        looks = (
-            Counter(own.row for own in file.live.values() if own.action == "label")
-            if status.get("suspects")
-            else {}
-        )
-        suspects = [
-            own for key in status.get("suspects", ()) if (own := file.live.get(key)) and looks[own.row] == 1
-        ]
+        history = list(islice((own for own in mine if file.standing.get((own.row, rater)) is own), _LISTED))
         return {
             "project": file.path.name,
             "kind": file.settings["kind"],
@@ -191,7 +191,7 @@ class Page:
             "labelled": len({own.row for own in labelled}),
             "n_skipped": len(skipped),
             "history": self._listed(history),
-            "suspects": self._listed(suspects[:_LISTED]),
+            "suspects": self._listed([*self._suspects().values()][:_LISTED]),
             "skipped": self._listed([file.standing.get((row, rater), row) for row in skipped[:_LISTED]]),
             "scores": file.scores(),
             "search": None if file.settings["find"] is None else self._search(),
@@ -206,7 +206,7 @@ class Page:
             {
                 "row": row,
                 "text": self.file.layout.shown(text)[:_PREVIEW],
-                "classes": own.classes if isinstance(own, Decision) and own.action == "label" else None,
+                "classes": own.classes if isinstance(own, Decision) and own.gives_label else None,
             }
             for row, text, own in zip(rows, self.file.texts(rows), items, strict=True)
         ]

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from .._project_file import ProjectFile
-from .._tables.cells import as_text, is_blank
+from .._tables.cells import as_text
 from .._utils.checks import column_names, require_count, require_level
-from .._utils.label_forms import in_order, items_of
 from .._utils.layout import Layout
-from .._utils.messages import listing
-from .entries import Names, Pile, class_name, renamed, with_classes
+from .._utils.messages import listing, warn
+from .entries import Names, Pile, renamed, with_classes
+from .importing import import_labels
 from .learner import Learner, Status
 from .page import Page
 from .recall import Reading
@@ -49,7 +49,7 @@ class LabellingProject:
     several, ordered : bool, default=False
         Whether a text may have several labels, or the classes are a scale from the lowest to the highest.
     find : label, optional
-        The class that is sought. The project then screens: it serves the likeliest texts first.
+        The class that is sought. From then on the project screens: it serves the likeliest texts first.
     rater : str, optional
         The name under which decisions are recorded.
     **options
@@ -258,45 +258,7 @@ class LabellingProject:
         int
             How many decisions were recorded.
         """
-        file, layout = self._file, self._file.layout
-        several = file.settings["kind"] == "several"
-        if isinstance(table, str | os.PathLike):
-            from .. import read_table
-
-            table = read_table(table, text=layout.text[0], label=label, unlabelled=True, classes=self.classes)
-            table, label = table.rename(columns={"text": layout.text[0]}), "label"
-        if label not in table.columns:
-            raise ValueError(f"The table has no column {label!r}. Its columns are {listing(table.columns)}.")
-        labels = table[label].tolist()
-        raters = (
-            [as_text(own).strip() for own in table[rater]] if rater in table.columns else [""] * len(table)
-        )
-        pile = Pile.of(table.drop(columns=[label, rater], errors="ignore"), layout)
-        # Lines with one text and different raters are one row.
-        lines = pd.DataFrame({"text": pile.texts, "rater": raters})
-        keys = (
-            lines.assign(rater=lines.groupby(["text", "rater"]).cumcount())
-            .groupby([*lines], sort=False)
-            .ngroup()
-        )
-        first = np.flatnonzero(~keys.duplicated())
-        with file.transaction(write=True):
-            if not file.classes and file.settings["kind"] != "ordered":
-                found = {class_name(name) for own in labels if not is_blank(own) for name in items_of(own)}
-                self.add_classes(in_order(found))
-            names, had = (
-                Names(file.classes),
-                {(own.row, tuple(own.classes), own.rater) for own in file.log if own.action == "label"},
-            )
-            rows = Pile([pile.texts[at] for at in first], pile.table.iloc[first]).add_to(file)[keys].tolist()
-            given = zip(rows, (names.answer(own, several) for own in labels), raters, strict=True)
-            new = [
-                (row, own, by)
-                for row, own, by in given
-                if own is not None and (row, tuple(own.classes), by) not in had
-            ]
-            file.decide(new)
-        return len(new)
+        return import_labels(self._file, table, label, rater)
 
     def to_frame(self, *, unlabelled: bool = False) -> pd.DataFrame:
         """The labels that stand, by row. A text that several raters have labelled has a line for each.
@@ -320,7 +282,8 @@ class LabellingProject:
         Returns
         -------
         DataFrame
-            Each one's ``row``, its ``action``, which is "label", "skip" or "undo", and the last columns of
+            Each one's ``row``, its ``action``, which is "label", "import", "skip" or "undo", and
+            the last columns of
             :meth:`to_frame`.
         """
         with (file := self._file).transaction():
@@ -338,7 +301,8 @@ class LabellingProject:
         snapshot = Snapshot(self._file, self._options)
         if self._fitted is None or self._fitted[0] != snapshot.revision:
             self._fitted = snapshot.revision, snapshot.fit(range(snapshot.size))
-            self._file.warn_of_search(self._fitted[1])
+            if caveat := self._file.search_caveat:
+                warn(caveat)
         return self._fitted[1]
 
     def recall_reached(self, recall: float = 0.95, confidence: float = 0.95) -> bool:
@@ -406,8 +370,8 @@ class LabellingProject:
 
 
 def _listed(values: Any) -> list[Any]:
-    if isinstance(values, str):
-        raise TypeError(f"Expected a list; got the single string {values!r:.60}.")
+    if isinstance(values, str | Mapping):
+        raise TypeError(f"Expected a list, an array or a Series; got {values!r:.60}.")
     return [own.item() if isinstance(own, np.generic) else own for own in values]
 
 

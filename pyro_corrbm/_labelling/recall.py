@@ -19,6 +19,7 @@ class Reading(NamedTuple):
     found: np.ndarray  # bool [text]
     drawn: np.ndarray  # bool [text]: whether it was an even draw from all that were then unread
     pile: int
+    earlier: int = 0  # the texts up to the last that was imported, or read before texts were added
 
     @classmethod
     def of(cls, file: ProjectFile) -> Reading:
@@ -32,9 +33,12 @@ class Reading(NamedTuple):
         if len(unread := file.sample_order[~np.isin(file.sample_order, rows)]):
             drawn &= digests < file.digests[unread[0]]
         # Draws say nothing of texts that came later, and for a while those get more than their share of them.
-        if (earlier := drawn & (times <= file.settings["decisions_before_last_texts"])).any():
-            drawn &= digests > digests[earlier].max()
-        return cls(np.isin(rows, file.first_copies[finds]), drawn, len(file.sample_order))
+        is_earlier = times <= file.settings["decisions_before_last_texts"]
+        if (drawn & is_earlier).any():
+            drawn &= digests > digests[drawn & is_earlier].max()
+        is_earlier |= np.isin(times, [own.id for own in file.live.values() if own.action == "import"])
+        earlier = int(np.flatnonzero(is_earlier).max(initial=-1)) + 1
+        return cls(np.isin(rows, file.first_copies[finds]), drawn, len(file.sample_order), earlier)
 
     def evidence(self, recall: float) -> float:
         """The log of the least likelihood ratio against any total of which the finds would fall short.
@@ -70,7 +74,8 @@ class Reading(NamedTuple):
         finds, unread = int(self.found.sum()), self.pile - len(self.found)
         missed = int(finds / TARGET) + 1 - finds
         # Each run of last texts that starts just after a find, and the finds within it.
-        lengths = len(self.found) - 1 - np.append(np.flatnonzero(self.found)[::-1], -1)
+        recent = self.found[self.earlier :]
+        lengths = len(recent) - 1 - np.append(np.flatnonzero(recent)[::-1], -1)
         within = np.arange(len(lengths))
         chances = hypergeom.cdf(within, unread + lengths, missed + within, lengths)
         return unread < missed or bool((chances[lengths > 0] < 0.5).any())

@@ -42,6 +42,16 @@ def has_lists(cells: pd.DataFrame, name: str, classes: Collection[str]) -> bool:
     return max(sizes, default=0) > 1 or (0 in sizes and cells.filter(regex=_OF_A_ROUND).size > 0)
 
 
+def without_empty_lists(file: object, table: pd.DataFrame) -> pd.DataFrame:
+    """For a project's import. Other tools write [] for a text that nobody has seen."""
+    is_empty = [isinstance(own, Answers) and not (own or own.asked) for own in table["label"]]
+    if not any(is_empty) or table.filter(regex=_OF_A_ROUND).size:
+        return table
+    rows = columns.name_rows(table.index[is_empty])
+    warn(f"{file} has an empty list of labels in {rows}, taken as unlabelled.")
+    return table.assign(label=table["label"].mask(is_empty))
+
+
 def from_cells(
     file: Source, cells: pd.DataFrame, separator: str | None, classes: Collection[str], unlabelled: bool
 ) -> pd.Series:

@@ -8,7 +8,7 @@ from .source import Source
 
 # Each column, and the fields in which databases put it.
 _FIELDS = {
-    "title": ("title", "primary_title"),
+    "title": ("title", "primary_title", "short_title"),
     "abstract": ("abstract", "notes_abstract"),
     "authors": ("authors", "first_authors"),
     "year": ("year", "publication_year", "date"),
@@ -17,6 +17,7 @@ _FIELDS = {
     "doi": ("doi",),
     "url": ("urls",),
     "id": ("accession_number", "id"),
+    "type": ("type_of_reference",),
 }
 
 
@@ -39,11 +40,13 @@ def read(file: Source, _: HeaderFinder) -> Table:
         )
 
     def cells(record: dict[str, str | list[str]]) -> list[str]:
-        found = {name: next(filter(None, map(record.get, own)), "") for name, own in _FIELDS.items()}
-        title, abstract, *others = (
-            own if isinstance(own, str) else (" " if name == "abstract" else "; ").join(filter(None, own))
-            for name, own in found.items()
-        )
+        def field(key: str) -> str:
+            own = record.get(key, "")
+            return (
+                own if isinstance(own, str) else (" " if "abstract" in key else "; ").join(filter(None, own))
+            )
+
+        title, abstract, *others = (next(filter(None, map(field, keys)), "") for keys in _FIELDS.values())
         return ["\n\n".join(filter(None, [title, abstract])), title, abstract, *others]
 
     return table_of(["text", *_FIELDS], enumerate(map(cells, records), start=1))

@@ -1,12 +1,15 @@
 """``corrbm label`` up to its server, and the other commands on its project."""
 
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
-from cli_support import SUBJECTS, corrbm, refusal, subjects
+from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
 
-from pyro_corrbm import LabellingProject, load
+from pyro_corrbm import BeliefClassifier, LabellingProject, load
+from pyro_corrbm._utils.hashing import digests_of
 
 
 @pytest.fixture(autouse=True)
@@ -90,3 +93,30 @@ def test_a_project_of_several_labels_is_fitted_as_one_though_no_text_has_two(cor
     model = load("model")
     assert model.threshold_ is not None
     assert pd.DataFrame(model.out_of_fold_.labels, columns=model.classes_)["later"].isna().all()
+
+
+def test_numbers_with_gaps_are_whole_classes_and_a_renamed_one_is_still_read():
+    Path("pile.csv").write_text("text,label\na,1.0\nb,0.0\nc,\n")
+    assert "find must be one of" in refusal(
+        "label", "pile.csv", "--find", "include", "--project", "work.corrbm"
+    )
+    label("pile.csv", "--find", "1").rename_class("0", "no")
+    assert label("pile.csv").to_frame()["label"].tolist() == ["1", "no"]
+
+
+def test_only_a_projects_random_sample_audits_its_shares(corpus, tiny_encoder):
+    rows = subjects(corpus.train)
+    project = LabellingProject("work.corrbm", rows["text"], classes=SUBJECTS, find="genetics")
+    chosen = rows.index[rows["label"] == "genetics"]
+    project.record(chosen, rows["label"][chosen])
+    corrbm(
+        "fit", saved(subjects(corpus.test), Path("other.csv")), "--out", "model", "--encoder", tiny_encoder
+    )
+    command = "shares", "model", "work.corrbm", "--audit-column", "label"
+    assert "no random sample" in refusal(*command)
+    front = np.argsort(digests_of(rows["text"]))[:20]
+    project.record(front, rows["label"][front])
+    with mock.patch.object(BeliefClassifier, "estimate_shares", side_effect=ValueError) as estimate:
+        refusal(*command)
+    audited = set(np.flatnonzero(estimate.call_args.args[2].isin(SUBJECTS)))
+    assert set(front) <= audited and len(audited) < 25 < len(project.to_frame())

@@ -157,7 +157,7 @@ def test_several_labels_a_new_class_and_a_correction(tab, new_project):
     expect(tab.get_by_role("option")).to_have_text(["dogIt barks."])
     third = answer(tab, "Enter", "Enter")
     tab.get_by_role("button", name="ant, cat").press("Enter")
-    expect(tab.locator(".about")).to_contain_text("Your label: ant, cat")
+    expect(tab.locator(".about")).to_contain_text("Its label: ant, cat")
     answer(tab, "1", "Enter")
     assert labels_in(project._file.path) == {first: ["cat"], second: [], third: ["dog"]}
 

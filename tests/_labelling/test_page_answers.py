@@ -46,8 +46,10 @@ def test_passing_over_a_labelled_text_keeps_its_label_and_a_second_look_clears_a
     ask("decide", row=4, classes=[1], offered=3)
     project._learner.status["suspects"] = [1]
     assert [own["row"] for own in ask("decide", row=4, classes=None, offered=3)["panel"]["suspects"]] == [4]
-    assert not ask("decide", row=4, classes=[1], offered=3)["panel"]["suspects"]
-    assert project.history()["label"].tolist() == ["bee", "bee"]
+    assert ask("open", "two", row=4)["text"]["classes"] == [1]
+    assert not ask("decide", "two", row=4, classes=[2], offered=3)["panel"]["suspects"]
+    assert project.history()["label"].tolist() == ["bee", "cat"]
+    assert project.to_frame()["label"].tolist() == ["cat"]
 
 
 @pytest.mark.parametrize(

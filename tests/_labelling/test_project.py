@@ -218,7 +218,8 @@ def test_labels_import_once_and_a_second_import_undoes_no_correction(name, new_p
 
 def test_two_raters_of_one_text_are_two_labels_of_one_row(new_project, tmp_path):
     (file := tmp_path / "full.json").write_text(json.dumps([_task("a", _choice("x"), _choice("y", by=2))]))
-    (project := new_project([], None)).import_labels(file)
+    with pytest.warns(UserWarning, match="conflicting labels"):
+        (project := new_project([], None)).import_labels(file)
     assert project.to_frame()[["row", "label", "rater"]].to_numpy().tolist() == [[0, "x", "1"], [0, "y", "2"]]
     with pytest.warns(UserWarning, match="conflicting labels"):
         assert read_table(tmp_path / "work.corrbm")["label"].tolist() == ["x", "y"]
@@ -300,3 +301,32 @@ def test_a_project_of_every_format_opens_whole(version, tmp_path):
         found = {name: json.loads(own.to_json(orient="records")) for name, own in tables.items()}
         assert found | {"classes": project.classes} == json.loads(expected.read_text("utf-8"))
     assert len(files) >= 3
+
+
+def test_a_named_label_corrects_a_nameless_one_until_it_is_undone(new_project):
+    (project := new_project(["a", "b"])).import_labels(pd.DataFrame({"text": ["a"], "label": ["ant"]}))
+    project.record([0], ["bee"], rater="ana")
+    assert project.to_frame()["label"].tolist() == ["bee"]
+    assert project.undo(rater="ana") == 0 and project.undo() is None and labels_of(project) == {0: "ant"}
+
+
+def test_an_export_comes_back_to_its_own_copy_of_a_text(new_project):
+    (project := new_project(["ok", "x", "ok"])).record([2], ["ant"])
+    assert project.import_labels(project.to_frame()) == 0
+    assert project.import_labels(project.to_frame().assign(label="bee")) == 1 and labels_of(project) == {
+        2: "bee"
+    }
+
+
+def test_doccanos_unseen_texts_stay_unlabelled_and_numbered_raters_stay_whole(new_project, tmp_path):
+    lines = [{"text": "a", "label": ["ant", "bee"], "rater": 1}, {"text": "b", "label": []}]
+    (file := tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    with pytest.warns(UserWarning, match="row 2, taken as unlabelled"):
+        (project := new_project([], several=True)).import_labels(file)
+    assert project.to_frame()[["text", "label", "rater"]].to_numpy().tolist() == [["a", ["ant", "bee"], "1"]]
+    assert project.next()["text"].tolist() == ["b"]
+
+
+def test_a_named_index_is_kept_as_a_column(new_project):
+    pile = pd.DataFrame({"text": ["a"]}, pd.Index([77], name="pmid"))
+    assert new_project(pile).next()[["row", "pmid"]].to_numpy().tolist() == [[0, 77]]

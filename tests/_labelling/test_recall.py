@@ -95,3 +95,15 @@ def test_the_model_leads_from_the_first_find_until_it_runs_dry(new_project):
 def test_a_project_that_does_not_screen_has_no_recall(new_project):
     with pytest.raises(ValueError, match="find="):
         new_project().recall_reached()
+
+
+def test_an_update_of_a_review_is_led_by_the_model_again(new_project):
+    project = screening(new_project, 600)
+    project._learner.status["choice"] = {"rows": (chosen := list(range(600)))}
+    earlier = project.to_frame(unlabelled=True)[["text"]][:300].assign(label=["in"] * 40 + ["out"] * 260)
+    project.import_labels(earlier)
+    assert not project.next(5)["random"].any()
+    while not project.recall_reached():
+        read(project, 50)
+    chosen += project.add_texts([f"Later {row}" for row in range(100)]).tolist()
+    assert not project.next(5)["random"].any()

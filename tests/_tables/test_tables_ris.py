@@ -16,7 +16,8 @@ ER  -
 
 TY  - CONF
 T1  - Only a title
-N2  -
+AB  -
+N2  - And a note.
 ER  -
 """
 
@@ -27,7 +28,7 @@ def test_a_record_is_its_title_and_its_whole_abstract(encoding, newline, tmp_pat
     table = read_table(file, label=None)
     assert table["text"].tolist() == [
         "Nudges in café queues\n\nOne paragraph that goes on. Another.",
-        "Only a title",
+        "Only a title\n\nAnd a note.",
     ]
     assert table.loc[1, ["authors", "year"]].tolist() == ["First author; Second author", "2019"]
 

@@ -56,7 +56,7 @@ function accuracySection({ scores, kind }) {
     heading,
     h("p", {}, h("strong", { class: "figure" }, percent(last.now)), " ", h("span", { class: "faint" }, interval)),
     chart(points, { top: 1, tick: percent, across: "label", summary: `The curve ends at ${percent(last.now)}. ${interval}.` }),
-    faint(`With plenty of labels, the model expects to reach ${percent(last.plenty)}.`),
+    faint(`That is with ${counted(last.labels, "label")}. With plenty, the model expects to reach ${percent(last.plenty)}.`),
   ];
 }
 
@@ -192,7 +192,9 @@ export function mount(root, send, memory = {}) {
 
   async function changeRater() {
     memory.rater = rater.value.trim();
-    await change("open");
+    answers += 1; // an answer on its way is for the last rater
+    const answer = await ask("poll");
+    if (answer.panel && !isBusy) showPanel(answer.panel);
   }
 
   function pick(key) {
@@ -248,7 +250,7 @@ export function mount(root, send, memory = {}) {
     fill(about, text && [
       `Row ${text.row}`,
       text.random && h("span", { class: "tag" }, "Random sample, so no suggestions"),
-      text.classes && h("span", { class: "tag" }, "Your label: ", h("bdi", {}, inWords(text.classes))),
+      text.classes && h("span", { class: "tag" }, "Its label: ", h("bdi", {}, inWords(text.classes))),
     ]);
     fill(body, text ? text.text : "Every text has been seen.").scrollTop = 0;
     fill(cells, text?.cells.map(([name, cell]) => h("div", {}, h("dt", { dir: "auto" }, name), h("dd", { dir: "auto" }, cell))));
