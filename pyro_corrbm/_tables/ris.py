@@ -25,7 +25,10 @@ def read(file: Source, _: HeaderFinder) -> Table:
     """A record's ``text`` is its title and its abstract."""
     import rispy
 
-    content = file.decoded("".join(file.lines()))
+    # A word processor changes a tag's spaces and dash, and the parser would take it for the last field's.
+    content = re.sub(
+        r"(?m)^([A-Z][A-Z\d])[ \xa0]{2}[-–—][ \xa0]?", r"\1  - ", file.decoded("".join(file.lines()))
+    )
     # As lists, since the parser would drop all but the first paragraph of an abstract.
     repeated = [*rispy.LIST_TYPE_TAGS, "AB", "N2"]
     try:

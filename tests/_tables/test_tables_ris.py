@@ -5,7 +5,7 @@ from pyro_corrbm import read_table
 RIS = """Provider: A database
 
 TY  - JOUR
-TI  - Nudges in café queues
+TI\xa0 – Nudges in café queues
 AU  - First author
 AU  - Second author
 AB  - One paragraph
