@@ -29,7 +29,7 @@ from .figures import figures, predictions
 from .fitting import Fit, Snapshot
 from .serving import follows_the_model
 
-_POOL, _CANDIDATES = 20_000, 3000  # texts; a fit reads no more of a pool
+_POOL, _CANDIDATES = 20_000, 6000  # texts; a fit reads no more, and a choice among more would be slow
 _CHUNK, _LEAST_CHOSEN, _KEYS = 64, 20, 9
 _GROWTH = 1.25  # of the labels, from one refit to the next, while no page is open
 _IDLE_SECONDS, _WATCHED_SECONDS, _LEAST_ENCODING_SECONDS = 600, 10, 2
