@@ -161,15 +161,16 @@ def export(
     int8: Annotated[
         bool, Option("--int8", help="Write a smaller and quicker encoder, which changes a few labels.")
     ] = False,
-    quiet: shared.Quiet = False,
+    quiet: Annotated[bool, Option("--quiet", help="Say nothing unless there is a problem.")] = False,
 ) -> None:
     """Write a model as ONNX, with a predictor that needs no PyTorch."""
     from .. import load
 
     require_writable(out, [])
     classifier = load(model, encoder=encoder, device="cpu", precision="int8" if int8 else None)
-    classifier.set_params(progress=not quiet).export(out)
-    note(f"Wrote {out}. Its predictor.py needs only onnxruntime, tokenizers and NumPy.")
+    classifier.export(out)
+    if not quiet:
+        note(f"Wrote {out}. Its predictor.py needs only onnxruntime, tokenizers and NumPy.")
 
 
 def _earlier_model(out: Path, inputs: list[Path], **other_folders: Any) -> dict[str, Any] | None:

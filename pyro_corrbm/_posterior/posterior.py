@@ -103,12 +103,14 @@ class Posterior:
     @cached_property
     def novelty(self) -> np.ndarray:
         """A score for each text, which is higher the less it is like anything in training."""
-        return self._novelty(self._features).numpy()
+        first, copy_of = self._copies
+        return self._novelty(self._features[first]).numpy()[copy_of]
 
     @cached_property
     def mean(self) -> np.ndarray:
         """E π(x), ``[text, class]``: the posterior predictive, and what ``predict_proba`` returns."""
-        return self._logits.mean().numpy()
+        first, copy_of = self._copies
+        return self._logits[first].mean().numpy()[copy_of]
 
     @property
     def confidence(self) -> np.ndarray:
@@ -452,6 +454,15 @@ class Posterior:
             self.classes, self.texts, self._logits, self._origin.model, self._features, self.intervals_cover
         )
         return export.to_arviz(self.mean, labels, draws, random_state)
+
+    @cached_property
+    def _copies(self) -> tuple[Any, Any]:
+        """The different rows, and which of those each row is. With dropout or draws, copies may differ."""
+        _, first, copy_of = np.unique(self._digests, return_index=True, return_inverse=True)
+        parts = self._features, self._logits.location
+        if len(first) < len(self) and all(own[first[copy_of]].equal(own) for own in parts):
+            return first, copy_of
+        return slice(None), slice(None)
 
     @property
     def _unshifted_mean(self) -> np.ndarray:

@@ -39,13 +39,18 @@ def encode(fitted: FittedModel, inputs: list[str] | Tensor, progress: bool, firs
     if fitted.dropout_draws:
         with seeded(fitted.seed):
             vectors, truncated = fitted.encoder.encode_with_dropout(inputs, fitted.dropout_draws, progress)
-    else:
-        vectors, truncated = fitted.encoder.encode(inputs, progress)
+        features = fitted.pair.feature_map(vectors, inputs)
+        return Encoded(np.array(inputs, dtype=object), features, truncated, digests(inputs))
+    # A batch of answers or queries may be mostly copies, and each is read once.
+    keys: dict[Any, int] = {}
+    copy_of = np.array([keys.setdefault((text, getattr(text, "cells", ())), len(keys)) for text in inputs])
+    texts = [text for text, _ in keys]
+    vectors, truncated = fitted.encoder.encode(texts, progress)
     return Encoded(
         np.array(inputs, dtype=object),
-        fitted.pair.feature_map(vectors, inputs),
-        truncated,
-        digests(inputs),
+        fitted.pair.feature_map(vectors, texts)[copy_of],
+        np.flatnonzero(np.isin(copy_of, truncated)),
+        digests(texts)[copy_of],
     )
 
 

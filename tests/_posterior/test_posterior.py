@@ -184,3 +184,10 @@ def test_a_stream_reads_one_chunk_at_a_time_and_numbers_rows_across_chunks(fits,
 def test_bad_arguments_are_named(fits, X, use, name):
     with pytest.raises(ValueError, match=f"{name} must"):
         use(fits["dirichlet"].posterior(X))
+
+
+def test_copies_get_what_each_would_get_alone(classifier, X):
+    rows = np.random.default_rng(0).integers(len(X), size=40)
+    alone, together = classifier.posterior(X), classifier.posterior(X[rows])
+    np.testing.assert_allclose(together.mean, alone.mean[rows], atol=1e-5)
+    np.testing.assert_allclose(together.novelty, alone.novelty[rows], atol=1e-5)
