@@ -1,91 +1,22 @@
 """Which texts to label next."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import _tuned
-from .._core.link import Link
-from .._core.minimising import minimise
-from .._core.neighbours import Coverage, likeness
+from .._core.neighbours import Coverage
 from .._data.inputs import new_texts, sampled
-from .._data.label_sets import as_label_sets
-from .._data.labels import by_label, label_indices
 from .._data.random_sample import ONE_IN, next_of_sample
 from .._features.feature_map import FeatureMap, unit
 from .._training.consensus import Consensus
 from .._training.result import WITHOUT_ROWS, KnownRows
-from .._utils.messages import listing, warn
+from .._utils.messages import warn
 
 # Past this many, a batch is too large for its variety to matter, and goes on by margin.
 _MOST_BY_COVERAGE = 2000
-
-
-@dataclass(frozen=True)
-class NewLabels:
-    """Labels that some of a posterior's rows have got since the fit."""
-
-    rows: np.ndarray
-    table: np.ndarray  # [row, class] 1, 0, or NaN for not asked
-
-    @classmethod
-    def of(cls, labelled: Any, size: int, classes: np.ndarray, link: Link) -> "NewLabels":
-        given = {} if labelled is None else by_label("labelled", labelled, "a row's label")
-        if odd := [row for row in given if row not in range(size)]:
-            raise ValueError(f"The keys of labelled must be rows from 0 to {size - 1}; got {listing(odd)}.")
-        labels = list(given.values())
-        if link.exclusive or not labels:
-            table = label_indices(labels, classes)[:, None] == np.arange(len(classes))
-        else:
-            table = as_label_sets(labels, len(labels), classes).on(classes)
-        return cls(np.array(list(given), int), table.astype(np.float32))
-
-    def joined(self, known: KnownRows | None, features: Tensor, digests: np.ndarray) -> KnownRows | None:
-        """As far as the choice reads them. The new texts count as chosen."""
-        if not len(self.rows):
-            return known
-        own = KnownRows(
-            self.rows, self.table.argmax(1), unit(features[self.rows]).numpy(), digests[self.rows]
-        )
-        own = replace(own, random=np.zeros(len(self.rows), bool))
-        if known is None or known.digests is None or known.directions is None:
-            return own
-        known = replace(known, random=np.zeros(len(known.rows), bool)) if known.random is None else known
-        names = "rows", "labels", "directions", "digests", "random"
-        both: dict[str, Any] = {name: np.concatenate([vars(known)[name], vars(own)[name]]) for name in names}
-        return replace(known, **both)
-
-    @torch.enable_grad()
-    def pull(self, logits: Tensor, directions: Tensor, link: Link) -> Tensor:
-        """``[row, class]``: a text's logits move by its likeness to these rows times this.
-
-        That is the mode of a Gaussian process whose mean is the last fit's ``logits``.
-        """
-        table, kernel = torch.from_numpy(self.table), likeness(directions @ directions.T)
-        pull = torch.zeros_like(table, requires_grad=True)
-
-        def loss() -> Tensor:
-            moved = logits + (moves := kernel @ pull)
-            fits = table * link.log(moved) + (0 if link.exclusive else (1 - table) * link.log(-moved))
-            return (pull * moves).sum() / (2 * _tuned.WEIGHT_SD**2) - fits[~table.isnan()].sum()
-
-        minimise(loss, [pull], 15)
-        return pull.detach()
-
-
-def labels_among(known: KnownRows | None, digests: np.ndarray, new: NewLabels, column: int) -> pd.Series:
-    """For the rows with a label, whether they are of that class."""
-    found = pd.Series(np.nan, range(len(digests)))
-    if known is not None and known.digests is not None and len(known.rows):
-        own = known.labels == column if known.sets is None else known.sets[known.labels, column]
-        found[:] = pd.Series(own, known.digests, float).reindex(digests).to_numpy()
-    found[new.rows] = new.table[:, column]
-    return found.dropna() == 1
 
 
 def next_batch(

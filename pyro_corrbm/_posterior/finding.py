@@ -7,6 +7,7 @@ were picked for being like them, and does better on the words of the whole pile,
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array, hstack, vstack
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.preprocessing import normalize
@@ -16,6 +17,8 @@ from .. import _tuned
 from .._features.blocks import Words
 from .._features.portable import MOST_CHARACTERS
 from .._features.terms import term_frequencies
+from .._training.result import KnownRows
+from .new_labels import NewLabels
 
 # A review's criteria lie in phrases, so pairs of words count in full here, and again among the usual terms.
 _PHRASES = HashingVectorizer(ngram_range=(1, 2), n_features=2**30, norm=None, alternate_sign=False)
@@ -30,6 +33,16 @@ def pile_features(texts: Sequence[str] | None, directions: np.ndarray) -> csr_ar
         parts += [Words.fitted(own, fewest_texts=2).values(own) for own in (phrases, term_frequencies(texts))]
     features = hstack(parts, format="csr") / (_tuned.FIND_EMBEDDING_WEIGHT + len(parts) - 1) ** 0.5
     return csr_array((features.data, np.int32(features.indices), np.int32(features.indptr)), features.shape)
+
+
+def labels_among(known: KnownRows | None, digests: np.ndarray, new: NewLabels, column: int) -> pd.Series:
+    """For the rows with a label, whether they are of that class."""
+    found = pd.Series(np.nan, range(len(digests)))
+    if known is not None and known.digests is not None and len(known.rows):
+        own = known.labels == column if known.sets is None else known.sets[known.labels, column]
+        found[:] = pd.Series(own, known.digests, float).reindex(digests).to_numpy()
+    found[new.rows] = new.table[:, column]
+    return found.dropna() == 1
 
 
 def find_scores(features: csr_array, rows: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from torch import Tensor
 from .._core.credible_sets import credible_sets
 from .._core.label_decisions import confidence
 from .._core.logits import MEAN_DRAWS, LogitPosterior
-from .._core.neighbours import likeness
 from .._core.runs import medians
 from .._data.inputs import new_texts
 from .._data.label_sets import names_in
@@ -28,12 +27,12 @@ from .._utils.checks import require_count, require_level
 from .._utils.randomness import RandomState, as_seed
 from . import outlook, thresholds
 from .caveats import Caveats
-from .choosing import NewLabels, checked_rows, labels_among, next_batch
-from .finding import find_scores, pile_features
+from .choosing import checked_rows, next_batch
+from .finding import find_scores, labels_among, pile_features
+from .new_labels import NewLabels
 from .roll_up import deepest_nodes
 
 _INTERVAL_DRAWS = 2048
-_ByRows = Callable[[np.ndarray], np.ndarray]
 
 
 class Origin(NamedTuple):
@@ -406,7 +405,9 @@ class Posterior:
             rows = self._likeliest_to_have(label, known, new)[:count]
             is_random = np.zeros(len(rows), bool)
         else:
-            proba_of = self._taught(self._choosing_proba if rated is None else mean_of, new)
+            proba_of = new.taught(
+                self._choosing_proba if rated is None else mean_of, self._directions, self._logits.link
+            )
             texts = self._features, self._digests
             rows, is_random = next_batch(
                 count or len(self),
@@ -501,19 +502,6 @@ class Posterior:
 
     def _directions(self, rows: np.ndarray) -> Tensor:
         return self._origin.feature_map.embedding_directions(unit(self._features[rows]))
-
-    def _taught(self, proba_of: _ByRows, new: NewLabels) -> _ByRows:
-        if not len(new.rows):
-            return proba_of
-        link, labelled = self._logits.link, self._directions(new.rows)
-
-        def logits_of(rows: np.ndarray) -> Tensor:
-            return link.inverse(torch.from_numpy(proba_of(rows))).float()
-
-        pull = new.pull(logits_of(new.rows), labelled, link)
-        return lambda rows: link(
-            logits_of(rows) + likeness(self._directions(rows) @ labelled.T) @ pull
-        ).numpy()
 
     @cached_property
     def _pile(self) -> Any:

@@ -5,7 +5,7 @@ import torch
 
 from pyro_corrbm._core.link import Sigmoid, Softmax
 from pyro_corrbm._data import inputs as pool_module
-from pyro_corrbm._posterior.choosing import NewLabels
+from pyro_corrbm._posterior.new_labels import NewLabels
 
 
 @pytest.fixture(scope="module")
