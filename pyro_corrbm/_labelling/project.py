@@ -87,7 +87,16 @@ class LabellingProject:
         file = self._file = ProjectFile(path)
         self.rater, self._options, self._learner = rater, options, Learner(file, options)
         self._fitted: tuple[int, BeliefClassifier] | None = None
-        kind, classes = _kind_of(several, ordered, options), classes if classes is None else _listed(classes)
+        self._open(
+            texts,
+            classes if classes is None else _listed(classes),
+            descriptions,
+            _kind_of(several, ordered, options),
+            find,
+        )
+
+    def _open(self, texts: Any, classes: Any, descriptions: Any, kind: str | None, find: Any) -> None:
+        file, options = self._file, self._options
         text, columns = (list(column_names(name, options.get(name))) for name in Layout._fields)
         new = {"kind": kind or "one", "layout": Layout(text or ["text"], columns)}
 

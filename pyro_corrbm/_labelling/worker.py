@@ -25,12 +25,11 @@ import pandas as pd
 from .._project_file import ProjectFile
 from .._tables.delimited import CsvStyle
 from .._tables.writing import write_chunks
+from .choice import choice
 from .figures import figures, predictions
 from .fitting import Fit, Snapshot
-from .serving import follows_the_model
 
-_POOL, _CANDIDATES = 20_000, 6000  # texts; a fit reads no more, and a choice among more would be slow
-_CHUNK, _LEAST_CHOSEN, _KEYS = 64, 20, 9
+_POOL, _CHUNK, _LEAST_CHOSEN = 20_000, 64, 20  # texts; a fit reads no more of a pool
 _GROWTH = 1.25  # of the labels, from one refit to the next, while no page is open
 _IDLE_SECONDS, _WATCHED_SECONDS, _LEAST_ENCODING_SECONDS = 600, 10, 2
 
@@ -102,11 +101,8 @@ class Worker:
             self.refit(self.snapshot())
 
     def is_behind(self, snapshot: Snapshot) -> bool:
-        if (
-            self.fit is None
-            or (last := self.fit.snapshot).classes != snapshot.classes
-            or last.size < snapshot.size
-        ):
+        last = self.fit and self.fit.snapshot
+        if last is None or (last.classes, last.size) != (snapshot.classes, snapshot.size):
             return True
         if time.monotonic() - self.watched_at < _WATCHED_SECONDS:
             return last.decisions != snapshot.decisions
@@ -128,48 +124,11 @@ class Worker:
         self.fit_seconds = time.monotonic() - start
 
     def choose(self, fit: Fit) -> None:
-        file, known, count = self.file, fit.snapshot.classes, self.count
-        with file.transaction():
-            if (state := (fit.posterior, file.revision, count)) == self.chosen_for:
-                return
-            sought, seen, standing = file.settings["find"], len(file.log), list(file.standing.values())
-            copies, is_led = file.first_copies, follows_the_model(file)
-            size, whole = len(file.digests), len(fit.rows) >= len(file.sample_order)
-        places, fitted = pd.Index(fit.rows), {own.id for own in fit.snapshot.decisions}
-        labelled = {}
-        for own in sorted(standing, key=lambda own: sought in own.classes):  # any rater's find counts
-            is_news = sought is not None or not (own.random or own.id in fitted)
-            if is_news and copies[own.row] in places and (label := file.label_of(own, known)) is not None:
-                labelled[places.get_loc(copies[own.row])] = label
-        is_open = ~places.isin(copies[[own.row for own in standing]])
-        if not (is_led and is_open.any()):
-            chosen = np.empty(0, int)
-        elif sought is not None:
-            skipped = int((~is_open).sum()) - len(labelled)
-            batch = fit.posterior.label_next(
-                count + skipped, "find", label=known[sought].name, labelled=labelled
-            )
-            chosen = batch["row"].to_numpy()[is_open[batch["row"]]]
-        else:
-            some = np.random.default_rng(seen).permutation(np.flatnonzero(is_open))[
-                : max(_CANDIDATES, 4 * count)
-            ]
-            some = np.append(np.array(list(labelled), int), some)
-            batch = fit.posterior[some].label_next(2 * count, labelled=dict(enumerate(labelled.values())))
-            chosen = some[batch["row"][~batch["random"]]]
-        key_of = {own.name: key for key, own in known.items()}
-        ranked: Any = (
-            (-fit.posterior[chosen].mean).argsort(1)[:, :_KEYS] if len(chosen) and sought is None else []
-        )
-        likeliest = [[key_of[name] for name in fit.posterior.classes[own].tolist()] for own in ranked]
-        choice = {
-            "rows": fit.rows[chosen].tolist(),
-            "likeliest": likeliest,
-            "decisions": seen,
-            "count": count,
-        }
-        self.tell(choice=choice | {"whole": whole, "texts": size})
-        self.chosen_for = state
+        with self.file.transaction():
+            state = fit.posterior, self.file.revision, self.count
+        if state != self.chosen_for:
+            self.tell(choice=choice(self.file, fit, self.count))
+            self.chosen_for = state
 
     def run_job(self, job: str, path: str, **_: Any) -> None:
         """On all labels and all texts, whatever the last refit had."""

@@ -292,7 +292,7 @@ def test_a_column_with_one_value_changes_nothing(tiny_encoder):
 
 
 def test_copies_of_a_text_keep_their_own_cells(fitted):
-    rows = NEW.iloc[[0, 0, 1, 0]].assign(channel=NEW["channel"].unique()[[0, 1, 0, 0]])
+    rows = NEW.iloc[[0, 0, 1, 0]].assign(channel=["<phone>", "mail", "web", "<phone>"])
     alone = np.vstack([fitted.predict_proba(rows[at : at + 1]) for at in range(4)])
     np.testing.assert_allclose(fitted.predict_proba(rows), alone, atol=1e-4)
     assert np.abs(alone[0] - alone[1]).max() > 0.01
