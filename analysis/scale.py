@@ -48,11 +48,23 @@ def _with_words(count: int) -> Record:
     return {"seconds": timed(classifier.fit, training["text"], training["label"])[0]}
 
 
-def _round(count: int) -> Record:
-    """A fit on 3 rows a class with the pool, the pool's posterior and outlook, and the next batch."""
+def _project(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first 231 vectors, 3 of each class, stand for the labelled ones."""
     rng, labels = np.random.default_rng(0), np.arange(231 + count) % 77
     vectors = rng.standard_normal((len(labels), 384), np.float32)
     vectors += (0.4 * rng.standard_normal((77, 384), np.float32))[labels]
+    return vectors, labels
+
+
+def _choice(count: int) -> Record:
+    vectors, labels = _project(count)
+    classifier = BeliefClassifier(encoder=None, progress=False).fit(vectors[:231], labels[:231])
+    return {"seconds": min(timed(classifier.posterior(vectors[231:]).label_next, 77)[0] for _ in range(3))}
+
+
+def _round(count: int) -> Record:
+    """A fit with the pool, the pool's posterior and outlook, and the next batch."""
+    vectors, labels = _project(count)
     classifier, pool = BeliefClassifier(encoder=None, progress=False), vectors[231:]
 
     def work() -> None:
@@ -103,13 +115,17 @@ def _long_text(characters: int) -> Record:
     return {"seconds": min(timed(classifier.predict_proba, [text])[0] for _ in range(3))}
 
 
-CASES: dict[str, tuple[Callable[[int], Record], tuple[int, ...]]] = {
+Cases = dict[str, tuple[Callable[[int], Record], tuple[int, ...]]]
+CASES: Cases = {
     "fit {:,} classes on 20,000 vectors": (_many_classes, (1000, 2000)),
     "fit {:,} abstracts with words, from cached embeddings": (_with_words, (2000, 8000)),
-    "a round of labelling, 77 classes and a pool of {:,} vectors": (_round, (5000, 20_000, 100_000)),
     "stream {:,} distinct texts": (_stream, (10_000, 100_000)),
-    "`corrbm shares` on {:,} rows of repeated texts": (_shares, (100_000, 1_000_000)),
     "predict one text of {:,} characters": (_long_text, (5000, 10_000_000)),
+}
+OF_POOLS: Cases = {
+    "`label_next`, 77 classes and a pool of {:,} vectors": (_choice, (2000, 20_000)),
+    "a round of labelling, 77 classes and a pool of {:,} vectors": (_round, (5000, 20_000, 100_000)),
+    "`corrbm shares` on {:,} rows of repeated texts": (_shares, (100_000, 1_000_000)),
 }
 
 
@@ -123,7 +139,7 @@ def _with_peak(work: Callable[[int], Record], size: int) -> Record:
 @stored
 def scale(case: str, size: int) -> Record:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_peak, CASES[case][0], size).result()
+        return pool.submit(_with_peak, (CASES | OF_POOLS)[case][0], size).result()
 
 
 def _row(case: str, size: int) -> Record:
@@ -139,4 +155,7 @@ def _row(case: str, size: int) -> Record:
 
 
 def tables() -> Tables:
-    return {"scale": [_row(case, size) for case, (_, sizes) in CASES.items() for size in sizes]}
+    return {
+        name: [_row(case, size) for case, (_, sizes) in cases.items() for size in sizes]
+        for name, cases in (("scale", CASES), ("scale-of-pools", OF_POOLS))
+    }

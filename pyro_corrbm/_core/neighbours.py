@@ -8,9 +8,11 @@ from scipy.sparse import csr_array, diags_array, vstack
 from torch import Tensor
 
 from .. import _tuned
+from .._utils.randomness import generator
 
 _BLOCK = 2**22  # cosines held at once
 _NEIGHBOURS = 10
+_SHORTLIST, _SAMPLE = 2000, 1000  # texts
 _RECHECKED = 32  # stale gains that the greedy choice brings up to date at once
 
 
@@ -61,7 +63,9 @@ class Coverage:
 
         A gain can only fall as rows are chosen, so a stale one need not be checked unless it is the largest.
         """
-        gains, chosen = self.gains(self.pool), list[int]()
+        gains, chosen = torch.zeros(len(self.pool)), list[int]()
+        shortlist = self._shortlist(max(_SHORTLIST, 10 * count))
+        gains[shortlist] = self.gains(self.pool[shortlist])
         fresh = torch.ones(len(gains), dtype=torch.bool)
         while len(chosen) < count and gains[best := int(gains.argmax())] > 0:
             if fresh[best]:
@@ -72,6 +76,18 @@ class Coverage:
                 stale = gains.masked_fill(fresh, 0).topk(min(_RECHECKED, len(gains))).indices
                 gains[stale], fresh[stale] = self.gains(self.pool[stale]).minimum(gains[stale]), True
         return chosen
+
+    def _shortlist(self, size: int) -> Tensor:
+        """The rows that add most to a sample of the pool, so that the time does not grow with its square."""
+        if len(self.pool) <= size:
+            return torch.arange(len(self.pool))
+        drawn = torch.multinomial(self.weights + 1e-9, _SAMPLE, replacement=True, generator=generator(0))
+        # What a row adds to itself is known, and must not count again if it is drawn.
+        gains, worth = self.weights * (1 - self.covered), self.weights.sum() / _SAMPLE
+        for rows, cosines in _cosines(self.pool, self.pool[drawn]):
+            cosines.masked_fill_(torch.arange(len(self.pool))[rows, None] == drawn, 0)
+            gains[rows] += worth * likeness(cosines).sub_(self.covered[drawn]).clamp_(min=0).sum(1)
+        return gains.topk(size).indices
 
     def _cover(self, labelled: Tensor) -> None:
         for _, cosines in _cosines(labelled, self.pool):

@@ -39,3 +39,18 @@ def test_the_lazy_choice_is_the_greedy_one(seed):
         covered = np.maximum(covered, likeness[expected[-1]])
     tensors = (torch.tensor(part).float() for part in (pool, labelled, doubt))
     assert neighbours.Coverage(*tensors).choose(20) == expected
+
+
+def test_a_shortlist_keeps_nearly_all_of_the_greedy_gain(monkeypatch):
+    pool, labelled = (torch.tensor(directions(*own)).float() for own in ((1200, 0), (5, 1)))
+    doubt = torch.tensor(np.random.default_rng(0).uniform(size=1200) ** 4).float()
+
+    def gain():
+        coverage = neighbours.Coverage(pool, labelled, doubt)
+        before = coverage.covered @ doubt
+        assert len(set(coverage.choose(3))) == 3
+        return coverage.covered @ doubt - before
+
+    greedy = gain()
+    monkeypatch.setattr(neighbours, "_SHORTLIST", 200)
+    assert gain() > 0.95 * greedy
