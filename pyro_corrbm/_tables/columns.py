@@ -88,7 +88,10 @@ def refuse_totals(file: Source, texts: pd.Series, labels: pd.Series) -> None:
 
 def _numbers(cells: pd.Series, column: pd.Series, semicolons: bool) -> tuple[pd.Series, pd.Series]:
     """With NaN for other cells, and the cells in doubt. The column's other cells tell what 1.250 means."""
-    point, comma = (cells.map(lambda cell, mark=mark: as_number(cell, mark)).astype(float) for mark in ".,")
+    different = cells.unique()
+    point, comma = (
+        cells.map({cell: as_number(cell, mark) for cell in different}).astype(float) for mark in ".,"
+    )
     typed = pd.Series([type(cell) is str for cell in column], column.index, bool)
     comma = comma.where(typed, point)
     by_point, by_comma = (typed & point.notna() & comma.isna()).any(), (comma.notna() & point.isna()).any()

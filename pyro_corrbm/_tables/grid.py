@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -98,9 +99,10 @@ def without_later_headers(file: Source, table: Table) -> Iterator[pd.DataFrame]:
     words = {name for name in header if name and not NUMBER.fullmatch(name)}  # a matrix repeats its numbers
     named = [at for at, name in enumerate(header) if name in words]
     probes = [at for at in named if header[at] in USUAL_NAMES] or named[:2]
+    fold = lru_cache(CHUNK_ROWS)(folded)  # labels repeat, and so may texts
     for position, frame in enumerate(table.frames):
         short = [
-            (at, folded(cell))
+            (at, fold(cell))
             for probe in probes
             for at, cell in enumerate(frame.iloc[:, probe].tolist())
             if isinstance(cell, str) and len(cell) < _LONGEST_NAME
