@@ -64,7 +64,7 @@ function searchSection({ search, n_skipped }) {
   const [read, found] = search.curve.at(-1), target = percent(search.target);
   const summary = `in ${number(read)} of ${counted(search.pile, "text")}`;
   let verdict = faint("It is not yet safe to stop. The likeliest texts come first.");
-  if (search.drawing) verdict = faint("It is not yet safe to stop. Texts now come at random, to test whether any were missed.");
+  if (search.drawing) verdict = faint(`It is not yet safe to stop. Texts come at random ${found ? "now, to test whether any were missed" : "until the first find"}.`);
   if (search.reached && n_skipped) verdict = h("p", { class: "verdict" }, `Label the ${counted(n_skipped, "skipped text")} before you stop.`);
   else if (search.reached) verdict = h("p", { class: "verdict" }, `You can stop. With ${target} confidence, at least ${target} have been found.`);
   return [
