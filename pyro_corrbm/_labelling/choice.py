@@ -7,9 +7,8 @@ import pandas as pd
 
 from .._project_file import Decision, ProjectFile
 from .fitting import Fit
-from .serving import follows_the_model
+from .serving import CANDIDATES, follows_the_model
 
-_CANDIDATES = 6000  # since a choice among more would be slow
 _KEYS = 9
 
 
@@ -21,8 +20,7 @@ def choice(file: ProjectFile, fit: Fit, count: int) -> dict[str, Any]:
             list(file.standing.values()),
             follows_the_model(file),
         )
-        seen = {"decisions": len(file.log), "texts": len(file.digests), "count": count}
-        seen["whole"] = len(fit.rows) >= len(file.sample_order)
+        seen = {"decisions": len(file.log), "texts": len(fit.rows), "count": count}
         places = pd.Index(fit.rows).get_indexer(file.first_copies[[own.row for own in standing]])
     is_open = ~np.isin(np.arange(len(fit.rows)), places)
     if not (is_led and is_open.any()):
@@ -44,7 +42,7 @@ def choice(file: ProjectFile, fit: Fit, count: int) -> dict[str, Any]:
         )
         return seen | {"rows": fit.rows[batch["row"][is_open[batch["row"]]]].tolist(), "likeliest": []}
     candidates = np.random.default_rng(len(standing)).permutation(np.flatnonzero(is_open))
-    some = np.append(np.array(list(labelled), int), candidates[: max(_CANDIDATES, 4 * count)])
+    some = np.append(np.array(list(labelled), int), candidates[: max(CANDIDATES, 4 * count)])
     # Its random rows are of these texts alone, so the project draws its own.
     batch = fit.posterior[some].label_next(2 * count, labelled=dict(enumerate(labelled.values())))
     chosen = some[batch["row"][~batch["random"]]]

@@ -20,7 +20,7 @@ from .importing import import_labels
 from .learner import Learner, Status
 from .page import Page
 from .recall import Reading
-from .serving import follows_the_model, next_rows
+from .serving import CANDIDATES, follows_the_model, next_rows
 
 if TYPE_CHECKING:
     from .. import BeliefClassifier
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _KINDS = {"one": "one label a text", "several": "several labels a text", "ordered": "ordered classes"}
 # No person answers so many while a choice is made, but a program would soon be through the pile.
 _MOST_UNSEEN = 25
+_TEXTS_PER_PICK = 10  # or a program's batches would use up the part of a new pile that has been encoded
 
 
 class LabellingProject:
@@ -153,14 +154,18 @@ class LabellingProject:
         """
         require_count("count", count)
         with (file := self._file).transaction():
-            decisions, texts, is_led = len(file.log), len(file.digests), follows_the_model(file)
-            needed = decisions - (_MOST_UNSEEN if wait is None and count == 1 else 0)
+            texts, is_led = len(file.sample_order), follows_the_model(file)
+            needed = {"decisions": len(file.log), "texts": texts, "count": count}
+        if file.settings["find"] is None:  # a search needs the whole pile, but other work can start on a part
+            picks = count + needed["decisions"] * (count > 1)
+            needed["texts"] = min(texts, CANDIDATES, _TEXTS_PER_PICK * picks)
+        if wait is None and count == 1:
+            needed["decisions"] -= _MOST_UNSEEN
 
         def is_ready(status: Status) -> bool:
-            if (choice := status.get("choice")) is None or wait is False:
-                return needed < 0 or wait is False
-            has_pile = file.settings["find"] is None or (choice["whole"] and choice["texts"] >= texts)
-            return bool(has_pile and choice["decisions"] >= needed and choice["count"] >= count)
+            if wait is False or needed["decisions"] < 0:
+                return True
+            return "choice" in status and all(status["choice"][name] >= own for name, own in needed.items())
 
         status = self._learner.wait(is_ready, count=int(count)) if is_led and texts else {}
         rows = next_rows(file, status.get("choice", {}).get("rows", []), count)

@@ -7,6 +7,8 @@ import numpy as np
 from .._project_file import ProjectFile
 from .recall import Reading
 
+#: The texts among which a choice is made, since one among more would be slow.
+CANDIDATES = 6000
 _ONE_IN = 4  # as in label_next, whose sample a fit knows again
 
 

@@ -330,3 +330,24 @@ def test_doccanos_unseen_texts_stay_unlabelled_and_numbered_raters_stay_whole(ne
 def test_a_named_index_is_kept_as_a_column(new_project):
     pile = pd.DataFrame({"text": ["a"]}, pd.Index([77], name="pmid"))
     assert new_project(pile).next()[["row", "pmid"]].to_numpy().tolist() == [[0, 77]]
+
+
+@pytest.mark.parametrize(
+    ("count", "wait", "choice", "is_ready"),
+    [
+        (1, None, {"decisions": 5, "texts": 64}, True),
+        (1, None, {"decisions": 4, "texts": 64}, False),
+        (1, False, {"decisions": 0, "texts": 0}, True),
+        (10, None, {"decisions": 29, "texts": 400}, False),
+        (10, None, {"decisions": 30, "texts": 399}, False),
+        (10, None, {"decisions": 30, "texts": 400}, True),
+    ],
+)
+def test_only_a_batch_waits_for_every_label_and_for_texts_to_choose_from(
+    count, wait, choice, is_ready, new_project
+):
+    (project := new_project(1000)).record(range(30), ["ant"] * 30)
+    answers = []
+    project._learner.wait = lambda test, **_: answers.append(test({"choice": choice | {"count": 20}})) or {}
+    project.next(count, wait=wait)
+    assert answers == [is_ready]
