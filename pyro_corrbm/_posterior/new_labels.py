@@ -74,12 +74,13 @@ class NewLabels:
         That is the mode of a Gaussian process whose mean is the last fit's ``logits``.
         """
         table, kernel = torch.from_numpy(self.table), likeness(directions @ directions.T)
+        asked, table = ~table.isnan(), table.nan_to_num()  # a masked NaN would still reach the gradient
         pull = torch.zeros_like(table, requires_grad=True)
 
         def loss() -> Tensor:
             moved = logits + (moves := kernel @ pull)
             fits = table * link.log(moved) + (0 if link.exclusive else (1 - table) * link.log(-moved))
-            return (pull * moves).sum() / (2 * _tuned.WEIGHT_SD**2) - fits[~table.isnan()].sum()
+            return (pull * moves).sum() / (2 * _tuned.WEIGHT_SD**2) - fits[asked].sum()
 
         minimise(loss, [pull], 15)
         return pull.detach()

@@ -98,3 +98,9 @@ def test_find_gives_one_class_first_and_no_labelled_or_random_text(with_labelled
 def test_a_search_or_a_new_label_that_makes_no_sense_is_refused(options, problem, classifier, blobs):
     with pytest.raises(ValueError, match=problem):
         classifier.posterior(blobs()[0]).label_next(3, **options)
+
+
+def test_a_label_that_was_not_asked_pulls_nothing():
+    table = np.array([[1, np.nan], [0, np.nan]], np.float32)
+    pull = NewLabels(np.arange(2), table).pull(torch.zeros(2, 2), torch.eye(2), Sigmoid())
+    assert pull[0, 0] > 0 > pull[1, 0] and not pull[:, 1].any()
