@@ -57,6 +57,7 @@ def label(
     import pandas as pd
 
     from .. import LabellingProject
+    from .._project_file import ProjectFile
     from .._tables.columns import look_of
     from .._tables.projects import SUFFIX
     from .._utils.label_forms import Answers, are_numerals, in_order, items_of
@@ -67,7 +68,7 @@ def label(
         raise ValueError(f"End the name of --project in {SUFFIX}, by which the other commands know it.")
     if sought and find is None:
         raise ValueError("--sought describes the class that --find names, so it needs that option.")
-    is_new = bool(files) and not (project.exists() and project.stat().st_size)
+    is_new = bool(files) and not ProjectFile(project).exists
     inputs = Inputs([*(files or ()), *([] if is_new else [project])], reading, None, columns)
     known, place = (
         Classes.read(about_classes, inputs),

@@ -19,7 +19,7 @@ from .._utils.label_forms import are_numerals
 from .entries import Names, renamed, with_classes
 from .learner import Learner
 from .recall import TARGET, Reading
-from .serving import follows_the_model, next_rows
+from .serving import next_rows, search_is_led
 
 STATIC = Path(__file__).parent / "static"
 _HELD_SECONDS, _LISTED, _PREVIEW, _LONGEST_CELL, _CURVE_POINTS = 15, 20, 120, 2000, 200
@@ -114,8 +114,7 @@ class Page:
             elif classes[key].name != new:
                 classes = renamed(classes, classes[key].name, new)
             file.set_classes(with_classes(classes, names, {new: description}, ordered))
-            key = Names(file.classes).key(new)
-        return self.poll(tab, rater) | {"key": key}
+        return self.poll(tab, rater)
 
     def labels(self, tab: str, rater: str) -> Message:
         stream = StringIO()
@@ -215,10 +214,9 @@ class Page:
         reading = Reading.of(self.file)
         read = np.unique(np.linspace(0, len(reading.found), _CURVE_POINTS).round().astype(int))
         return {
-            "sought": self.file.settings["find"],
             "pile": reading.pile,
             "curve": np.column_stack([read, np.append(0, reading.found.cumsum())[read]]).tolist(),
             "target": TARGET,
             "reached": reading.reaches(TARGET, TARGET),
-            "drawing": not follows_the_model(self.file),
+            "drawing": not search_is_led(self.file, reading),
         }

@@ -40,9 +40,13 @@ def next_rows(file: ProjectFile, chosen: Sequence[int], count: int, held: Collec
 
 
 def follows_the_model(file: ProjectFile) -> bool:
-    """A search needs a find or a description to go by, and ends with the draws that its test needs."""
     with file.transaction():
-        if (sought := file.settings["find"]) is None:
+        if file.settings["find"] is None:
             return len(file.classes) > 1
-        reading = Reading.of(file)
-        return bool(reading.found.any() or file.classes[sought].description) and not reading.has_run_dry
+        return search_is_led(file, Reading.of(file))
+
+
+def search_is_led(file: ProjectFile, reading: Reading) -> bool:
+    """A search needs a find or a description to go by, and ends with the draws that its test needs."""
+    description = file.classes[file.settings["find"]].description
+    return bool(reading.found.any() or description) and not reading.has_run_dry
