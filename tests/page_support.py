@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -24,6 +26,11 @@ def chromium():
         yield playwright.chromium.launch(executable_path=found, args=_QUIET)
 
 
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def running(*arguments, **options):
     """A Python module's process and the address that it prints. It ends by a kill."""
@@ -33,10 +40,13 @@ def running(*arguments, **options):
     ) as own:
         try:
             said = ""
-            while not (address := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\S+", said)):
+            while not (address := re.search(r"http://127\.0\.0\.1:(\d+)/\S*token=\S+", said)):
                 line = own.stdout.readline()
                 assert line, said
                 said += line
+            while not listens(int(address[1])):  # JupyterLab prints its address before it listens
+                assert own.poll() is None, said
+                time.sleep(0.1)
             yield own, address[0]
         finally:
             own.kill()
