@@ -21,11 +21,11 @@ TRUNCATING = Encoder(MINILM, precision="float32", cache=CACHE, long_texts="trunc
 
 @cache
 def dataset(name: str) -> datasets.Dataset:
-    """The sets without a loader are read from the folder that CORRBM_CSV names; see docs/datasets.md."""
+    """The sets without a loader are read from the folder that CORRBM_CSV names; see README.md here."""
     if name in SETS:
         return getattr(datasets, name)()
     if "CORRBM_CSV" not in os.environ:
-        raise FileNotFoundError(f"Set CORRBM_CSV to the folder that holds {name}/; see docs/datasets.md.")
+        raise FileNotFoundError(f"Set CORRBM_CSV to the folder that holds {name}/; see analysis/README.md.")
     folder = Path(os.environ["CORRBM_CSV"]).expanduser() / name
     if (folder / "all.csv").exists():  # it has no test file
         rows = pd.read_csv(folder / "all.csv", keep_default_na=False).drop_duplicates("text")

@@ -1,4 +1,7 @@
-"""Tables in the docs. Each stands between ``<!-- table: name -->`` and ``<!-- end -->``."""
+"""Tables in the docs and in analysis/README.md.
+
+Each stands between ``<!-- table: name -->`` and ``<!-- end -->``.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +57,7 @@ def fill_docs(tables: Mapping[str, list[Record]]) -> None:
     def fill(match: re.Match[str]) -> str:
         return match[1] + render(tables[match[2]]) + match[3] if match[2] in tables else match[0]
 
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("analysis/*.md")]:
         old = page.read_text(encoding="utf-8")
         if (new := re.sub(r"(?s)(<!-- table: (\S+) -->\n).*?(<!-- end -->)", fill, old)) != old:
             page.write_text(new, encoding="utf-8")

@@ -10,7 +10,11 @@ Tensors = dict[str, dict[str, Any]]  # by group and name
 
 
 def migrate(manifest: dict[str, Any], tensors: Tensors) -> None:
-    """Bring a model up to date, in place. It predicts what it did."""
+    """Bring a model up to date, in place. It predicts what it did.
+
+    What it never stored, it lacks until it is fitted again: nearest rows before format 3, and suspect labels
+    before format 4. Before format 6 it has no probes of its encoder until it is saved again.
+    """
     version, recipe, options, pair = (
         manifest["format_version"],
         manifest["recipe"],

@@ -1,4 +1,4 @@
-"""The constants that were set on data. docs/method.md has their data, and what each earns.
+"""The constants that were set on data. docs/method.md has their data, and analysis/README.md what each earns.
 
 Read each at call time, as ``_tuned.NAME``, so that a study can switch it off.
 """

@@ -2,6 +2,7 @@ import doctest
 import inspect
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pyro_corrbm
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHANGELOG, STUDIES = ROOT / "CHANGELOG.md", ROOT / "analysis" / "README.md"
 RELEASED = sorted((ROOT / "tests" / "data" / "released-examples").glob("*.md"))
 
 
@@ -59,7 +61,7 @@ def test_the_released_commands_still_run(tmp_path, monkeypatch, tiny_encoder):
             corrbm(*shlex.split(line)[1:], "--encoder", tiny_encoder)
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG, STUDIES], ids=lambda page: page.stem)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
         file = page.parent / (target or page.name)
@@ -71,6 +73,35 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_links_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in read(PAGES[0])] == []
+
+
+def test_the_site_lists_every_page():
+    nav = str(tomllib.loads(read(ROOT / "zensical.toml"))["project"]["nav"])
+    assert [page.name for page in PAGES[1:] if repr(page.name) not in nav] == []
+
+
+def test_the_code_and_the_notebooks_name_pages_that_exist():
+    for file in [
+        *ROOT.glob("pyro_corrbm/**/*.py"),
+        *ROOT.glob("analysis/*.py"),
+        *ROOT.glob("notebooks/*.ipynb"),
+    ]:
+        for page in re.findall(r"(?:docs|analysis)/[\w-]+\.md", read(file)):
+            assert (ROOT / page).exists(), f"{file.name} names {page}"
+
+
+def test_the_manual_has_at_most_20000_words_outside_the_reference():
+    assert sum(len(read(page).split()) for page in [*PAGES, CHANGELOG] if page.name != "api.md") <= 20_000
+
+
+def test_each_table_stands_once_outside_the_readme():
+    names = re.findall(r"<!-- table: (\S+) -->", "".join(map(read, [*PAGES[1:], STUDIES])))
+    assert [name for name in names if names.count(name) > 1] == []
+
+
+def test_the_changelog_and_the_citation_have_this_version():
+    assert f"\n## {pyro_corrbm.__version__}\n" in read(CHANGELOG)
+    assert f"\nversion: {pyro_corrbm.__version__}\n" in read(ROOT / "CITATION.cff")
 
 
 def test_the_reference_has_every_public_name():

@@ -62,6 +62,12 @@ class LabellingProject:
     ValueError
         If the file is no project, is from a newer release, or does not fit the arguments. It is left alone.
 
+    Notes
+    -----
+    Each rater's latest label for a text stands, and different raters' labels count as votes. But a label
+    replaces one that has no rater's name, or one that the page asked to be looked at again. The model runs
+    in a process of its own, which ends after ten idle minutes, and its cache takes about 12 kB a text.
+
     Examples
     --------
     >>> project = LabellingProject("example.corrbm", test["text"], classes=sorted(set(test["label"])))

@@ -1,6 +1,6 @@
 """Draws of each label's share of a batch's texts, where a text may have several.
 
-Each label is a question of yes or no. docs/several-labels.md states the two models.
+Each label is a question of yes or no. docs/method.md states the two models.
 """
 
 import numpy as np

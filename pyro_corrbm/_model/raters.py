@@ -1,4 +1,4 @@
-"""How raters err, and so what each text's class is. docs/raters.md states both models.
+"""How raters err, and so what each text's class is. docs/method.md states both models.
 
 ``logits`` are what the texts alone say, ``[text, class]``, by heads that have not trained on them.
 """

@@ -1,6 +1,6 @@
 """Draws from the models of a batch's class shares, whose data are counts of predicted classes.
 
-docs/shares.md states the models, and the tests hold these draws to them as Pyro programs.
+docs/method.md states the models, and the tests hold these draws to them as Pyro programs.
 """
 
 import numpy as np

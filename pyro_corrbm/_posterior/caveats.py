@@ -11,7 +11,7 @@ _ADVICE = "A BeliefClassifier takes its width from the data by default, and with
 
 _FINE_TUNED = "The encoder was fine-tuned on the same labels, and its own uncertainty is left out"
 _WITHOUT_INTERVALS = "these intervals would be too narrow. Use conformal_sets, or fit without finetune."
-# Below this, the gap between the two accuracies was far too small; see docs/labelling.md.
+# Below this, the gap between the two accuracies was far too small.
 _ROWS_A_CLASS_FOR_PLENTY = 3
 
 

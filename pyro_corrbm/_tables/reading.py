@@ -88,6 +88,16 @@ def read_table(
     UserWarning
         If two labels look alike, or a text is repeated with different labels.
 
+    Notes
+    -----
+    The header must be within the first 50 rows. Empty rows are skipped, and another column that was called
+    ``text`` or ``label`` gains the ending ``_original``. The index counts lines in JSON Lines, and rows from
+    1 in other JSON and in Parquet.
+
+    A workbook's number is read as its format shows it, such as ``007``, and a formula as its last saved
+    value. An error such as ``#N/A`` counts as empty. In a column of ``numbers``, the other cells tell what
+    ``1.250`` or ``1,250`` means, and the file is refused if they do not.
+
     Examples
     --------
     >>> test.rename(columns={"text": "Body"}).to_csv("tickets.csv", sep=";", index=False)

@@ -78,8 +78,10 @@ def banking77() -> Dataset:
 def arxiv() -> Dataset:
     """Technical abstracts in 35 overlapping categories of very unequal size. arXiv's metadata is CC0.
 
-    Abstracts of rarer categories are ``out_of_scope``. ``similarity`` says how often authors list two
-    categories together, test texts included: score rankings with it, and never build a prior from it.
+    The source is 15,000 records from April to July 2007, less withdrawn and repeated abstracts. A label is
+    the paper's first category, its parent is the archive, and 30% of each class are the test rows. The 96
+    categories with fewer than 80 abstracts are ``out_of_scope``. ``similarity`` says how often authors list
+    two categories together, test texts included: score rankings with it, and never build a prior from it.
     """
     records = [record for file in _SOURCES["arxiv"]["sha256"] for record in _records(_fetch("arxiv", file))]
     papers = pd.DataFrame(records, columns=["text", "label", "listed"])
