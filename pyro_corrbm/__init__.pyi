@@ -7,7 +7,7 @@ from . import likelihoods as likelihoods
 from . import metrics as metrics
 from . import plots as plots
 from . import priors as priors
-from ._comparison import compare as compare
+from ._comparison.comparing import compare as compare
 from ._core.distributions import LogDirichlet as LogDirichlet
 from ._core.distributions import MatrixNormal as MatrixNormal
 from ._core.distributions import ScaledCorrelatedNormal as ScaledCorrelatedNormal
@@ -20,7 +20,7 @@ from ._features.encoder import Encoder as Encoder
 from ._labelling.project import LabellingProject as LabellingProject
 from ._posterior.class_shares import ClassShares as ClassShares
 from ._posterior.posterior import Posterior as Posterior
-from ._report.page import report as report
+from ._report.reporting import report as report
 from ._saving.manifest import model_info as model_info
 from ._tables.reading import read_table as read_table
 from ._training.finetuning.settings import FineTune as FineTune

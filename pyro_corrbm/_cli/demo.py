@@ -36,13 +36,15 @@ def demo(
     train, test = corpus.train, corpus.test
     echo(f"Fitting on {len(train)} sentences about {train['label'].nunique()} subjects.\n{_CAUTION}")
 
+    from .. import metrics
     from .._report.evaluation import Evaluation
     from .._report.page import write_report
     from .._report.wording import INTERVALS, outlook_sentence, score_table
 
     about_classes = {"taxonomy": corpus.taxonomy, "descriptions": corpus.descriptions}
     classifier = shared.RunOptions(encoder, quiet=quiet).new_classifier({}, **about_classes)
-    evaluation = Evaluation.of(classifier.fit(train["text"], train["label"]), test, _LEVEL)
+    lines = metrics.label_lines(test["text"], test["label"])
+    evaluation = Evaluation.of(classifier.fit(train["text"], train["label"]), test["text"], lines, _LEVEL)
     echo(f"\nMetrics on {len(test)} held-out sentences:\n\n{score_table(evaluation.scores)}")
 
     echo(f"\nFour of them, from sure to doubtful, with {_LEVEL:.0%} intervals:")

@@ -34,7 +34,6 @@ def evaluate(
     from .._report.wording import score_table
     from .._tables.cells import unguarded
     from .._tables.columns import describe_labels
-    from .._utils.label_forms import items_of
     from .._utils.messages import listing, warn
     from .._utils.outputs import PAGES, Output
     from .files import Inputs
@@ -43,9 +42,6 @@ def evaluate(
     shared.require_levels(level=level)
     if labels.has_raters:
         raise ValueError("evaluate scores against true labels, so name their column with --label-column.")
-    weighted = labels.weight_column is not None or labels.vote_columns is not None
-    if weighted and report is not None:
-        raise ValueError("The report counts each text once, so it cannot take weights or votes.")
     inputs = Inputs([file], reading, model)
     labels = replace(labels, label_column=inputs.column("label", labels.label_column))
     are_sets, names = "threshold" in inputs.fitted, set(map(str, inputs.fitted["classes"]))
@@ -58,22 +54,21 @@ def evaluate(
     matrix = inputs.similarity(similarity)
     page = Output(report, PAGES, [file, similarity or file], overwrite) if report else None
 
-    from .._report.evaluation import Evaluation
+    from .. import metrics
+    from .._report.evaluation import Evaluation, classes_under
     from .._report.label_sets import SetEvaluation
     from .._report.page import write_report
 
     classifier = run.load(model)
     classes = classifier.classes_.tolist()
-    find_class = class_finder(classes)
+    nameable = classes if are_sets else [*classes, *classes_under(classifier)]
+    find_class = class_finder(nameable)
     if matrix is not None:
         matrix = matrix.rename(index=find_class, columns=find_class)
-    known = table["label"].map(lambda label: find_class(label) in classes)
+    known = table["label"].map(lambda label: find_class(label) in nameable)
     skipped, left_out = table["label"][~known], None
     if len(skipped):
         problem = f"{file} has labels that the model never saw: {describe_labels(skipped)}."
-        taxonomy = getattr(classifier, "taxonomy", None)
-        if taxonomy is not None and any(set(skipped) & set(items_of(taxonomy[name])) for name in classes):
-            problem += " A parent as a label can be fitted, but these metrics need each text's class."
         if not (skip_unknown_labels and known.any()):
             advice = " To score the other rows, add --skip-unknown-labels." if known.any() else ""
             raise ValueError(f"{problem} Its classes are {listing(classes)}.{advice}")
@@ -81,19 +76,20 @@ def evaluate(
         left_out = f"{problem} The results leave out those {len(skipped):,} of {len(table):,} {unit}."
         warn(left_out)
 
-    table, votes = table[known], None
-    if labels.vote_columns and known.all() and not (labelled.y % 1).any(axis=None):
-        votes = labelled.y.loc[:, labelled.y.columns.isin(table["label"])].rename(columns=find_class)
-    table = table.assign(text=table["text"].map(unguarded), label=table["label"].map(find_class))
-    table = table if weighted else table.drop(columns="weight")
-    with naming_truncated(rows := (labelled.texts if are_sets else table).index.unique()):
+    texts = labelled.texts.map(unguarded)
+    rows = (texts if are_sets else table[known]).index.unique()
+    with naming_truncated(texts.index):
         if are_sets:
             sets = as_classes(labelled.y, classes).map(lambda own: own.among(classes))
-            evaluation: Any = SetEvaluation.of(
-                classifier, labelled.texts.map(unguarded), sets, level, labelled.weights
-            )
+            evaluation: Any = SetEvaluation.of(classifier, texts, sets, level, labelled.weights)
         else:
-            evaluation = Evaluation.of(classifier, table, level, matrix, votes)
+            lines = metrics.label_lines(texts.str.strip(), labelled.y, sample_weight=labelled.weights)
+            lines["label"] = lines["label"].map(find_class)
+            if len(skipped):  # the votes that are left are no whole counts
+                lines = lines[lines["label"].isin(nameable)].drop(columns="votes", errors="ignore")
+            evaluation = Evaluation.of(classifier, texts, lines.infer_objects(), level, matrix)
+            for caution in evaluation.cautions:
+                warn(caution)
     if as_json:
         scores = {name: None if math.isnan(value) else value for name, value in evaluation.scores.items()}
         echo(json.dumps({"texts": len(rows), **scores, "skipped_rows": skipped.index.unique().tolist()}))

@@ -12,6 +12,7 @@ from .. import metrics, plots
 from .._utils.checks import require_level
 from .._utils.layout import Layout
 from . import wording
+from .evaluation import as_effective, even_sample
 from .tables import EXPLAINED_CHARACTERS
 
 _TEXTS, _WORDS = 12, 4
@@ -23,6 +24,7 @@ class SetEvaluation:
     classifier: Any
     texts: pd.Series  # as in Evaluation
     truth: np.ndarray  # [text, class] 1, 0 or NaN
+    weights: np.ndarray  # [text]
     proba: np.ndarray  # [text, class]
     scores: dict[str, float]
 
@@ -34,12 +36,18 @@ class SetEvaluation:
         truth = metrics.label_table(labels, classes=classifier.classes_).to_numpy()
         if len(truth) != len(texts):
             raise ValueError(f"The lengths differ: {len(texts)} texts but {len(truth)} rows of labels.")
+        if weights is not None:  # this refuses bad weights before the slow work
+            metrics.accuracy([0] * len(truth), np.ones((len(truth), 1)), classes=[0], sample_weight=weights)
+        weights = np.broadcast_to(np.asarray(1 if weights is None else weights, float), len(truth))
         parts = [
             (own.mean, own.conformal_sets(level))
             for own in classifier.stream(Layout.of(classifier).unpacked(texts))
         ]
         proba, sets = map(np.concatenate, zip(*parts, strict=True))
-        weights, sizes = np.ones(len(texts)) if weights is None else np.asarray(weights), (truth == 1).sum(1)
+        texts, truth, weights, proba, sets = (
+            own[weights > 0] for own in (texts, truth, weights, proba, sets)
+        )
+        sizes = (truth == 1).sum(1)
         options = {"classes": classifier.classes_, "threshold": classifier.threshold_}
         held = (
             weights @ ((sets & (truth == 1)).sum(1) / sizes.clip(min=1)) / (weights @ (sizes > 0) or np.nan)
@@ -50,6 +58,7 @@ class SetEvaluation:
             classifier,
             texts,
             truth,
+            weights,
             proba,
             scores | {f"conformal_{key}": float(own) for key, own in of_sets.items()},
         )
@@ -57,14 +66,16 @@ class SetEvaluation:
     def page(self) -> dict[str, Any]:
         """What label_sets.html shows."""
         classifier, truth, proba = self.classifier, self.truth, self.proba
-        options = {"classes": classifier.classes_, "threshold": classifier.threshold_}
+        weighted = {"classes": classifier.classes_, "sample_weight": as_effective(self.weights)}
+        options = weighted | {"threshold": classifier.threshold_}
         blind = np.broadcast_to(classifier.class_shares_, proba.shape)
-        some = np.random.default_rng(0).permutation(len(truth))[
+        some = np.random.default_rng(0).permutation(even_sample(self.weights, np.arange(len(truth))))[
             : min(_CHECKED_TEXTS, _CHECKED_CELLS // proba.shape[1])
         ]
         posterior = classifier.posterior(Layout.of(classifier).unpacked(self.texts.iloc[some]))
         return {
             "n_texts": len(truth),
+            "is_plain": (self.weights == 1).all(),
             "n_checked": len(some),
             "threshold": classifier.threshold_,
             "scores": self.scores,
@@ -75,7 +86,7 @@ class SetEvaluation:
             "outlook": wording.outlook_sentence(posterior.outlook())
             if posterior.outlook_is_reliable
             else None,
-            "reliability": plots.reliability(truth, proba, classes=classifier.classes_),
+            "reliability": plots.reliability(truth, proba, **weighted),
             "check": plots.predictive_check(posterior.to_arviz(truth[some])),
             "correlations": plots.correlations(classifier),
             "labels": self._per_label().to_dict("records"),
@@ -84,7 +95,7 @@ class SetEvaluation:
 
     def _per_label(self) -> pd.DataFrame:
         given, predicted = self.truth == 1, (self.proba >= self.classifier.threshold_) & ~np.isnan(self.truth)
-        texts, calls, hits = (pd.Series(own.sum(0)) for own in (given, predicted, given & predicted))
+        texts, calls, hits = (pd.Series(self.weights @ own) for own in (given, predicted, given & predicted))
         figures = {"recall": hits / texts, "precision": hits / calls, "f1": 2 * hits / (texts + calls)}
         return pd.DataFrame({"label": self.classifier.classes_, "texts": texts, **figures}).sort_values(
             "f1", kind="stable"

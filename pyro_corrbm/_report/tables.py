@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from .. import plots
 from .._utils.layout import Layout
-from .evaluation import Evaluation
+from .evaluation import Evaluation, even_sample
 from .wording import outlook_sentence
 
 _THRESHOLDS = (0.0, 0.5, 0.7, 0.9, 0.95, 0.99)
@@ -26,16 +26,17 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
     classes, truth, predicted = evaluation.classifier.classes_, evaluation.truth, evaluation.proba.argmax(1)
     indices = np.arange(len(classes))
     precision, recall, f1, texts = precision_recall_fscore_support(
-        truth, predicted, labels=indices, zero_division=np.nan
+        truth, predicted, labels=indices, zero_division=np.nan, sample_weight=evaluation.weights
     )
     mistakes = _mistakes(evaluation)
     columns = {
         "label": classes,
-        "texts": texts.astype(int),
+        "texts": texts,
         "recall": recall,
         "precision": precision,
         "f1": f1,
-        "covered": pd.Series(evaluation.covered).groupby(truth).mean().reindex(indices),
+        "covered": np.bincount(truth, evaluation.weights * evaluation.covered, len(classes))
+        / pd.Series(texts),
         "mistaken_for": classes[mistakes.argmax(1)],
         "times": mistakes.max(1),
     }
@@ -49,15 +50,20 @@ def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
     first, second = np.nonzero((counts > counts.T) | np.triu((counts == counts.T) & (counts > 0)))
     forth, back = counts[first, second], counts[second, first]
     columns = {"first": classes[first], "second": classes[second], "forth": forth, "back": back}
-    return pd.DataFrame(columns).assign(share=(forth + back) / max(1, counts.sum())).nlargest(_PAIRS, "share")
+    return pd.DataFrame(columns).assign(share=(forth + back) / (counts.sum() or 1)).nlargest(_PAIRS, "share")
 
 
 def answered_above_thresholds(evaluation: Evaluation) -> pd.DataFrame:
     confidence, wrong = evaluation.proba.max(1), evaluation.proba.argmax(1) != evaluation.truth
     rows = [
-        (threshold, answered.sum(), answered.mean(), wrong[answered].mean())
+        (
+            threshold,
+            answered.sum(),
+            answered.sum() / evaluation.weights.sum(),
+            answered @ wrong / answered.sum(),
+        )
         for threshold in _THRESHOLDS
-        if (answered := confidence >= threshold).any()
+        if (answered := evaluation.weights * (confidence >= threshold)).any()
     ]
     return pd.DataFrame(rows, columns=["threshold", "texts", "share", "risk"])
 
@@ -111,7 +117,8 @@ def with_intervals(evaluation: Evaluation, texts: pd.DataFrame) -> pd.DataFrame:
 
 def outlook(evaluation: Evaluation) -> str | None:
     """From a sample of the texts, which are encoded again; None if it is not to be trusted."""
-    sample = evaluation.texts.sample(min(len(evaluation.texts), _OUTLOOK_TEXTS), random_state=0)
+    texts = evaluation.texts.iloc[even_sample(evaluation.weights, evaluation.text_of_line)]
+    sample = texts.sample(min(len(texts), _OUTLOOK_TEXTS), random_state=0)
     sample, posterior = Layout.of(evaluation.classifier).unpacked(sample), evaluation.classifier.posterior
     return (
         outlook_sentence(posterior(sample).outlook()) if posterior(sample[:1]).outlook_is_reliable else None
@@ -134,12 +141,15 @@ def of_raters(classifier: Any) -> dict[str, Any] | None:
 def _mistakes(evaluation: Evaluation) -> np.ndarray:
     """Counts ``[label, prediction]``, with none on the diagonal."""
     indices = np.arange(len(evaluation.classifier.classes_))
-    counts = confusion_matrix(evaluation.truth, evaluation.proba.argmax(1), labels=indices)
+    counts = confusion_matrix(
+        evaluation.truth, evaluation.proba.argmax(1), labels=indices, sample_weight=evaluation.weights
+    )
     np.fill_diagonal(counts, 0)
     return counts
 
 
 def _texts(evaluation: Evaluation) -> pd.DataFrame:
+    """Each text once, with its leading label. In a tie, that is the one that the model finds likelier."""
     classes, proba, rows = evaluation.classifier.classes_, evaluation.proba, np.arange(len(evaluation.truth))
     first, second = np.argsort(-proba, axis=1, kind="stable")[:, :2].T
     columns = {
@@ -153,4 +163,5 @@ def _texts(evaluation: Evaluation) -> pd.DataFrame:
         "runner_up_probability": proba[rows, second],
         "packed": evaluation.texts.to_numpy(),
     }
-    return pd.DataFrame(columns)
+    leading_first = np.lexsort([-proba[rows, evaluation.truth], -evaluation.weights])
+    return pd.DataFrame(columns).iloc[leading_first].drop_duplicates("row").sort_index()

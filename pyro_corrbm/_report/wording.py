@@ -26,6 +26,7 @@ METRICS = {
     "conformal_width": Metric("Set size", ".2f", "classes in such a set, on average"),
     "vote_loss": Metric("Vote loss", ".2f", "log loss of each text's counts of votes; 0 is best"),
     "vote_coverage": Metric("Counts held", ".1%", "counts within their predictive interval; aim {aim:g}%"),
+    "parent_accuracy": Metric("Under their parent", ".1%", "parents as labels that hold the likeliest class"),
     "ranking_accuracy": Metric("Ranking accuracy", ".3f", "related classes rank higher; 0.5 is chance"),
     "outside_parent": Metric("Outside the parent", ".1%", "texts put in another branch of the taxonomy"),
 }
@@ -50,6 +51,15 @@ VOTE_INTERVALS = (
     "An interval says what share of many voters could choose the class. If it is wide, the model cannot tell "
     "how they would divide. If it is narrow and in the middle, it expects them to disagree."
 )
+PARENTS = (
+    "{texts:,} of the {of:,} texts have a parent as a label. Such labels count only in their own figure, so "
+    "if those texts are the harder ones, the other figures flatter the model."
+)
+
+
+def amount(value: float) -> str:
+    """A count, or a sum of weights."""
+    return format(value, ",.0f" if value >= 100 else ".3g")
 
 
 def number(value: float, spec: str) -> str:

@@ -7,6 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 from tqdm import tqdm
 
+UNTRUSTED_RATERS = (
+    "No rater is trusted, so the scores are against every rater's labels, mistakes and all. A model of the "
+    "true class then looks less accurate than it is, and too sure. Name a rater with trusted=."
+)
 #: How the warnings of a fit that Ctrl-C cut short begin.
 INTERRUPTED = "Fine-tuning was interrupted"
 _LIBRARIES = ("pyro_corrbm", "sklearn", "joblib")

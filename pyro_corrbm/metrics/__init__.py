@@ -15,6 +15,7 @@ from ._calibration import (
     risk_coverage,
 )
 from ._label_sets import label_table
+from ._lines import label_lines
 from ._ordered import agreement, mean_absolute_error, ranked_probability_score
 from ._ranking import RankingAccuracy, outside_parent_rate, ranking_accuracy
 from ._scores import (
@@ -38,6 +39,7 @@ __all__ = [
     "calibration_floor",
     "coverage",
     "expected_calibration_error",
+    "label_lines",
     "label_table",
     "macro_f1",
     "mean_absolute_error",

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._data.inputs import as_weights
+from .._data.inputs import as_groups, as_weights
 from .._data.labels import Taxonomy, label_list
 from .._data.order import order_of
+from .._utils.weights import effective_count
 from ._arguments import Labels, checked, top_label, weighted_mean
 from ._calibration import binned_error, calibration_floor, chance_error, set_results
 from ._label_sets import SetScores, are_sets
@@ -268,7 +269,14 @@ def summary(
 
 
 def standard_errors(
-    labels: Labels, proba: ArrayLike, *, classes: Labels, threshold: float = 0.5, ordered: bool = False
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    threshold: float = 0.5,
+    ordered: bool = False,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> pd.Series:
     """How much the figures of :func:`summary` would vary on another sample of as many texts.
 
@@ -286,6 +294,10 @@ def standard_errors(
         With several labels a text, the probability from which one is predicted. Pass ``clf.threshold_``.
     ordered : bool, default=False
         Whether ``classes`` are in an order, which adds ``mae`` and ``rps``. So does an ordered Categorical.
+    sample_weight : array-like of shape (n_texts,), optional
+        Each text's weight. A weighted text is still a single draw.
+    groups : array-like of shape (n_texts,), optional
+        Rows of one group, such as the votes on one text, are resampled together.
 
     Returns
     -------
@@ -298,8 +310,10 @@ def standard_errors(
         if sets
         else TextScores(labels, proba, classes, ordered=ordered)
     )
-    errors = pd.DataFrame(map(scores.weighted, resampled_weights(texts))).std()
-    return errors.clip(lower=least_errors(errors.index, texts))
+    weights = as_weights(sample_weight, texts)
+    group = np.arange(texts) if groups is None else pd.factorize(as_groups(groups, texts))[0]
+    errors = pd.DataFrame(scores.weighted(weights * own[group]) for own in resampled_weights(texts)).std()
+    return errors.clip(lower=least_errors(errors.index, effective_count(np.bincount(group, weights))))
 
 
 class AllSetScores(SetScores):
@@ -375,6 +389,6 @@ def resampled_weights(texts: int) -> Iterator[np.ndarray]:
     return (rng.exponential(size=texts) for _ in range(_RESAMPLES))
 
 
-def least_errors(metrics: pd.Index, texts: int) -> np.ndarray:
+def least_errors(metrics: pd.Index, texts: float) -> np.ndarray:
     """A share that no text contradicts is still uncertain by about one text."""
     return metrics.isin(_SHARES) / texts

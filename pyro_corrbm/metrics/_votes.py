@@ -27,10 +27,13 @@ def vote_loss(
     sample_weight : array-like of shape (n_texts,), optional
         Each text's weight.
     """
-    counts, proba = _checked(votes, draws, classes)
+    return weighted_mean(vote_losses(*_checked(votes, draws, classes)), sample_weight)
+
+
+def vote_losses(counts: np.ndarray, proba: np.ndarray) -> np.ndarray:
     orderings = gammaln(counts.sum(1) + 1) - gammaln(counts + 1).sum(1)
     by_draw = [xlogy(counts, draw.clip(min=np.finfo(np.float32).tiny)).sum(1) for draw in proba]
-    return weighted_mean(np.log(len(proba)) - logsumexp(by_draw, axis=0) - orderings, sample_weight)
+    return np.log(len(proba)) - logsumexp(by_draw, axis=0) - orderings
 
 
 def vote_coverage(

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 from .. import diagnostics, metrics
 from ..metrics._arguments import Labels
-from ..metrics._calibration import chance_error, claims
+from ..metrics._calibration import binned_error, chance_error, claims
 from ..metrics._label_sets import are_sets
 from ._figure import ALERT, MODEL, REFERENCE, new_figure, readable
 
@@ -18,7 +18,14 @@ _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _COUNTS = 15
 
 
-def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int = 15) -> Figure:
+def reliability(
+    labels: Labels,
+    proba: ArrayLike,
+    *,
+    classes: Labels,
+    bins: int = 15,
+    sample_weight: ArrayLike | None = None,
+) -> Figure:
     """Accuracy against top probability by bin, with the range that chance allows a calibrated classifier.
 
     Parameters
@@ -31,16 +38,21 @@ def reliability(labels: Labels, proba: ArrayLike, *, classes: Labels, bins: int 
         The labels of the columns of ``proba``.
     bins : int, default=15
         How many bins of equal width the top probability is sorted into.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
 
     Returns
     -------
     Figure
     """
-    table = metrics.reliability(labels, proba, classes=classes, bins=bins)
-    error = metrics.expected_calibration_error(labels, proba, classes=classes, bins=bins)
-    claimed, _, weights = claims(labels, proba, classes)
+    table = metrics.reliability(labels, proba, classes=classes, bins=bins, sample_weight=sample_weight)
+    claimed, came_true, weights = claims(labels, proba, classes, sample_weight)
+    error = binned_error(claimed, came_true, weights, bins)
     floor, of_sets = chance_error(claimed, weights, bins), are_sets(labels, proba, classes)
-    confidence, count = table["confidence"].to_numpy().clip(max=1), table["count"].to_numpy()
+    confidence, count = (
+        table["confidence"].to_numpy().clip(max=1),
+        table["count"].round().clip(lower=1).to_numpy(),
+    )
     lower, upper = binom.interval(0.95, count, confidence)
 
     figure = new_figure(5.2, 5.8)
@@ -125,7 +137,9 @@ def predictive_check(data: Any) -> Figure:
     return figure
 
 
-def risk_coverage(labels: Labels, proba: ArrayLike, *, classes: Labels) -> Figure:
+def risk_coverage(
+    labels: Labels, proba: ArrayLike, *, classes: Labels, sample_weight: ArrayLike | None = None
+) -> Figure:
     """The error rate when only the surest texts are answered, above the threshold that selects them.
 
     Parameters
@@ -136,12 +150,14 @@ def risk_coverage(labels: Labels, proba: ArrayLike, *, classes: Labels) -> Figur
         The predicted probabilities.
     classes : array-like of shape (n_classes,)
         The labels of the columns of ``proba``.
+    sample_weight : array-like of shape (n_texts,), optional
+        A weight of 2 counts a text twice.
 
     Returns
     -------
     Figure
     """
-    table = metrics.risk_coverage(labels, proba, classes=classes)
+    table = metrics.risk_coverage(labels, proba, classes=classes, sample_weight=sample_weight)
     overall = table["risk"].iloc[-1]
     style = {"color": MODEL, "marker": "." if len(table) < 50 else ""}
 

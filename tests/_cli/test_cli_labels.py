@@ -52,7 +52,8 @@ def test_typed_votes_and_weights_give_the_model_of_the_python_api(rows, fit, tin
         assert scores[metric.__name__] == pytest.approx(
             metric(votes, **against, sample_weight=weights), rel=0.02
         )
-    assert "cannot take weights" in refusal("evaluate", "model", "votes.csv", "--report", "r.html", *options)
+    corrbm("evaluate", "model", "votes.csv", "--report", "r.html", *options)
+    assert f"{scores['accuracy']:.1%} right" in Path("r.html").read_text("utf-8")
 
 
 def test_vote_metrics_need_whole_counts_and_do_not_depend_on_the_blocks(rows, fit, monkeypatch):
@@ -87,7 +88,8 @@ def test_fit_takes_parents_and_says_what_its_figures_leave_out(rows, fit, corpus
         "30 rows that repeat",
     ):
         assert words in printed
-    assert "need each text's class" in refusal("evaluate", "model", "train.csv")
+    outcome = corrbm("evaluate", "model", "train.csv")
+    assert "Under their parent" in outcome.out and "have a parent as a label" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,24 +13,6 @@ from sklearn.svm import LinearSVC
 from torch.nn.modules.module import register_module_forward_hook
 
 from pyro_corrbm import Encoder, compare
-
-
-@pytest.fixture
-def spy():
-    """A classifier whose copies all note the rows that they are given."""
-
-    class Spy(LogisticRegression):
-        trained, scored = [], []
-
-        def fit(self, X, y):
-            self.trained.append((set(X[:, 0]), Counter(y)))
-            return super().fit(X, y)
-
-        def predict_proba(self, X):
-            self.scored.append(set(X[:, 0]))
-            return super().predict_proba(X)
-
-    return Spy()
 
 
 def test_the_table_is_tidy_and_the_classifiers_are_left_as_they_were(blobs):

@@ -37,7 +37,7 @@ def evaluation_of(classifier, corpus, rows=slice(None)):
     train, test = subjects(corpus.train), subjects(corpus.test)[rows]
     classifier.fit(train["text"], train["label"].map(NAMES))
     table = test.assign(text='<script>"x"</script> ' + test["text"], label=test["label"].map(NAMES))
-    return Evaluation.of(classifier, table, 0.8)
+    return Evaluation.of(classifier, table["text"], metrics.label_lines(table["text"], table["label"]), 0.8)
 
 
 def page_of(evaluation, folder):
@@ -77,6 +77,7 @@ def by_hand():
         classifier=SimpleNamespace(classes_=np.array(list("abcd"), dtype=object), is_ordered_=False),
         texts=pd.Series(list("vwxyz"), index=[2, 3, 5, 6, 9]),
         truth=np.array([0, 0, 0, 1, 1]),
+        weights=np.ones(5),
         proba=np.array(proba),
         sets=np.array([True, False, True, True, False])[:, None].repeat(4, 1),
         scores={},
@@ -153,6 +154,7 @@ def test_every_one_of_150_classes_is_listed_and_overconfidence_is_named(evaluati
         ),
         texts=pd.Series(["word " * 10_000] * 300),
         truth=truth,
+        weights=np.ones(300),
         proba=np.eye(150)[predicted] * 0.985 + 0.0001,
         sets=np.eye(150, dtype=bool)[predicted],
         scores=evaluation.scores,
@@ -198,7 +200,7 @@ def test_the_baseline_and_the_errors_match_their_closed_forms(by_hand):
     }
     classifier = SimpleNamespace(**vars(by_hand.classifier), class_shares_=shares)
     sets = np.ones((2000, 4), bool)
-    many = replace(by_hand, classifier=classifier, truth=truth, proba=proba, sets=sets, scores=scores)
+    many = Evaluation(classifier, pd.Series(["text"] * 2000), truth, np.ones(2000), proba, sets, scores)
     table = many.beside_baseline()
     expected = [np.mean(truth == 1), -np.log(shares[truth]).mean(), np.isin(truth, [1, 2]).mean(), 2]
     np.testing.assert_allclose(table["baseline"][1:], expected, rtol=1e-5)

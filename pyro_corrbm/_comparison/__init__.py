@@ -1,0 +1,1 @@
+"""Comparing classifiers over seeds, on the same rows."""
