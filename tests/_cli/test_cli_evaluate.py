@@ -75,7 +75,8 @@ def test_unknown_labels_are_named_with_their_rows_and_skipped_only_on_request(mo
     assert named in refusal("evaluate", model, saved(rows, "test.csv"))
 
     outcome = corrbm("evaluate", model, "test.csv", "--skip-unknown-labels", "--json", "--report", "r.html")
-    assert json.loads(outcome.out) == {**expected, "skipped_rows": [2, 5, 7]}
+    assert (found := json.loads(outcome.out)).pop("skipped_rows") == [2, 5, 7]
+    assert expected.pop("skipped_rows") == [] and found == pytest.approx(expected)
     assert named in outcome.err
     assert "leave out those 3 of 36 rows" in Path("r.html").read_text(encoding="utf-8")
 

@@ -56,7 +56,7 @@ def test_votes_score_alike_as_a_table_and_as_rows_and_each_text_is_one_draw(blob
     for found in table, of_rows:
         assert found.at[("logistic", "nll"), "mean"] == pytest.approx(by_text.mean(), abs=1e-4)
         assert found.at[("logistic", "nll"), "se"] == pytest.approx(stats.sem(by_text), rel=0.15)
-    expected = -stats.multinomial.logpmf(new_votes, 6, proba).mean()
+    expected = -stats.multinomial.logpmf(new_votes.to_numpy(), 6, proba).mean()
     assert table.at[("logistic", "vote_loss"), "mean"] == pytest.approx(expected, abs=1e-3)
     assert 0 < table.at[("ours", "vote_loss"), "se"] < table.at[("ours", "vote_loss"), "mean"] / 5
 
