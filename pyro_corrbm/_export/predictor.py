@@ -199,10 +199,10 @@ class _Encoder:
         inputs, shares = [tokens], [1.0]
         if self.settings["chunk"] and (cut or self.reading.is_clipped(text)):
             windows, cut = self.reading.split(text, self._tokenised)
-            inputs, shares = (
-                [self.tokens(window)[0] for window, _ in windows],
-                [share for _, share in windows],
-            )
+            totals = dict[str, float]()  # a repeated window is encoded once
+            for window, share in windows:
+                totals[window] = totals.get(window, 0) + share
+            inputs, shares = [self.tokens(window)[0] for window in totals], list(totals.values())
         if cut:
             warnings.warn("A text was too long to be read to its end.", stacklevel=4)
         if len(inputs) >= 2 * _THREADS > 2:  # with a core each, windows never wait for one another
@@ -233,24 +233,28 @@ class _Encoder:
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         if offsets := getattr(encoding, "offsets", None):  # tokenizers 1.0 gives none
             return len(offsets), lambda token, *_: offsets[token][0]
-        return len(encoding.ids), lru_cache(partial(self._search, text, list(encoding.ids)))
-
-    def _search(self, text: str, ids: list[int], token: int, first: int, begin: int) -> int:
-        """Where a token starts: at the character with which the text from ``begin`` gets that far."""
-        count, last_ids = token - first, ids[max(first, token - 4) : token]
-        stop = begin + 8 * count
-        while len(ahead := self._ids(text[begin:stop])) < count + 16 and stop < len(text):
-            stop += stop - begin
-        # After a cut within a word, the first few tokens may differ.
-        count = next((n for n in (count + d for d in (0, 1, -1, 2, -2)) if ahead[:n][-4:] == last_ids), count)
-
-        def is_past(end: int) -> bool:
-            return len(own := self._ids(text[begin : end + 1])) > count and own[:count] == ahead[:count]
-
-        return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past)
+        ids_of = lru_cache(256)(self._ids)  # searches near one place try the same pieces
+        return len(encoding.ids), lru_cache(partial(_search, ids_of, text, list(encoding.ids)))
 
     def _ids(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+
+def _search(
+    ids_of: Callable[[str], list[int]], text: str, ids: list[int], token: int, first: int, begin: int
+) -> int:
+    """Where a token starts: at the character with which the text from ``begin`` gets that far."""
+    count, last_ids = token - first, ids[max(first, token - 4) : token]
+    stop = begin + 8 * count
+    while len(ahead := ids_of(text[begin:stop])) < count + 16 and stop < len(text):
+        stop += stop - begin
+    # After a cut within a word, the first few tokens may differ.
+    count = next((n for n in (count + d for d in (0, 1, -1, 2, -2)) if ahead[:n][-4:] == last_ids), count)
+
+    def is_past(end: int) -> bool:
+        return len(own := ids_of(text[begin : end + 1])) > count and own[:count] == ahead[:count]
+
+    return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past)
 
 
 def _reader(folder: Path, name: str, settings: dict[str, Any]) -> Callable[[str, list[str]], np.ndarray]:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import own_parts
@@ -114,6 +115,13 @@ def test_windows_are_the_same_without_offsets_and_side_by_side(of_texts, folder,
         encode=lambda *a, **k: SimpleNamespace(ids=encode(*a, **k).ids)
     )
     np.testing.assert_allclose(predictor.predict_proba(texts), of_texts.predict_proba(texts), atol=1e-4)
+
+
+def test_a_repeated_window_is_encoded_once_and_counts_each_time(of_texts, folder, texts):
+    text, predictor = "the cell " * 5000 + texts[10], Predictor(folder)
+    predictor._encoder.session = session = Mock(wraps=predictor._encoder.session)
+    np.testing.assert_allclose(predictor.predict_proba([text]), of_texts.predict_proba([text]), atol=1e-4)
+    assert session.call_count < 20  # of over 200 windows
 
 
 @pytest.mark.parametrize(
