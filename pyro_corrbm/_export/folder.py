@@ -24,11 +24,11 @@ from .._utils.atomic import is_systems_own, replacing_folder
 from .._utils.randomness import generator
 from .._version import __version__
 from . import parts
-from .predictor import PENDING, Predictor, current
+from .predictor import FILES, PENDING, Predictor, current
 
 _MANIFEST, _FORMAT = "export.json", "pyro-corrbm export"
 # An earlier release wrote words.npz, which must not outlive its export.
-_FILES = ("predictor.py", "head.onnx", "encoder.onnx", "tokenizer.json", "blocks.npz", "words.npz", _MANIFEST)
+_FILES = (*FILES, "words.npz")
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:

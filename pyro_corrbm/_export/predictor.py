@@ -6,16 +6,20 @@ For a classifier with further columns, each line is a JSON object.
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 import struct
 import sys
+import uuid
 import warnings
+import zlib
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +30,7 @@ from .._core.runs import without_dips
 from .._features.portable import (
     MOST_CHARACTERS,
     Locator,
+    OncePerProcess,
     Reading,
     folded,
     onnx_session,
@@ -38,6 +43,15 @@ from .._utils.records import category_of, column_values, joined_text, number_of,
 PENDING = ".corrbm-pending"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _THREADS = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or _CORES)
+FILES = ("predictor.py", "head.onnx", "encoder.onnx", "tokenizer.json", "blocks.npz", "export.json")
+_LOADED = ("_files", "_settings", "_head", "_encoder", "_blocks")
+_ARRIVED = OncePerProcess()
+# A worker may be unable to import this file, so a pickle holds it, and makes a module of it.
+_ARRIVAL = """(
+    (modules := __import__("sys").modules).get(name)
+    or exec(contents["predictor.py"], vars(new := __import__("types").ModuleType(name)))
+    or modules.setdefault(name, new)
+)._arrived(key, contents, subclass)"""
 
 
 def current(folder: Path, name: str) -> Path:
@@ -48,23 +62,72 @@ def current(folder: Path, name: str) -> Path:
     ) / name
 
 
+class _Files:
+    """An export's files, in a folder or as the bytes that another process sent."""
+
+    def __init__(self, places: dict[str, Any], key: str) -> None:
+        self.places, self.key = places, key
+        self.stamps = {name: _stamp(file) for name, file in places.items()}
+
+    def read(self, name: str) -> bytes:
+        return file if isinstance(file := self.places[name], bytes) else file.read_bytes()
+
+    def are_unchanged(self) -> bool:
+        return all(_stamp(file) == self.stamps[name] for name, file in self.places.items())
+
+    def contents(self) -> dict[str, bytes]:
+        with suppress(FileNotFoundError):
+            contents = {name: self.read(name) for name, stamp in self.stamps.items() if stamp is not None}
+            if self.are_unchanged() and "predictor.py" in contents:
+                return contents
+        raise OSError(
+            "The export's files have changed, or some are gone. Make a Predictor of a whole export."
+        )
+
+
+def _stamp(file: Path | bytes) -> tuple[int, ...] | None:
+    if isinstance(file, bytes):
+        return ()
+    return (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None
+
+
+def _arrived(key: str, contents: dict[str, bytes], subclass: Any) -> Predictor:
+    def load() -> dict[str, Any]:
+        (first := object.__new__(Predictor))._load(_Files(contents, key))
+        return vars(first)
+
+    vars(predictor := object.__new__(subclass or Predictor)).update(_ARRIVED.get(key, load))
+    return predictor
+
+
 class Predictor:
-    """It answers as the classifier that was exported to ``folder``. Threads may share one.
+    """It answers as the classifier that was exported to ``folder``, by default this file's own.
 
     Each method takes a list of texts, or of vectors if the classifier had no encoder. If it read a table's
     columns, each takes a DataFrame or a list of dictionaries.
+
+    Threads may share one. A pickle of it holds the whole export, and a process loads that only once.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
-        folder = Path(folder)
-        self._settings = json.loads(current(folder, "export.json").read_text(encoding="utf-8"))
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        folder = Path(__file__).parent if folder is None else Path(folder)
+        self._load(_Files({name: current(folder.absolute(), name) for name in FILES}, uuid.uuid4().hex))
+
+    def _load(self, files: _Files) -> None:
+        self._files, self._settings = files, json.loads(files.read("export.json"))
         classes = self._settings["classes"]
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self.threshold_ = self._settings["threshold"]
-        self._head = onnx_session(current(folder, "head.onnx"), _THREADS)
-        self._encoder = self._settings["reading"] and _Encoder(folder, self._settings["reading"])
+        self._head = onnx_session(files.places["head.onnx"], _THREADS)
+        self._encoder = self._settings["reading"] and _Encoder(files, self._settings["reading"])
         self.text, self.columns = (self._settings["schema"][part] for part in ("text", "columns"))
-        self._blocks = {name: _reader(folder, name, own) for name, own in self._settings["blocks"].items()}
+        self._blocks = {name: _reader(files, name, own) for name, own in self._settings["blocks"].items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents, subclass = self._files.contents(), None if type(self) is Predictor else type(self)
+        name = f"corrbm_predictor_{zlib.crc32(contents['predictor.py'])}"
+        names = {"name": name, "key": self._files.key, "contents": contents, "subclass": subclass}
+        return eval, (_ARRIVAL, names), {key: own for key, own in vars(self).items() if key not in _LOADED}
 
     def predict_proba(self, X: Iterable[Any]) -> np.ndarray:
         """``[text, class]``, in the order of ``classes_``."""
@@ -185,13 +248,12 @@ def _threshold(table: dict[str, list[float]], level: float) -> float:
 class _Encoder:
     """From a text to its vector. A long one is read in windows, whose vectors are averaged."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+    def __init__(self, files: _Files, settings: dict[str, Any]) -> None:
         from tokenizers import Tokenizer
 
-        self.settings, self.reading = settings, Reading(**settings["windows"])
-        self.graph = current(folder, "encoder.onnx")
-        self.written, self.session = self.graph.stat().st_mtime_ns, onnx_session(self.graph, _THREADS)
-        tokenizer = Tokenizer.from_file(str(current(folder, "tokenizer.json")))
+        self.files, self.settings, self.reading = files, settings, Reading(**settings["windows"])
+        self.session = onnx_session(files.places["encoder.onnx"], _THREADS)
+        tokenizer = Tokenizer.from_str(files.read("tokenizer.json").decode())
         self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
 
     def __call__(self, text: str) -> np.ndarray:
@@ -216,8 +278,8 @@ class _Encoder:
     @cached_property
     def _on_one_core(self) -> Any:
         """A second session, started when it is first needed, unless the folder has changed since."""
-        same = self.graph.exists() and self.graph.stat().st_mtime_ns == self.written
-        return onnx_session(self.graph, 1) if same else self.session
+        same = self.files.are_unchanged()
+        return onnx_session(self.files.places["encoder.onnx"], 1) if same else self.session
 
     def tokens(self, window: str) -> tuple[dict[str, np.ndarray], bool]:
         """The graph's inputs, and whether the window was cut to fit."""
@@ -257,9 +319,9 @@ def _search(
     return bisect_left(range(stop), True, begin, min(stop, len(text)) - 1, key=is_past)
 
 
-def _reader(folder: Path, name: str, settings: dict[str, Any]) -> Callable[[str, list[str]], np.ndarray]:
+def _reader(files: _Files, name: str, settings: dict[str, Any]) -> Callable[[str, list[str]], np.ndarray]:
     """From a text and its cells to what the head takes of this block."""
-    with np.load(current(folder, "blocks.npz")) as file:
+    with np.load(io.BytesIO(files.read("blocks.npz"))) as file:
         arrays = {key.partition(".")[2]: file[key] for key in file if key.startswith(f"{name}.")}
     if name == "words":
         return _Words(arrays, settings)

@@ -14,10 +14,7 @@ class EmbeddingCache:
     """Vectors by a hash of ``settings`` and the text; the texts themselves are not stored."""
 
     def __init__(self, folder: Path, settings: str) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self._path, self._settings = folder / "embeddings.sqlite", settings
-        if not self._path.exists():
-            self._path.touch()  # SQLite would never let the user's group write to it
 
     def read(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """A damaged vector counts as absent, so it is encoded and written again."""
@@ -38,6 +35,9 @@ class EmbeddingCache:
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
+        if not self._path.exists():  # a pickle may have brought this to another machine
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch()  # SQLite would never let the user's group write to it
         try:
             with closing(sqlite3.connect(self._path, timeout=120)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector, crc)")

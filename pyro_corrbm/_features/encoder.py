@@ -208,6 +208,7 @@ class LoadedEncoder:
         return self if self.layers == (wanted := Layers.kind in blocks) else replace(self, layers=wanted)
 
     def windows(self, texts: Sequence[str]) -> Windows:
+        self.runtime.check()
         return Windows.of(self.network, texts, chunk=self.long_texts == "chunk")
 
     def encode(self, texts: Sequence[str], progress: bool = False) -> tuple[Tensor, np.ndarray]:
@@ -243,3 +244,7 @@ class LoadedEncoder:
     @cached_property
     def _with_dropout(self) -> Network:
         return self.network.twin(share_weights=True).train()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The twin would be a second copy of the weights."""
+        return {name: value for name, value in vars(self).items() if name != "_with_dropout"}

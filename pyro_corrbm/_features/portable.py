@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -72,6 +73,26 @@ class Reading(NamedTuple):
 
     def _stripped(self, text: str) -> str:
         return text.strip() if self.strips else text
+
+
+class OncePerProcess:
+    """What has been loaded from pickles, by a key that travels with it. Threads may share one.
+
+    A worker drops a task's arguments when the task ends, so the last few are held here.
+    """
+
+    _MOST = 4
+
+    def __init__(self) -> None:
+        self._turn, self._held = threading.Lock(), dict[tuple[int, str], Any]()
+
+    def get(self, key: str, load: Callable[[], Any]) -> Any:
+        with self._turn:
+            own = os.getpid(), key  # a fork loses a session's threads
+            self._held[own] = found = self._held.pop(own) if own in self._held else load()
+            if len(self._held) > self._MOST:
+                del self._held[next(iter(self._held))]
+            return found
 
 
 def pooled(vectors: np.ndarray, shares: Sequence[float] | np.ndarray, dimension: int) -> np.ndarray:

@@ -1,8 +1,10 @@
 """What multiplies an encoder's matrices: PyTorch, or a runtime for its ONNX graph."""
 
 import os
+import pickle
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -15,8 +17,8 @@ from torch import Tensor
 
 from .._utils.messages import listing
 from .graphs import ConversionError, graph_of, require_agreement
-from .network import PROBES, Network, worker_count
-from .portable import Session, onnx_session
+from .network import PROBES, STORED_TOLERANCE, TOKENIZER_TURN, TOLERANCES, Network, agree, worker_count
+from .portable import OncePerProcess, Session, onnx_session
 
 _PRECISIONS = {  # the fastest runtime is first
     "onnxruntime": ("float32", "int8"),
@@ -24,6 +26,7 @@ _PRECISIONS = {  # the fastest runtime is first
     "torch": ("float32", "bfloat16"),
 }
 _STARTING_TURN = threading.Lock()
+_ARRIVED = OncePerProcess()
 
 
 class Runtime:
@@ -32,6 +35,7 @@ class Runtime:
     def __init__(self, name: str, network: Network, precision: str) -> None:
         self.name, self.network, self.precision = name, network, precision
         self._sessions: dict[tuple[int, int], Session] = {}
+        self._key, self._is_checked = uuid.uuid4().hex, True
         if name != "torch":
             expected = network.probes, network.layer_probes
             require_agreement(self._session, [network.tokenize(PROBES)], [expected], precision)
@@ -56,9 +60,35 @@ class Runtime:
                 )
         return self._sessions[key]
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy starts its own sessions."""
-        return vars(self) | {"_sessions": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The weights travel too, as a worker may have neither our disk nor the hub."""
+        with TOKENIZER_TURN:
+            state = pickle.dumps(vars(self) | {"_sessions": {}, "_is_checked": False}, protocol=5)
+        return _arrived, (self._key, state)
+
+    def __deepcopy__(self, memo: Any) -> "Runtime":
+        return self  # it never changes
+
+    def check(self) -> None:
+        """After unpickling, and not in it: a scheduler unpickles too, and an error there may get lost."""
+        if self._is_checked:
+            return
+        network, session = self.network, None if self.name == "torch" else self._session()
+        found = network.embed(PROBES, network.token_counts(PROBES), bool, forward=session)
+        if not agree(found.numpy(), network.probes, max(TOLERANCES[self.precision], STORED_TOLERANCE)):
+            raise ValueError(
+                "The encoder gives other vectors here than where it was pickled, so its predictions would be "
+                "wrong. Install the same versions of torch, transformers and sentence-transformers in both."
+            )
+        self._is_checked = True
+
+
+def _arrived(key: str, state: bytes) -> Runtime:
+    def load() -> Runtime:
+        vars(runtime := object.__new__(Runtime)).update(pickle.loads(state))
+        return runtime
+
+    return _ARRIVED.get(key, load)
 
 
 def is_installed(runtime: str) -> bool:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -168,6 +170,38 @@ def test_the_script_runs_without_torch_or_this_package(of_texts, folder, texts):
     assert (blank, run.stderr) == (None, "")
     assert [first["label"], second["label"]] == of_texts.predict(texts).tolist()
     assert second["probability"] == pytest.approx(of_texts.predict_proba(texts)[1].max(), abs=1e-4)
+
+
+def test_a_pickle_runs_without_the_folder_or_this_package(of_texts, folder, texts, tmp_path):
+    texts, copy = [texts[0], texts[10]], shutil.copytree(folder, tmp_path / "copy")
+    data = pickle.dumps((Predictor(copy), texts))
+    shutil.rmtree(copy)
+    script = "import json, pickle, sys; sys.modules.update(torch=None, pyro_corrbm=None)"
+    script += "; first, texts = pickle.load(sys.stdin.buffer); second = pickle.loads(pickle.dumps(first))"
+    script += "; print(json.dumps([second._head is first._head, second.predict_proba(texts).tolist()]))"
+    command = [os.environ.get("CORRBM_BARE_PYTHON", sys.executable), "-c", script]
+    loaded_once, proba = json.loads(subprocess.check_output(command, input=data))
+    assert loaded_once
+    np.testing.assert_allclose(proba, of_texts.predict_proba(texts), atol=1e-4)
+
+
+class Routing(Predictor):
+    """A user's subclass."""
+
+
+def test_a_pickle_keeps_a_subclass_and_its_own_attributes(folder):
+    (predictor := Routing(folder)).threshold_ = 0.3
+    first = pickle.loads(pickle.dumps(predictor))
+    predictor.threshold_ = 0.4
+    second = pickle.loads(pickle.dumps(predictor))
+    assert (type(first), first.threshold_, second.threshold_) == (Routing, 0.3, 0.4)
+
+
+def test_a_predictor_whose_folder_was_replaced_is_not_pickled(blobs, tmp_path):
+    predictor = exported(quick.dirichlet().fit(*blobs()), tmp_path)
+    quick.dirichlet().fit(*blobs(seed=1)).export(tmp_path)
+    with pytest.raises(OSError, match="files have changed"):
+        pickle.dumps(predictor)
 
 
 def test_the_script_reads_utf_8_in_any_locale(of_texts, folder):
