@@ -43,6 +43,8 @@ def is_error(cell: object) -> bool:
 
 
 def strings(file: Source, column: pd.Series) -> pd.Series:
+    if set(map(type, cells := column.tolist())) <= {str}:  # as all of a CSV file's are
+        return pd.Series(cells, index=column.index, dtype=str)
     if nested := [row for row, cell in column.items() if isinstance(cell, list | dict)]:
         raise ValueError(f"{file}, {name_rows(nested)}: {column.name!r} must hold one value, not several.")
     texts = ["" if isinstance(cell, Formatted) and is_error(cell) else as_text(cell) for cell in column]
@@ -57,9 +59,9 @@ def names(file: Source, column: pd.Series) -> pd.Series:
 
 def labels(file: Source, column: pd.Series, classes: Collection[str]) -> pd.Series:
     """One label a row. A list of one is that label, and an empty list is none."""
-    written = {cell for cell in column if isinstance(cell, str)} - set(classes)
+    written = {cell for cell in column.tolist() if isinstance(cell, str)} - set(classes)
     lists = {cell: written_items(cell.strip()) for cell in written}
-    cells = [lists.get(cell, [cell]) if isinstance(cell, str) else items_of(cell) for cell in column]
+    cells = [lists.get(cell, [cell]) if isinstance(cell, str) else items_of(cell) for cell in column.tolist()]
     single = [as_text(items) if len(items) > 1 else next(iter(items), None) for items in cells]
     found = names(file, pd.Series(single, column.index, object, column.name))
     refuse_joined(file, found, classes, {as_text(items) for items in cells if len(items) > 1})
@@ -92,7 +94,7 @@ def _numbers(cells: pd.Series, column: pd.Series, semicolons: bool) -> tuple[pd.
     point, comma = (
         cells.map({cell: as_number(cell, mark) for cell in different}).astype(float) for mark in ".,"
     )
-    typed = pd.Series([type(cell) is str for cell in column], column.index, bool)
+    typed = pd.Series([type(cell) is str for cell in column.tolist()], column.index, bool)
     comma = comma.where(typed, point)
     by_point, by_comma = (typed & point.notna() & comma.isna()).any(), (comma.notna() & point.isna()).any()
     doubtful = cells[(point - comma).abs() > 0] if by_point == by_comma else cells[:0]
@@ -116,7 +118,7 @@ def amounts(file: Source, column: pd.Series, semicolons: bool) -> pd.Series:
     numbers, doubtful = _numbers(cells, column, semicolons)
     problems = {
         # As an empty cell, a failed count would pass for 0.
-        "is a failed formula": column[[*map(is_error, column)]].map(as_text),
+        "is a failed formula": (unread := column[numbers.isna()])[[*map(is_error, unread)]].map(as_text),
         "is not a number": cells[numbers.isna() & (cells != "")],
         "is negative": cells[numbers < 0],
         _DOUBTFUL: doubtful,

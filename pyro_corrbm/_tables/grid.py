@@ -41,7 +41,8 @@ def table_under_header(file: Source, rows: Iterator[Row], header_position: int) 
     if len(columns) == 1:
         body = _blank_rows_as_empty_texts(rows)
     else:
-        body = _without_later_titles((row for row in rows if not all(map(is_blank, row[1]))), above, header)
+        filled = (row for row in rows if not all(map(is_blank, row[1])))
+        body = _without_later_titles(filled, above, header) if above else filled
     first = list(islice(body, TOP_ROWS if title else 0))
     if title and _holds_data(above, [cells for _, cells in first] or [header], max(title) < number - 1):
         warn(
@@ -85,12 +86,12 @@ def _blank_rows_as_empty_texts(rows: Iterator[Row]) -> Iterator[Row]:
 
 def _padded(file: Source, rows: Iterator[Row], width: int) -> Iterator[Row]:
     for number, cells in rows:
-        if not all(map(is_blank, cells[width:])):
+        if len(cells) > width and not all(map(is_blank, cells[width:])):
             raise ValueError(
                 f"{file}, row {number}: {len(cells)} fields, but the header has {width}. "
                 "Put double quotes around a text that contains the separator."
             )
-        yield number, [*cells[:width], *[""] * (width - len(cells))]
+        yield number, cells if len(cells) == width else [*cells[:width], *[""] * (width - len(cells))]
 
 
 def without_later_headers(file: Source, table: Table) -> Iterator[pd.DataFrame]:
@@ -141,7 +142,7 @@ def _without_later_titles(rows: Iterator[Row], title: Sequence[Cells], header: C
     names, held = set(_filled(header)), deque[Row]()
     for number, cells in rows:
         short = (cell for cell in cells if isinstance(cell, str) and len(cell) < _LONGEST_NAME)
-        if title and len(names.intersection(map(folded, short))) > 1:
+        if len(names.intersection(map(folded, short))) > 1:
             held = deque(row for row in held if not any(_alike(row[1], own, len(names)) for own in title))
         held.append((number, cells))
         if len(held) > len(title):

@@ -204,7 +204,7 @@ def read_chunks(file: Source, layout: Layout) -> Iterator[tuple[pd.DataFrame, li
     table = open_table(file, header_with(layout.text[0]))
     _own_names(file, table, layout)  # now, and not with the first chunk
     return (
-        (frame, [cell if cell.strip() else "" for cell in _packed(file, table, frame, layout)])
+        (frame, [cell if cell.strip() else "" for cell in _packed(file, table, frame, layout).tolist()])
         for frame in table.frames
     )
 
