@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from contextlib import nullcontext
 from itertools import product
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -36,8 +37,8 @@ PIECES: dict[str, tuple[str, str, Any]] = {
     "The residual step": (DOMINATED, f"{_MODEL}._residual_step", lambda shares, *_: shares),
     "The training shares' power": (
         UNSHIFTED,
-        f"{_ESTIMATION}._favoured_mix",
-        lambda fit: fit.training_shares,
+        "_posterior.share_strata.minimize_scalar",
+        lambda *_, **__: SimpleNamespace(x=1.0),
     ),
     "The held-out texts in EM": (
         FEW_DOMINATED,

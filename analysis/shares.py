@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -51,8 +52,9 @@ def _fit(data: datasets.Dataset, training: pd.DataFrame, seed: int) -> tuple[Bel
 
 def estimated(classifier: BeliefClassifier, posterior: Posterior, **options: Any) -> ClassShares:
     """The posterior is passed in, so that a text is predicted once for all the batches that it is in."""
+    scores = SimpleNamespace(digests=posterior._digests, proba=posterior.mean, novelty=posterior.novelty)
     with (
-        patch.object(classifier, "_in_chunks", lambda _: [posterior]),
+        patch.object(classifier, "_scores", lambda *_: [scores]),
         warnings.catch_warnings(action="ignore"),  # they are counted from the result
     ):
         return classifier.estimate_shares(posterior.texts, **{"draws": _DRAWS, **options})

@@ -13,7 +13,7 @@ from .._tables.cells import as_text, as_written, unguarded
 from .._tables.columns import describe_labels, name_rows
 from .._tables.header import find_column, header_with
 from .._tables.label_sets import Several, from_cells, from_columns
-from .._tables.reading import open_table, read_chunks, read_rows
+from .._tables.reading import open_table, read_rows
 from .._tables.source import Source
 from .._utils.label_forms import Answers, rows_of_several, sums_to_100
 from .._utils.layout import Layout
@@ -156,11 +156,15 @@ def class_finder(classes: list[Any]) -> Callable[[str], Any]:
 
 
 def read_survey(
-    file: Source, layout: Layout, names: dict[str, str], needed_groups: Iterable[str]
+    file: Source,
+    layout: Layout,
+    chunks: Iterable[tuple[pd.DataFrame, list[str]]],
+    names: dict[str, str],
+    needed_groups: Iterable[str],
 ) -> pd.DataFrame:
     """For the rows with a text, by their numbers: the ``weight``, and any ``group`` and ``audit``."""
     text = layout.text[0]
-    chunks, table = read_chunks(file, layout), open_table(file, header_with(text))
+    table = open_table(file, header_with(text))
     own = {
         role: find_column(file, table.columns, name, f" Name another with --{role.split()[0]}-column.")
         for role, name in {"text": text, **names}.items()
@@ -173,7 +177,8 @@ def read_survey(
     )
     if not (has_text := cells.pop("text")).any():
         raise ValueError(f"{file} has a header but no texts.")
-    if len(textless := cells.index[~has_text & (cells.astype(object).map(as_text) != "").any(axis=1)]):
+    without = cells[~has_text].astype(object)
+    if len(textless := without.index[(without.map(as_text) != "").any(axis=1)]):
         warn(f"The shares leave out {name_rows(textless)}, with no text.")
     cells, weights = cells[has_text].copy(), 1.0
     if "weight" in cells:

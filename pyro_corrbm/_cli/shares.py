@@ -1,11 +1,29 @@
 """``corrbm shares``."""
 
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
 
 from typer import Option
 
 from . import options as shared
 from .console import naming_truncated, note
+
+_MOST_HELD = 2**25  # characters; past that, reading the file again takes nothing beside encoding it
+
+
+def _holding_texts(
+    chunks: Iterable[tuple[Any, list[str]]], held: list[str]
+) -> Iterator[tuple[Any, list[str]]]:
+    """Pass the chunks on, and leave all their texts in ``held``, or none if the different ones are many."""
+    different, size = dict[str, str](), 0
+    for frame, texts in chunks:
+        if size <= _MOST_HELD:
+            size += sum(map(len, set(texts).difference(different)))
+            held += (different.setdefault(text, text) for text in texts if text)
+        if size > _MOST_HELD:
+            held.clear()
+            different.clear()
+        yield frame, texts
 
 
 def shares(
@@ -60,7 +78,10 @@ def shares(
         for name in ([audit_column] if audit_column else comma_separated(audit_columns or ""))
     }
     columns = shared.given(group=group_column, weight=weight_column) | audited
-    cells = read_survey(inputs.first, inputs.layout, columns, change or ())
+    held: list[str] = []
+    cells = read_survey(
+        inputs.first, inputs.layout, _holding_texts(inputs.chunks(), held), columns, change or ()
+    )
     if (project := inputs.project) is not None:
         if project.search_caveat:
             raise ValueError(f"{project.search_caveat} Go on until the texts come at random.")
@@ -88,7 +109,7 @@ def shares(
     from .results import shares_table
 
     layout = Layout.of(classifier)
-    texts = (layout.record(text) for _, chunk in inputs.chunks() for text in chunk if text)
+    texts = map(layout.record, held or (text for _, chunk in inputs.chunks() for text in chunk if text))
     with naming_truncated(cells.index):
         estimate = classifier.estimate_shares(texts, cells.get("group"), audit, cells["weight"])
     estimate = estimate if depth is None else estimate.roll_up(depth)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,13 +24,30 @@ _IN_SEQUENCE = re.compile(
 )
 
 
+class Groups(NamedTuple):
+    names: list[Any]  # as they first appear
+    categories: tuple[list[Any], bool] | None  # if they were given as such, and whether those are ordered
+
+    def in_order(self) -> tuple[pd.CategoricalIndex, np.ndarray]:
+        """In their categories' order, or their natural one, or as they are; and where each name went."""
+        found = pd.Index(pd.Series(self.names))
+        listed, is_ordered = self.categories or (found.tolist(), False)
+        present = set(found)
+        names = [name for name in listed if name in present]
+        sequence = names if is_ordered else _in_sequence(names, found.inferred_type)
+        ordered = pd.Index(sequence or names, tupleize_cols=False)
+        return pd.CategoricalIndex(ordered, ordered, bool(sequence)), ordered.get_indexer(found)
+
+
 @dataclass(frozen=True)
 class Batch:
-    groups: pd.CategoricalIndex | None  # [group]; ordered if they form a sequence
+    groups: Groups | None
     group_of: np.ndarray  # [text]
-    weights: np.ndarray  # [text] at most 1
+    weights: np.ndarray  # [text]
     audit: np.ndarray  # [text] class indices, or UNAUDITED
     sets: np.ndarray | None = None  # [set, class]; with several labels a text, the audit holds positions here
+    has_weights: bool = False  # this and the next say what was passed
+    has_audit: bool = False
 
     @classmethod
     def of(
@@ -41,35 +58,46 @@ class Batch:
         audit: Any = None,
         weights: Any = None,
         are_sets: bool = False,
+        is_part: bool = False,
     ) -> Batch:
-        """``index`` names the texts, as a Series of audited labels does, or counts those that have none."""
+        """``index`` names the texts, as a Series of audited labels does, or counts those that have none.
+
+        A part of a batch may lack weight or audited texts, which other parts then have.
+        """
+        if is_part and isinstance(index, int) and not index:
+            return cls(None, np.empty(0, int), np.empty(0), np.empty(0, int))
         audit = _by_row(audit, classes) if are_sets else audit
         if isinstance(index, int):
             index, audit = pd.RangeIndex(index), _by_position(audit, index)
         else:
             _refuse_another_order(index, groups=groups, sample_weight=weights, audit=audit)
         names, group_of = (None, np.zeros(len(index), int)) if groups is None else _coded(groups, len(index))
-        weights = as_weights(weights, len(index))
-        weights = weights / weights.max()
-        if names is not None and len(empty := names[np.bincount(group_of, weights) == 0]):
-            raise ValueError(f"All weights are zero in the groups {listing(empty)}. Leave their texts out.")
+        has_weights, weights = weights is not None, as_weights(weights, len(index), may_all_be_zero=True)
         audited, sets = np.full(len(index), UNAUDITED), None
         if audit is not None:
             positions, labels = _audited(audit, index, are_sets)
-            if not weights[positions].any():
-                raise ValueError("The audit has no label for any text that counts.")
-            if are_sets:
+            if are_sets and labels:
                 sets, audited[positions] = distinct_sets(as_label_sets(labels, None, classes).on(classes))
-            else:
+            elif labels:
                 audited[positions] = label_indices(pd.Series(labels, index[positions], dtype=object), classes)
-        return cls(names, group_of, weights, np.where(weights > 0, audited, UNAUDITED), sets)
-
-    def __len__(self) -> int:
-        return len(self.group_of)
+        audited[weights == 0] = UNAUDITED
+        if not is_part:
+            refuse_uncounted(names, np.bincount(group_of, weights > 0), None if audit is None else audited)
+        return cls(names, group_of, weights, audited, sets, has_weights, audit is not None)
 
     @property
     def n_groups(self) -> int:
-        return 1 if self.groups is None else len(self.groups)
+        return 1 if self.groups is None else len(self.groups.names)
+
+
+def refuse_uncounted(groups: Groups | None, n_texts: np.ndarray, audit: np.ndarray | None) -> None:
+    """``n_texts`` are each group's texts that have a weight."""
+    if not n_texts.any():
+        raise ValueError("All weights are zero, so no row counts.")
+    if groups is not None and (empty := [groups.names[at] for at in np.flatnonzero(n_texts == 0)]):
+        raise ValueError(f"All weights are zero in the groups {listing(empty)}. Leave their texts out.")
+    if audit is not None and (audit == UNAUDITED).all():
+        raise ValueError("The audit has no label for any text that counts.")
 
 
 def _by_row(audit: Any, classes: np.ndarray) -> Any:
@@ -105,16 +133,13 @@ def _refuse_another_order(index: pd.Index, **columns: Any) -> None:
             )
 
 
-def _coded(groups: Any, rows: int) -> tuple[pd.CategoricalIndex, np.ndarray]:
-    """Groups keep their categories' order, or their natural one, or else that in which they first appear."""
-    dtype = getattr(as_pandas(groups), "dtype", None)
+def _coded(groups: Any, rows: int) -> tuple[Groups, np.ndarray]:
+    dtype: Any = getattr(as_pandas(groups), "dtype", None)
     codes, found = pd.factorize(pd.Series(as_groups(groups, rows)))
-    names = found.tolist()
-    if isinstance(dtype, pd.CategoricalDtype):
-        names = dtype.categories[dtype.categories.isin(found)].tolist()
-    sequence = names if getattr(dtype, "ordered", False) else _in_sequence(names, found.inferred_type)
-    categories = pd.Index(sequence or names, tupleize_cols=False)
-    return pd.CategoricalIndex(categories, categories, bool(sequence)), categories.get_indexer(found)[codes]
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    return Groups(
+        found.tolist(), (dtype.categories.tolist(), dtype.ordered) if is_categorical else None
+    ), codes
 
 
 def _in_sequence(names: list[Any], kind: str) -> list[Any] | None:

@@ -106,7 +106,7 @@ def feature_names(X: Any) -> list[str] | None:
     return names if names and len({name for name in names if isinstance(name, str)}) == len(names) else None
 
 
-def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+def as_weights(sample_weight: Any, rows: int, may_all_be_zero: bool = False) -> np.ndarray:
     """A weight of at least 0 for each row; all 1 for None."""
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
@@ -118,7 +118,7 @@ def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
     weights = pd.to_numeric(pd.Series(sample_weight), errors="coerce").to_numpy(float, na_value=np.nan)
     refuse_rows("Weights that are missing, infinite or not numbers", ~np.isfinite(weights))
     refuse_rows("Negative weights", weights < 0)
-    if not weights.any():
+    if not (may_all_be_zero or weights.any()):
         raise ValueError("All weights are zero, so no row counts.")
     return weights
 

@@ -1,9 +1,9 @@
 """What the three classifiers answer once fitted: posteriors, predictions and decisions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, Sized
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from torch import Tensor
 from .._data.annotations import Annotations, as_annotations
 from .._data.batch import Batch
 from .._data.class_info import ClassInfo
-from .._data.inputs import as_labels, as_texts, as_vectors, as_weights, feature_names
+from .._data.inputs import as_labels, as_texts, as_vectors, as_weights, feature_names, is_empty
 from .._data.label_sets import as_label_sets
 from .._data.labels import label_indices
 from .._data.set_targets import SetTargets
@@ -26,7 +26,9 @@ from .._posterior.explanation import explanation
 from .._posterior.outside_draws import checked_draws, posterior_from_draws
 from .._posterior.posterior import Posterior
 from .._posterior.prediction import Encoded, encode, posterior_of, share_shift
-from .._posterior.share_estimation import DRAWS, estimate_shares
+from .._posterior.share_estimation import DRAWS, estimate_shares, require_few_groups
+from .._posterior.share_scores import Scorer
+from .._posterior.share_summary import Scores, ShareSummary, summarised
 from .._posterior.suspects import suspect_labels
 from .._training.result import HeldOut
 from .._utils.checks import require_count, require_level
@@ -36,6 +38,8 @@ from ..metrics import accuracy
 from .base import Estimator
 
 _CHUNK = 4096
+_Chunks = Iterable[list[str] | Tensor]
+_Result = TypeVar("_Result")
 _DOMINANT_SHARE, _DOMINANT_COPIES = 0.1, 10
 
 
@@ -55,6 +59,10 @@ def _exactly(count: int, texts: Iterator[Any]) -> Iterator[Any]:
             yield text
     if found != count:
         raise ValueError(f"The lengths differ: {found} texts but {count} groups or weights.")
+
+
+def _sliced(inputs: list[str] | Tensor, size: int) -> _Chunks:
+    return (inputs[start : start + size] for start in range(0, len(inputs), size))
 
 
 class TextClassifier(Estimator):
@@ -132,10 +140,8 @@ class TextClassifier(Estimator):
             X, "columns"
         ):  # iterating would not give rows
             return self._in_chunks(self._checked(X), class_shares, chunk_size)
-        shift, remaining = share_shift(self._fitted, class_shares), iter(X)
-        chunks = iter(lambda: list(islice(remaining, chunk_size)), [])
-        checked = (self._checked(chunk, i * chunk_size) for i, chunk in enumerate(chunks))
-        return self._posteriors(checked, len(X) if isinstance(X, Sized) else None, shift)
+        shift, total = share_shift(self._fitted, class_shares), len(X) if isinstance(X, Sized) else None
+        return self._posteriors(self._checked_chunks(iter(X), chunk_size), total, shift)
 
     def predict_proba(self, X: Any, *, class_shares: Any = None) -> np.ndarray:
         """The posterior mean of each text's class probabilities.
@@ -173,6 +179,32 @@ class TextClassifier(Estimator):
             return np.concatenate([part.mean >= threshold for part in parts]).astype(int)
         return np.concatenate([part.classes[part.mean.argmax(1)] for part in parts])
 
+    @overload
+    def estimate_shares(
+        self,
+        X: Any,
+        groups: Any = ...,
+        audit: Any = ...,
+        sample_weight: Any = ...,
+        *,
+        draws: int = ...,
+        random_state: RandomState = ...,
+        partial: Literal[False] = ...,
+    ) -> ClassShares: ...
+
+    @overload
+    def estimate_shares(
+        self,
+        X: Any,
+        groups: Any = ...,
+        audit: Any = ...,
+        sample_weight: Any = ...,
+        *,
+        draws: int = ...,
+        random_state: RandomState = ...,
+        partial: Literal[True],
+    ) -> ShareSummary: ...
+
     def estimate_shares(
         self,
         X: Any,
@@ -182,7 +214,8 @@ class TextClassifier(Estimator):
         *,
         draws: int = DRAWS,
         random_state: RandomState = 0,
-    ) -> ClassShares:
+        partial: bool = False,
+    ) -> ClassShares | ShareSummary:
         """How common each class is among texts like these, with the classifier's own errors in the doubt.
 
         Without an audit, this assumes that each class's texts are like its labelled ones.
@@ -191,7 +224,8 @@ class TextClassifier(Estimator):
         ----------
         X : array-like of shape (n_texts,) or (n_texts, dimension)
             Texts, or vectors with ``encoder=None``. If ``groups`` or ``sample_weight`` gives their number,
-            they may come from an iterator, and are then never held all at once.
+            they may come from an iterator, and are then never held all at once. X may also be a summary,
+            which has its groups, audit and weights already.
         groups : array-like of shape (n_texts,), optional
             Each text's month, region or source. Each group gets its own shares.
         audit : array-like of shape (n_texts,), Series or mapping, optional
@@ -206,26 +240,34 @@ class TextClassifier(Estimator):
             How many draws to take from the posterior.
         random_state : int, generator or None, default=0
             Seeds those draws.
+        partial : bool, default=False
+            These texts are one part of a batch, such as a partition on a worker. Return their summary, whose
+            size does not grow with their number. Add up the parts' summaries in order, with ``+`` or ``sum``,
+            and pass the result as X. A part may be empty, or have no audited text.
 
         Returns
         -------
-        ClassShares
+        ClassShares, or with ``partial`` a summary
 
         Examples
         --------
         >>> shares = clf.estimate_shares(test["text"], groups=[2024, 2025] * 45)
         >>> change = shares.difference(2024, 2025)
+        >>> parts = [clf.estimate_shares(own, partial=True) for own in (test["text"][:50], test["text"][50:])]
+        >>> clf.estimate_shares(sum(parts)).n_texts.tolist()
+        [90]
         """
-        self._fitted.pair.spec.likelihood.require("estimate_shares")
-        sizes = [len(given) for given in (groups, sample_weight) if isinstance(given, Sized)]
-        if isinstance(X, Iterator) and sizes:
-            index, posteriors = sizes[0], self.stream(_exactly(sizes[0], X))
-        else:
-            inputs = self._checked(X)
-            index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
-            posteriors = self._in_chunks(inputs)
-        batch = Batch.of(index, self.classes_, groups, audit, sample_weight, self.threshold_ is not None)
-        return estimate_shares(self._fitted, batch, posteriors, draws, random_state)
+        fitted = self._fitted
+        fitted.pair.spec.likelihood.require("estimate_shares")
+        if not isinstance(X, ShareSummary):
+            index, chunks = self._share_chunks(X, [groups, sample_weight], partial)
+            are_sets = fitted.threshold is not None
+            batch = Batch.of(index, self.classes_, groups, audit, sample_weight, are_sets, partial)
+            require_few_groups(fitted, batch.n_groups, draws)
+            X = summarised(fitted, batch, self._scores(chunks, len(batch.group_of)))
+        elif any(own is not None for own in (groups, audit, sample_weight)):
+            raise ValueError("A summary has its groups, audit and weights. Pass them with each part's texts.")
+        return X if partial else estimate_shares(fitted, X, draws, random_state)
 
     def explain(self, X: Any, *, words: int = 5, neighbours: int = 3, against: Any = None) -> pd.DataFrame:
         """Why each text got its class: its most telling words, and the training rows nearest to it.
@@ -466,18 +508,44 @@ class TextClassifier(Estimator):
     def _in_chunks(
         self, inputs: list[str] | Tensor, class_shares: Any = None, size: int = _CHUNK
     ) -> Iterator[Posterior]:
-        chunks = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        return self._posteriors(chunks, len(inputs), share_shift(self._fitted, class_shares))
+        return self._posteriors(_sliced(inputs, size), len(inputs), share_shift(self._fitted, class_shares))
 
-    def _posteriors(
-        self, chunks: Iterable[list[str] | Tensor], total: int | None, shift: Tensor | None
-    ) -> Iterator[Posterior]:
-        fitted, done, truncated = self._fitted, 0, []
+    def _checked_chunks(self, rows: Iterator[Any], size: int) -> _Chunks:
+        chunks = iter(lambda: list(islice(rows, size)), [])
+        return (self._checked(chunk, i * size) for i, chunk in enumerate(chunks))
+
+    def _share_chunks(self, X: Any, columns: list[Any], partial: bool) -> tuple[pd.Index | int, _Chunks]:
+        """The texts' index or number, and their chunks."""
+        if isinstance(X, Iterator) and (sizes := [len(own) for own in columns if isinstance(own, Sized)]):
+            return sizes[0], self._checked_chunks(_exactly(sizes[0], X), _CHUNK)
+        if partial and is_empty(X := list(X) if isinstance(X, Iterator) else X):
+            return 0, []
+        inputs = self._checked(X)
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else len(inputs)
+        return index, _sliced(inputs, _CHUNK)
+
+    def _scores(self, chunks: _Chunks, total: int) -> Iterator[Scores]:
+        return self._predicting(chunks, total, Scorer(self._fitted, self.progress))
+
+    def _posteriors(self, chunks: _Chunks, total: int | None, shift: Tensor | None) -> Iterator[Posterior]:
+        fitted = self._fitted
+
+        def predict(chunk: list[str] | Tensor, first_row: int) -> tuple[Posterior, np.ndarray]:
+            encoded = encode(fitted, chunk, self.progress, first_row)
+            return posterior_of(fitted, encoded, shift), encoded.truncated
+
+        return self._predicting(chunks, total, predict)
+
+    def _predicting(
+        self, chunks: _Chunks, total: int | None, predict: Callable[[Any, int], tuple[_Result, np.ndarray]]
+    ) -> Iterator[_Result]:
+        """``predict`` takes a chunk and its first row, and also tells which of its rows were truncated."""
+        done, truncated = 0, []
         with progress_bar(self.progress, "Predicting", total) as bar:
             for chunk in chunks:
-                encoded = encode(fitted, chunk, self.progress, done)
-                truncated += (done + encoded.truncated).tolist()
+                result, cut = predict(chunk, done)
+                truncated += (done + cut).tolist()
                 done += len(chunk)
                 bar.update(len(chunk))
-                yield posterior_of(fitted, encoded, shift)
+                yield result
         self._report_truncation(np.array(truncated), done)

@@ -7,43 +7,46 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.stats import mannwhitneyu
 
-from .._data.batch import UNAUDITED, Batch
+from .._data.batch import UNAUDITED
 from .._model.shares import draw_by_regression, with_unanswered
 from .._training.consensus import Consensus
 from .._training.result import WITHOUT_ROWS, FittedModel
 from .._utils.messages import listing
 from .class_shares import Estimate
+from .share_summary import COPIES, ROWS, WEIGHT, ShareSummary
 
 _UNLIKELY, _FEWEST_CHECKS = 0.002, 10
 _HEAVY = 3  # an unchecked text that stands for so many checks' worth of the batch is named
 
 
-def with_checks(fitted: FittedModel, batch: Batch, estimate: Estimate, rng: np.random.Generator) -> Estimate:
+def with_checks(
+    fitted: FittedModel, summary: ShareSummary, estimate: Estimate, rng: np.random.Generator
+) -> Estimate:
     """The ``estimate`` from the texts alone stays for a group without checks, or with texts of no rater."""
     if (consensus := fitted.consensus) is None:
         return estimate
-    at, audited = consensus.locate(estimate.digests), batch.audit != UNAUDITED
-    rated = np.bincount(batch.group_of, (at < 0) & (batch.weights > 0)) == 0
+    records, counts = summary.records, summary.records.sums[:, COPIES] > 0
+    at, audited = consensus.locate(records.digest), records.audit != UNAUDITED
+    rated = (
+        np.bincount(records.group, (at < 0) & counts, summary.n_groups) + summary.rest_sums[:, COPIES] == 0
+    )
     # An audit that holds label_next's random texts is the project's own labels, the chosen ones too.
     is_own = consensus.was_chosen and np.isin(np.flatnonzero(consensus.random), at[audited]).mean() > 0.5
     is_given = audited.any() and not is_own
-    rows = pd.DataFrame({"group": batch.group_of, "text": at, "weight": batch.weights, "copies": 1.0})
-    if len(batch) == fitted.n_rows:  # these are the rows of the fit, which has a text once for each rater
-        rows["copies"] = (consensus.copies[at] / rows.groupby("text")["text"].transform("size")).clip(upper=1)
-    rows = rows.assign(weight=rows["weight"] * rows["copies"], label=batch.audit, row=rows.index)
+    rows = pd.DataFrame({"group": records.group, "text": at, "label": records.audit, "row": records.row})
+    rows[["weight", "copies"]] = records.sums[:, [WEIGHT, COPIES]]
+    if summary.n_rows == fitted.n_rows:  # these are the rows of the fit, which has a text once for each rater
+        lines = pd.Series(records.sums[:, ROWS]).groupby(at).transform("sum").to_numpy()
+        rows[["weight", "copies"]] *= (consensus.copies[at] / lines).clip(max=1)[:, None]
     totals = {"weight": "sum", "copies": "sum", "label": "max", "row": "first"}
-    texts = (
-        rows[rated[batch.group_of] & (batch.weights > 0)]
-        .groupby(["group", "text"], as_index=False)
-        .agg(totals)
-    )
+    texts = rows[rated[records.group] & counts].groupby(["group", "text"], as_index=False).agg(totals)
     at, groups, weights, copies = (texts[name].to_numpy() for name in ("text", "group", "weight", "copies"))
     proba, truth = consensus.blind[at].astype(float), consensus.proba[at] * consensus.random[at, None]
     if is_given:
         truth = 1.0 * (texts["label"].to_numpy()[:, None] == np.arange(len(fitted.classes)))
 
     checked, cautions = truth.any(1), list[str]()
-    n_checked = np.bincount(groups[checked], minlength=batch.n_groups)
+    n_checked = np.bincount(groups[checked], minlength=summary.n_groups)
     n_audited = np.where(n_checked, n_checked, estimate.n_audited)
     if checked.any():
         of_texts = consensus.was_chosen and not is_given  # label_next samples texts, and people sample rows

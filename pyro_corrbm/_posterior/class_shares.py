@@ -30,7 +30,6 @@ class Estimate(NamedTuple):
     draws: np.ndarray  # [draw, group, class]
     n_audited: np.ndarray  # [group]
     cautions: list[str]
-    digests: np.ndarray  # [text]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,7 +245,8 @@ class ClassShares:
         return shares_to_arviz(self.draws, self.classes, groups, " ".join([self.assumption, *self.cautions]))
 
     def __repr__(self) -> str:
-        return "\n".join([repr(self.to_frame().round(3)), *self._notes()])
+        table = self.to_frame().round(dict.fromkeys(["share", "lower", "upper"], 3))
+        return "\n".join([repr(table), *self._notes()])
 
     def _repr_html_(self) -> str:
         table = self.to_frame().to_html(float_format="{:.1%}".format, index=False, max_rows=60)

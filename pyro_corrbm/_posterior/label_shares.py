@@ -1,11 +1,11 @@
-"""From a batch's posteriors to each label's share of its texts, where a text may have several."""
+"""From a batch's summary to each label's share of its texts, where a text may have several."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from .._data.batch import Batch
 from .._data.label_sets import distinct_sets
 from .._model.label_shares import draw_audited, draw_unaudited
 from .._model.shares import with_unanswered
@@ -14,53 +14,49 @@ from .._utils.messages import listing
 from . import share_cautions
 from .audit import Audit, cross_fitted, part_of_pool, predicted_by_folds, unscored
 from .class_shares import Estimate
-from .posterior import Posterior
+from .share_strata import band_sums, compact, mass_by_stratum
+from .share_summary import WEIGHT, ShareSummary
 
-# Even steps of the angle, on which a proportion has the same variance everywhere.
-_EDGES = np.sin(np.linspace(0, np.pi / 2, 6)[1:-1]) ** 2
-_PIECE = 2**20  # probabilities that are tallied at once
 _FEWEST_TEXTS, _UNLIKELY = 10, 0.01
 
 
 def label_shares(
-    fitted: FittedModel, batch: Batch, posteriors: Iterable[Posterior], draws: int, rng: np.random.Generator
+    fitted: FittedModel, summary: ShareSummary, groups: pd.Index | None, draws: int, rng: np.random.Generator
 ) -> Estimate:
-    chunks = [(own.mean.astype(np.float16), own.novelty, own._digests) for own in posteriors]
-    proba, novelty, digests = map(np.concatenate, zip(*chunks, strict=True))
-    rows, (batch, sets) = fitted.held_out, _on_known_sets(fitted, batch)
-    audit = Audit.of(fitted, batch, digests)
-    # These are positions in the folds' probabilities, which follow the batch's.
-    of_folds = [proba]
+    rows, (summary, sets) = fitted.held_out, _on_known_sets(fitted, summary)
+    records, audit = summary.records, Audit.of(fitted, summary)
+    # These are positions in the folds' probabilities, which follow the records'.
+    of_folds = [records.proba]
 
     def appended(own: np.ndarray) -> np.ndarray:
-        of_folds.append(own.astype(np.float16))
+        of_folds.append(compact(own, None))
         return np.arange(-len(own), 0) + sum(map(len, of_folds))
 
     by_folds = predicted_by_folds(fitted, appended)
-    proba = np.concatenate(of_folds)[cross_fitted(audit, np.arange(len(batch)), by_folds, rng)]
+    proba = np.concatenate(of_folds)[cross_fitted(summary, audit, np.arange(len(records.row)), by_folds, rng)]
 
-    members = [np.flatnonzero((batch.group_of == at) & (batch.weights > 0)) for at in range(batch.n_groups)]
-    tallies = np.stack([_tally(proba, own, batch.weights) for own in members])
+    mass = mass_by_stratum(proba, records.sums[:, WEIGHT], records.group, summary.n_groups, are_sets=True)
+    tallies = summary.effective(mass)
     sizes, totals = tallies[:, 0, 0].sum(-1), tallies[:, 1].sum(-1)
     drawn = draw_unaudited(sizes, totals / sizes[:, None], _by_truth(rows), draws, rng)
     shares, labels = np.median(drawn, 0).astype(float), sets[audit.labels].astype(np.float32)
-    n_audited, unasked = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups), set()
+    n_audited, unasked = np.bincount(records.group[audit.rows], minlength=summary.n_groups), set()
     for group in np.flatnonzero(n_audited):
-        own = batch.group_of[audit.rows] == group
-        sample = _tally(proba[audit.rows[own]], np.arange(own.sum()), audit.weights[own], labels[own])
+        own = records.group[audit.rows] == group
+        sample = _tally(proba[audit.rows[own]], audit.weights[own], labels[own])
         estimate, of_audit = _audited(tallies[group], sample, audit.unanswered, draws, rng)
         asked = sample[0].any(1)
         shares[group, asked], drawn[:, group, asked] = estimate[asked], of_audit[:, asked]
         unasked |= set(fitted.classes[~asked].tolist())
 
-    if not len(audit.rows) and (part := part_of_pool(fitted, batch, digests)):
+    if not len(audit.rows) and (part := part_of_pool(fitted, summary)):
         shares[0], drawn[:, 0] = _of_project(fitted, part == "whole", tallies[0], draws, rng)
         n_audited[0] = len(rows.rows)
 
     scored = ~unscored(audit, by_folds)
     cautions = [
-        *share_cautions.novelty_caution(batch, novelty, rows),
-        *share_cautions.size_caution(batch, sizes[:, None], _FEWEST_TEXTS),
+        *share_cautions.novelty_caution(fitted, summary, groups),
+        *share_cautions.size_caution(groups, sizes[:, None], _FEWEST_TEXTS),
         *_blank_caution(labels, rows),
         *_mismatch_caution(labels[scored], proba[audit.rows[scored]].astype(float), rows),
     ]
@@ -71,7 +67,7 @@ def label_shares(
         )
     if not n_audited.all() and len(unseen := fitted.classes[~(rows.labels == 1).any(0)]):
         cautions.append(share_cautions.unscored_classes(unseen))
-    return Estimate(shares, drawn, n_audited, cautions, digests)
+    return Estimate(shares, drawn, n_audited, cautions)
 
 
 def _audited(
@@ -89,15 +85,12 @@ def _of_project(
     """A labelling project's sample audits its whole pool, and the rest is the whole less the labels."""
     known, rows, folds = fitted.known_rows, fitted.held_out, fitted.out_of_fold
     assert known is not None and known.sets is not None and known.n_unlabelled
-    sample = _tally(rows.proba, np.arange(len(rows.rows)), rows.worth, rows.labels)
+    sample = _tally(rows.proba, rows.worth, rows.labels)
     if is_whole:  # its training texts cannot be told apart, and would be in the wrong strata
         return _audited(
             tally.sum(-1, keepdims=True), sample.sum(-1, keepdims=True), rows.unanswered, draws, rng
         )
-    part, of_folds = (
-        len(known.rows) / known.n_unlabelled,
-        _tally(folds.proba, np.arange(len(folds.rows)), folds.worth),
-    )
+    part, of_folds = len(known.rows) / known.n_unlabelled, _tally(folds.proba, folds.worth)
     pool = _audited(
         tally + of_folds * part * tally[0].sum() / of_folds[0].sum(), sample, rows.unanswered, draws, rng
     )
@@ -108,35 +101,23 @@ def _of_project(
     return shares.clip(0, 1), (drawn - shares.clip(max=0)).clip(0, 1)
 
 
-def _on_known_sets(fitted: FittedModel, batch: Batch) -> tuple[Batch, np.ndarray]:
-    """The batch's audit as positions in one table of sets, which begins with the model's own."""
+def _on_known_sets(fitted: FittedModel, summary: ShareSummary) -> tuple[ShareSummary, np.ndarray]:
+    """The audit as positions in one table of sets, which begins with the model's own."""
     assert fitted.known_rows is not None and fitted.known_rows.sets is not None
-    known = fitted.known_rows.sets
-    if batch.sets is None:
-        return batch, known
-    sets, positions = distinct_sets(np.vstack([known, batch.sets]))
-    return replace(
-        batch, audit=np.where(batch.audit < 0, batch.audit, positions[len(known) + batch.audit])
-    ), sets
+    known, audit = fitted.known_rows.sets, summary.records.audit.copy()
+    sets, positions = distinct_sets(np.vstack([known, summary.sets]))
+    audit[audit >= 0] = positions[len(known) + audit[audit >= 0]]
+    return replace(summary, records=summary.records._replace(audit=audit)), sets
 
 
-def _tally(
-    proba: np.ndarray, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray | None = None
-) -> np.ndarray:
+def _tally(proba: np.ndarray, weights: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
     """``[2, label, stratum]``: Kish's effective number of these rows, and its part with the label.
 
     Without ``labels``, that part is the one that the probabilities expect.
     """
-    size, strata = proba.shape[1], len(_EDGES) + 1
-    sums = np.zeros((3, size * strata))
-    for piece in np.array_split(rows, 1 + len(rows) * size // _PIECE):
-        values = (proba if labels is None else labels)[piece].astype(float)
-        cells = np.digitize(proba[piece], _EDGES) + strata * np.arange(size)
-        mass = weights[piece, None] * ~np.isnan(values)
-        parts = mass, mass * np.nan_to_num(values), mass**2
-        sums += [np.bincount(cells.ravel(), part.ravel(), size * strata) for part in parts]
-    texts, _, squares = sums = sums.reshape(3, size, strata)
-    return sums[:2] * texts.sum(1, keepdims=True) / squares.sum(1, keepdims=True).clip(min=1e-300)
+    (sums,) = band_sums(proba, proba if labels is None else labels, weights, np.zeros(len(proba), int), 1)
+    texts, _, squares = sums
+    return (sums[:2] * (texts.sum(1) / squares.sum(1).clip(min=1e-300))[:, None]).round(6)
 
 
 def _by_truth(rows: HeldOut) -> np.ndarray:

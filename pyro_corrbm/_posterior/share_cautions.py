@@ -4,37 +4,35 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.stats import betabinom
 
-from .._data.batch import Batch
 from .._model.shares import prior_texts
-from .._training.result import HeldOut
+from .._training.result import FittedModel
 from .._utils.messages import listing
+from .share_summary import COPIES, NOVEL, ORDINARY_NOVEL, ShareSummary, novel_rank
 
-_ORDINARY_NOVEL, _MANY_NOVEL, _FALSE_ALARMS = 0.05, 0.12, 0.01
+_MANY_NOVEL, _FALSE_ALARMS = 0.12, 0.01
 _TEXTS_TO_ONE_OF_THE_PRIORS = 10
 _LEAST_GAP, _ERRORS = 0.1, 3.0  # a gap in accuracy must pass both, as folds train on fewer rows
 _ADVICE = "Label a random sample of the batch, and pass it as the audit."
 
 
-def novelty_caution(batch: Batch, novelty: np.ndarray, held_out: HeldOut) -> Iterator[str]:
-    ordinary = np.sort(held_out.novelty)
-    if not (above := math.floor(_ORDINARY_NOVEL * (len(ordinary) + 1))):
+def novelty_caution(fitted: FittedModel, summary: ShareSummary, groups: pd.Index | None) -> Iterator[str]:
+    if not (above := novel_rank(fitted)):
         return
-    counted = batch.weights > 0
-    texts = np.bincount(batch.group_of, counted)
-    novel = np.bincount(batch.group_of, counted & (novelty > ordinary[-above]))
+    texts, novel = summary.sums[:, [COPIES, NOVEL]].T
     # The last entry is the whole batch, where small groups may show together what none shows alone.
     texts, novel = np.append(texts, texts.sum()), np.append(novel, novel.sum())
-    chance = betabinom.sf(novel - 1, texts, above, len(ordinary) + 1 - above)
-    if (many := (novel > _MANY_NOVEL * texts) & (chance < _FALSE_ALARMS / batch.n_groups)).any():
+    chance = betabinom.sf(novel - 1, texts, above, len(fitted.held_out.novelty) + 1 - above)
+    if (many := (novel > _MANY_NOVEL * texts) & (chance < _FALSE_ALARMS / summary.n_groups)).any():
         where, rate = "", novel[-1] / texts[-1]
-        if batch.groups is not None and many[:-1].any():
+        if groups is not None and many[:-1].any():
             named = np.flatnonzero(many[:-1])
-            where = f" in the groups {listing(batch.groups[named])}"
+            where = f" in the groups {listing(groups[named])}"
             rate = novel[named].sum() / texts[named].sum()
         yield (
-            f"{rate:.0%} of the texts{where} are novel, where about {_ORDINARY_NOVEL:.0%} is usual. Each "
+            f"{rate:.0%} of the texts{where} are novel, where about {ORDINARY_NOVEL:.0%} is usual. Each "
             "text is counted under some class, so read the most novel ones, and add a class if one is "
             "missing."
         )
@@ -53,10 +51,10 @@ def audit_caution(predicted: np.ndarray, labels: np.ndarray, held_out: np.ndarra
         )
 
 
-def size_caution(batch: Batch, counts: np.ndarray, enough: int | None = None) -> Iterator[str]:
+def size_caution(groups: pd.Index | None, counts: np.ndarray, enough: int | None = None) -> Iterator[str]:
     enough = enough or round(_TEXTS_TO_ONE_OF_THE_PRIORS * prior_texts(counts.shape[1]).sum(1).mean())
     if (small := counts.sum(1).round() < enough).any():
-        where = "The batch has" if batch.groups is None else f"The groups {listing(batch.groups[small])} have"
+        where = "The batch has" if groups is None else f"The groups {listing(groups[small])} have"
         yield (
             f"{where} the weight of fewer than {enough} texts, so the prior has a large say in the "
             "estimates. Go by the intervals."
@@ -71,7 +69,7 @@ def unscored_classes(classes: np.ndarray) -> str:
 
 
 def confusion_cautions(
-    classes: np.ndarray, held_out: np.ndarray, implied: np.ndarray, n_texts: int
+    classes: np.ndarray, held_out: np.ndarray, implied: np.ndarray, n_texts: float
 ) -> Iterator[str]:
     rows = held_out.sum(1)
     if not rows.all():

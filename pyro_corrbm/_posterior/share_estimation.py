@@ -1,15 +1,14 @@
-"""From a batch's posteriors to the posterior of its class shares."""
+"""From a batch's summary to the posterior of its class shares."""
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
-from scipy.optimize import minimize_scalar
 from torch import nn
 
 from .. import _tuned
-from .._data.batch import Batch
+from .._data.batch import refuse_uncounted
 from .._features.feature_map import INTERCEPT
 from .._model.shares import (
     draw_stratified,
@@ -30,11 +29,11 @@ from .audit import Audit, cross_fitted, has_unknown_training_texts, part_of_pool
 from .checked_shares import with_checks
 from .class_shares import ClassShares, Estimate
 from .label_shares import label_shares
-from .posterior import Posterior
+from .share_strata import favoured_mix, likelihoods, weighted_table
+from .share_summary import COPIES, WEIGHT, ShareSummary, model_number
 
 DRAWS = 1000
 MOST_CELLS = 5 * 10**7  # of draws × groups × classes, which take 200 MB
-_KEPT_CELLS = 10**7  # of probabilities; a larger batch keeps those of a random sample
 
 
 class Drawn(NamedTuple):
@@ -42,41 +41,49 @@ class Drawn(NamedTuple):
     draws: np.ndarray  # [draw, group, class]
 
 
-def estimate_shares(
-    fitted: FittedModel,
-    batch: Batch,
-    posteriors: Iterable[Posterior],
-    draws: int = DRAWS,
-    random_state: RandomState = 0,
-) -> ClassShares:
-    """``posteriors`` hold the batch's texts in order. They are read once, and after the last check."""
+def require_few_groups(fitted: FittedModel, n_groups: int, draws: int) -> None:
     require_count("draws", draws)
-    if batch.n_groups > (most := MOST_CELLS // (int(draws) * len(fitted.classes))):
+    if n_groups > (most := MOST_CELLS // (int(draws) * len(fitted.classes))):
         raise ValueError(
-            f"There are {batch.n_groups:,} groups, and with {len(fitted.classes):,} classes and {draws:,} "
+            f"There are {n_groups:,} groups, and with {len(fitted.classes):,} classes and {draws:,} "
             f"draws the limit is {most:,}. Join some groups, such as days into months."
         )
+
+
+def estimate_shares(
+    fitted: FittedModel, summary: ShareSummary, draws: int = DRAWS, random_state: RandomState = 0
+) -> ClassShares:
+    if summary.terms.model != model_number(fitted):
+        raise ValueError("This summary is from another classifier. Pass it to the one that made it.")
+    if not summary.n_rows:
+        raise ValueError("There are no texts.")
+    require_few_groups(fitted, summary.n_groups, draws)
+    audit, groups = summary.records.audit if summary.has_audit else None, None
+    refuse_uncounted(summary.groups, summary.sums[:, COPIES], audit)
+    if summary.groups is not None:
+        groups, positions = summary.groups.in_order()
+        summary = summary.regrouped(positions, len(groups))
+
     are_exclusive, rng = fitted.threshold is None, np.random.default_rng(as_seed(random_state))
     estimator = _exclusive_shares if are_exclusive else label_shares
-    estimate = estimator(fitted, batch, posteriors, draws, rng)
-    shares, drawn, n_audited, cautions, digests = with_checks(fitted, batch, estimate, rng)
-    if not n_audited.all() and has_unknown_training_texts(fitted, digests):
+    estimate = estimator(fitted, summary, groups, draws, rng)
+    shares, drawn, n_audited, cautions = with_checks(fitted, summary, estimate, rng)
+    if not n_audited.all() and has_unknown_training_texts(fitted, summary.records.digest):
         cautions.append(
             "These texts include training texts, which the model gets right too easily. Give their labels "
             f"as the audit. {WITHOUT_ROWS}"
         )
-    if batch.groups is not None and n_audited.any() and not n_audited.all():
+    if groups is not None and n_audited.any() and not n_audited.all():
         cautions.append(
-            f"No text was audited in the groups {listing(batch.groups[n_audited == 0])}, so their shares "
+            f"No text was audited in the groups {listing(groups[n_audited == 0])}, so their shares "
             "still assume that each class's texts are like its labelled ones."
         )
     for caution in cautions:
         warn(caution)
-    n_texts = np.bincount(batch.group_of, batch.weights > 0).astype(int)
     return ClassShares(
         fitted.classes,
-        batch.groups,
-        n_texts,
+        groups,
+        summary.sums[:, COPIES].astype(int),
         n_audited,
         cautions,
         shares,
@@ -88,25 +95,25 @@ def estimate_shares(
 
 
 def _exclusive_shares(
-    fitted: FittedModel, batch: Batch, posteriors: Iterable[Posterior], draws: int, rng: np.random.Generator
+    fitted: FittedModel, summary: ShareSummary, groups: pd.Index | None, draws: int, rng: np.random.Generator
 ) -> Estimate:
-    rows, classes, mix = fitted.held_out, len(fitted.classes), _favoured_mix(fitted)
-    kept = np.zeros(len(batch), bool)
-    kept[rng.permutation(np.flatnonzero(batch.weights))[: _KEPT_CELLS // classes]] = True
-    predicted, novelty, digests, likelihoods = _read(posteriors, mix, kept)
-    audit = Audit.of(fitted, batch, digests)
-    by_folds = predicted_by_folds(fitted, lambda proba: _likelihoods(proba, mix).argmax(1))
-    predicted = cross_fitted(audit, predicted, by_folds, rng)
-    counts = _effective_counts(batch.group_of, predicted, batch.weights, (batch.n_groups, classes))
+    rows, classes, mix = fitted.held_out, len(fitted.classes), favoured_mix(fitted)
+    records, audit = summary.records, Audit.of(fitted, summary)
+    by_folds = predicted_by_folds(fitted, lambda proba: likelihoods(proba, mix).argmax(1))
+    predicted = cross_fitted(summary, audit, records.proba.argmax(1), by_folds, rng)
+    shape = summary.n_groups, classes
+    counts = summary.effective(weighted_table(records.group, predicted, records.sums[:, WEIGHT], shape))
 
-    of_rows = _likelihoods(rows.proba, mix)
+    of_rows = likelihoods(rows.proba, mix)
+    copies, weights = summary.sample * records.sums[:, [COPIES, WEIGHT]].T
+    weights = weights * copies.sum() / (weights.sum() or 1)  # a row counts 1 on average
     held_out = _effective_counts(rows.labels, of_rows.argmax(1), rows.weights, (classes, classes))
-    implied = _implied_confusion(likelihoods, batch.weights[kept], of_rows)
+    implied = _implied_confusion(records.proba[weights > 0], weights[weights > 0], of_rows)
     sizes = held_out.sum(1, keepdims=True).clip(min=1)
     worth = 1 / (1 / (_tuned.SHARES_IMPLIED_WORTH * sizes) + 1 / _tuned.SHARES_MOST_IMPLIED_WORTH)
     confusion = worth * implied + (1 if fitted.conformal else _tuned.SHARES_OUT_OF_FOLD_WORTH) * held_out
     mismatch = _mismatch(fitted, mix)
-    if part := None if len(audit.rows) else part_of_pool(fitted, batch, digests):
+    if part := None if len(audit.rows) else part_of_pool(fitted, summary):
         estimate = _of_project(
             fitted, part == "whole", counts, by_folds, mismatch, held_out, confusion, draws, rng
         )
@@ -114,8 +121,8 @@ def _exclusive_shares(
         trusted = counts if fitted.conformal else _discounted(counts, mismatch)
         estimate = _unaudited(fitted, trusted, held_out, confusion, draws, rng)
 
-    for group in np.unique(batch.group_of[audit.rows]):
-        own = batch.group_of[audit.rows] == group
+    for group in np.unique(records.group[audit.rows]):
+        own = records.group[audit.rows] == group
         strata, labels = predicted[audit.rows[own]], audit.labels[own]
         sample = _effective_counts(strata, labels, audit.weights[own], confusion.shape)
         trained = np.mean(audit.training_text[audit.rows[own]] >= 0)
@@ -124,18 +131,17 @@ def _exclusive_shares(
         estimate.shares[group] = shares[0]
         estimate.draws[:, group] = with_unanswered(drawn[:, 0], audit.unanswered, rng)
 
-    n_audited = np.bincount(batch.group_of[audit.rows], minlength=batch.n_groups) + bool(part) * len(
-        rows.labels
-    )
+    n_audited = np.bincount(records.group[audit.rows], minlength=summary.n_groups)
+    n_audited += bool(part) * len(rows.labels)
     scored = ~unscored(audit, by_folds)
     cautions = [
-        *share_cautions.novelty_caution(batch, novelty, rows),
-        *share_cautions.size_caution(batch, counts),
+        *share_cautions.novelty_caution(fitted, summary, groups),
+        *share_cautions.size_caution(groups, counts),
         *share_cautions.audit_caution(predicted[audit.rows[scored]], audit.labels[scored], held_out),
     ]
     if not n_audited.all():
-        cautions += share_cautions.confusion_cautions(fitted.classes, held_out, implied, len(likelihoods))
-    return Estimate(*estimate, n_audited, cautions, digests)
+        cautions += share_cautions.confusion_cautions(fitted.classes, held_out, implied, copies.sum() or 1)
+    return Estimate(*estimate, n_audited, cautions)
 
 
 def _unaudited(
@@ -219,42 +225,15 @@ def _of_project(
     return pool if is_whole else Drawn(*less_labelled(*pool, labelled))
 
 
-def _read(posteriors: Iterable[Posterior], mix: np.ndarray, kept: np.ndarray) -> Iterator[np.ndarray]:
-    """Each text's predicted class, novelty and digest, and the likelihoods of the ``kept`` texts."""
-    chunks = []
-    for posterior in posteriors:
-        likelihoods, (here, kept) = _likelihoods(posterior.mean, mix), np.split(kept, [len(posterior)])
-        chunks.append((likelihoods.argmax(1), posterior.novelty, posterior._digests, likelihoods[here]))
-    return map(np.concatenate, zip(*chunks, strict=True))
-
-
-def _favoured_mix(fitted: FittedModel) -> np.ndarray:
-    """The training shares to a power near 1, since the prior and the temperature scale their pull."""
-    rows, shares = fitted.held_out, fitted.training_shares.astype(float)
-    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-    among_rows = np.bincount(rows.labels, weights, len(shares)) + 1e-9
-
-    def loss(power: float) -> float:
-        proba = _likelihoods(rows.proba, shares**power / among_rows)
-        return (power - 1) ** 2 / 2 - weights @ np.log(proba[np.arange(len(proba)), rows.labels])
-
-    return shares ** minimize_scalar(loss, bounds=(0, 3), method="bounded").x
-
-
-def _likelihoods(proba: np.ndarray, mix: np.ndarray) -> np.ndarray:
-    """The probabilities if all classes were equally common, which are proportional to P(text | class)."""
-    return normalised(proba.astype(float).clip(min=1e-30) / mix)
-
-
-def _implied_confusion(likelihoods: np.ndarray, weights: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
-    """P(predicted | class) as ``[class, predicted]`` if the probabilities are right, which needs no label."""
-    classes = likelihoods.shape[1]
+def _implied_confusion(of_texts: np.ndarray, weights: np.ndarray, stand_ins: np.ndarray) -> np.ndarray:
+    """P(predicted | class) as ``[class, predicted]`` if the likelihoods are right, which needs no label."""
+    classes = of_texts.shape[1]
     # A batch may lack a class, so the held-out texts join it, with the weight of one text a class.
     worth = np.full(len(stand_ins), classes / max(classes, len(stand_ins)))
-    likelihoods, weights = np.vstack([likelihoods, stand_ins]), np.append(weights / weights.mean(), worth)
-    (shares,) = mixture_weights(likelihoods.T, weights[None], prior_texts(classes).mean(0)[None])
+    of_texts, weights = np.vstack([of_texts, stand_ins]), np.append(weights, worth)
+    (shares,) = mixture_weights(of_texts.T, weights[None], prior_texts(classes).mean(0)[None])
     confusion = np.zeros((classes, classes))
-    np.add.at(confusion, likelihoods.argmax(1), likelihoods * (weights / (likelihoods @ shares))[:, None])
+    np.add.at(confusion, of_texts.argmax(1), of_texts * (weights / (of_texts @ shares))[:, None])
     return normalised(confusion.T)
 
 
@@ -317,5 +296,5 @@ def _effective_counts(
 ) -> np.ndarray:
     """A weighted table whose rows each sum to Kish's effective number of texts, (Σw)² / Σw²."""
     weights = np.ones(len(rows)) if weights is None else weights
-    mass = np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1]).reshape(shape)
-    return mass * (mass.sum(1) / np.bincount(rows, weights**2, shape[0]).clip(min=1e-300))[:, None]
+    mass = weighted_table(rows, columns, weights, shape)
+    return (mass * (mass.sum(1) / np.bincount(rows, weights**2, shape[0]).clip(min=1e-300))[:, None]).round(6)

@@ -34,8 +34,9 @@ DAYS = pd.to_datetime(["2025-03-01", "2024-01-01", "2025-03-01"])
 )
 def test_groups_take_their_natural_order(groups, names, ordered):
     batch = Batch.of(INDEX, CLASSES, groups)
-    assert batch.groups.tolist() == names and batch.groups.ordered == ordered
-    assert batch.groups[batch.group_of].tolist() == list(groups)
+    found, positions = batch.groups.in_order()
+    assert found.tolist() == names and found.ordered == ordered
+    assert found[positions[batch.group_of]].tolist() == list(groups)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_an_audit_is_read_in_each_form(index, audit):
 
 def test_one_month_in_two_spellings_is_reported():
     with pytest.warns(UserWarning, match="'2025-01', '2025/1' differ only in spelling"):
-        Batch.of(INDEX, CLASSES, ["2025-01", "2025/1", "2025-02"])
+        Batch.of(INDEX, CLASSES, ["2025-01", "2025/1", "2025-02"]).groups.in_order()
 
 
 def test_whole_numbers_that_pandas_made_floats_name_their_classes():

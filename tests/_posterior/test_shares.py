@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.stats import binomtest
 
 from pyro_corrbm import SoftmaxClassifier, load, plots
-from pyro_corrbm._posterior import share_estimation
+from pyro_corrbm._posterior import share_estimation, share_scores, share_summary
 
 CLASSES = np.array(["ant", "bee", "cat"])
 TAXONOMY = {"ant": "insect", "bee": "insect", "cat": "mammal"}
@@ -85,7 +85,7 @@ def test_it_works_for_other_classifiers_and_after_loading(build, tmp_path):
 def test_a_sample_of_the_probabilities_does_for_a_large_batch(classifier, monkeypatch):
     X, _ = draw(SHIFTED, 10_000)
     whole = classifier.estimate_shares(X).to_frame()
-    monkeypatch.setattr(share_estimation, "_KEPT_CELLS", 6000)
+    monkeypatch.setattr(share_summary, "_MOST_CELLS", 6000)
     np.testing.assert_allclose(classifier.estimate_shares(X).to_frame()["share"], whole["share"], atol=0.015)
 
 
@@ -209,7 +209,7 @@ def test_a_classifier_that_held_nothing_out_says_so():
 def test_bad_input_is_refused_before_any_prediction(classifier, monkeypatch):
     X, _ = draw(SHIFTED, 10)
     monkeypatch.setattr(share_estimation, "MOST_CELLS", 9000)
-    monkeypatch.setattr(share_estimation, "_read", None)
+    monkeypatch.setattr(share_scores, "encode", None)
     for options, message in [
         ({"X": X[:0]}, "0 sample"),
         ({"X": X, "audit": ["eel"] * 10}, "Unknown labels 'eel'"),
