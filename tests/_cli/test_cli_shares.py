@@ -1,4 +1,6 @@
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import quick
 from cli_support import SUBJECTS, corrbm, refusal, saved, subjects
 
 from pyro_corrbm import load
+from pyro_corrbm._cli.files import Inputs
 
 CODES = dict(zip(SUBJECTS, [10, 2, 7, 33], strict=True))
 COLUMNS = "--group-column", "month", "--weight-column", "weight", "--audit-column", "checked"
@@ -44,6 +47,18 @@ def test_it_gives_what_python_does(model, rows):
     assert "random sample" in assumed["2025-10"] and "labelled ones" in assumed["2025-9"]
     assert expected.assumption in outcome.err
     assert (outcome.table["level"] == 0.8).all() and "No text was audited" in outcome.table["warnings"][0]
+
+
+def test_a_file_is_read_again_only_if_its_texts_are_too_many_to_hold(model, rows):
+    file, tables = saved(rows, "batch.csv"), []
+    for most, readings in (10**6, 1), (100, 2):
+        with (
+            patch.object(sys.modules["pyro_corrbm._cli.shares"], "_MOST_HELD", most),
+            patch.object(Inputs, "chunks", autospec=True, side_effect=Inputs.chunks) as chunks,
+        ):
+            tables.append(corrbm("shares", model, file, *COLUMNS).table)
+        assert chunks.call_count == readings
+    pd.testing.assert_frame_equal(*tables)
 
 
 @pytest.mark.filterwarnings("ignore:The groups .* have the weight of fewer")
