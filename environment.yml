@@ -7,7 +7,7 @@ dependencies:
   - pip
   - pytorch-cpu
   - pyro-ppl
-  - transformers
+  - transformers>=5.4
   - accelerate
   - safetensors
   - scikit-learn
@@ -28,7 +28,7 @@ dependencies:
   - typer
   - jinja2
   - openpyxl
-  - python-calamine
+  - python-calamine>=0.5.4
   - pyarrow
   - anywidget
   - cloudpickle

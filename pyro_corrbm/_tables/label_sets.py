@@ -104,7 +104,7 @@ def from_columns(
     yes, no, filled = words.isin(_YES), words.isin(_NO), ~words.isin(_NOT_ASKED)
     # Numbered codes have ones too, but no row gives a code twice.
     repeats = (yes.sum(axis=1) > 1).any() or (no.sum(axis=1) > 1).any()
-    if (yes | no).sum(axis=None) < (0.5 if repeats else _MOSTLY) * filled.sum(axis=None):
+    if (yes | no).to_numpy().sum() < (0.5 if repeats else _MOSTLY) * filled.to_numpy().sum():
         return from_cells(file, cells, separator, classes, unlabelled)
     if (odd := filled & ~yes & ~no).any(axis=None):
         name = odd.any().idxmax()

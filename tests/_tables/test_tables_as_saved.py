@@ -254,6 +254,7 @@ def test_sparks_times_come_out_unchanged(moment):
 
 
 def test_arrows_views_are_strings():
+    pytest.importorskip("pyarrow", "21", "Earlier ones cannot write views.")
     views = {
         "text": pa.array(["a", None], pa.string_view()),
         "label": pa.array([["x"], []], pa.list_(pa.string_view())),
