@@ -7,7 +7,7 @@ dependencies:
   - pip
   - pytorch-cpu
   - pyro-ppl
-  - transformers>=5.4
+  - transformers>=5.9
   - accelerate
   - safetensors
   - scikit-learn

@@ -130,7 +130,8 @@ def test_an_ambiguous_table_of_votes_asks_what_it_holds(rows, cells, message):
 
 
 @pytest.mark.parametrize("sign", ["", "%"])
-def test_percentages_are_divided_once(sign):
+def test_percentages_are_divided_once(sign, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("in.csv").write_text(f"text,a,b\none,60{sign},40{sign}\n")
     options = LabelOptions(vote_columns="a,b", votes_are="percentages")
     assert read_labelled(Source(Path("in.csv")), Layout(["text"], []), options, ()).y.to_numpy().tolist() == [
