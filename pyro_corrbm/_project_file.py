@@ -13,17 +13,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ._utils.hashing import digests_of
 from ._utils.label_forms import Answers
 from ._utils.layout import Layout
+from ._utils.messages import listing
 
 #: Raise it with any change to the tables, migrate older files on opening, and add a fixture to tests/data.
 FORMAT_VERSION = 1
-#: What an export adds to a text's own columns.
-ADDED_COLUMNS = ("row", "label", "rater", "time", "random")
-_LEAST_SAMPLE = 10
 _APPLICATION_ID = int.from_bytes(b"CrBM")
 _TABLES = {
     "settings": "name TEXT PRIMARY KEY, value TEXT NOT NULL",
@@ -122,21 +119,22 @@ class ProjectFile:
             return Answers(names, tuple(asked) if len(asked) < len(classes) else None)  # type: ignore[arg-type]
         return names[0] if names else None
 
-    @property
-    def sample(self) -> np.ndarray:
-        """A simple random sample: the rows before the first undecided text, in the order of draws."""
-        is_decided = np.isin(self.sample_order, self.first_copies[[row for row, _ in self.standing]])
-        return np.flatnonzero(np.isin(self.first_copies, self.sample_order[is_decided.cumprod() > 0]))
+    def front(self, decided: Iterable[int]) -> np.ndarray:
+        """The different texts before the first undecided one, in the order of draws."""
+        is_decided = np.isin(self.sample_order, self.first_copies[list(decided)])
+        return self.sample_order[is_decided.cumprod() > 0]
 
     @property
-    def search_caveat(self) -> str | None:
-        """A search picks its texts until its draws begin, so nothing yet stands for the pile."""
-        if self.settings["find"] is None or len(self.sample) >= min(_LEAST_SAMPLE, len(self.standing)):
-            return None
-        return (
-            "These labels come from a search that has no random sample yet. So a classifier ranks the texts, "
-            "but its probabilities, accuracy and shares do not hold for the pile."
-        )
+    def sample(self) -> np.ndarray:
+        """A simple random sample: the rows of the front."""
+        return np.flatnonzero(np.isin(self.first_copies, self.front(row for row, _ in self.standing)))
+
+    def checked_rows(self, rows: list[Any]) -> list[int]:
+        if odd := [row for row in rows if type(row) is not int or not 0 <= row < len(self.digests)]:
+            raise ValueError(
+                f"Rows must be whole numbers from 0 to {len(self.digests) - 1}; got {listing(odd)}."
+            )
+        return rows
 
     @contextmanager
     def transaction(self, write: bool = False, new: Mapping[str, Any] | None = None) -> Iterator[Any]:
@@ -310,26 +308,6 @@ class ProjectFile:
         with self.transaction() as database:
             query = f"SELECT {name} FROM texts WHERE row = ?"
             return [database.execute(query, [int(row)]).fetchone()[0] for row in rows]
-
-    def frame_of(self, rows: Sequence[int]) -> pd.DataFrame:
-        """Those texts' ``row`` and their own columns."""
-        with self.transaction():
-            frame = pd.DataFrame(self.cells(rows), columns=self.settings["columns"], dtype=object)
-        frame.insert(0, "row", np.array(rows, int))
-        return frame
-
-    def table(self, unlabelled: bool) -> pd.DataFrame:
-        """A line for each text and rater who labelled it, by row. With ``unlabelled``, no text lacks one."""
-        with self.transaction():
-            lines: list[Any] = [
-                (own.row, self.label_of(own), own.rater or None, own.time, own.random)
-                for own in self.labelled
-            ]
-            if unlabelled:
-                rest = np.delete(np.arange(len(self.digests)), [own[0] for own in lines]).tolist()
-                lines += [(row, None, None, None, row in self.drawn) for row in rest]
-            added = pd.DataFrame(sorted(lines, key=lambda own: own[0]), columns=ADDED_COLUMNS, dtype=object)
-            return self.frame_of(added.pop("row").tolist()).join(added.astype({"random": bool}))
 
 
 def _create(database: sqlite3.Connection, settings: Mapping[str, Any]) -> None:

@@ -83,6 +83,7 @@ def fit(
     ] = False,
 ) -> None:
     """Fit a model to labelled texts, and print how good it is."""
+    from .._tables.projects import search_caveat
     from .files import Inputs
     from .labelled import check_calibration, read_labelled
     from .project import read_project
@@ -149,7 +150,7 @@ def fit(
         echo(use_of_pool(classifier.set_params(progress=False), pool))
     if labels.has_raters:
         echo(raters_in_words(classifier))
-    if inputs.project is not None and (caveat := inputs.project.search_caveat):
+    if inputs.project is not None and (caveat := search_caveat(inputs.project)):
         note(f"warning: {caveat}")
     echo(f"\n{out_of_fold_scores(classifier, table, matrix)}")
 

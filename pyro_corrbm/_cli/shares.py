@@ -59,6 +59,7 @@ def shares(
     writing: shared.OutputOptions,
 ) -> None:
     """Estimate how common each class is in a file, with intervals."""
+    from .._tables.projects import search_caveat
     from .._utils.label_forms import are_numerals
     from .._utils.layout import Layout
     from .._utils.outputs import PAGES, Output
@@ -83,8 +84,8 @@ def shares(
         inputs.first, inputs.layout, _holding_texts(inputs.chunks(), held), columns, change or ()
     )
     if (project := inputs.project) is not None:
-        if project.search_caveat:
-            raise ValueError(f"{project.search_caveat} Go on until the texts come at random.")
+        if caveat := search_caveat(project):
+            raise ValueError(f"{caveat} Go on until the texts come at random.")
         # Its other labels were chosen, and so are no audit.
         cells.loc[~cells.index.isin(project.sample), list(audited)] = None
     classifier = run.load(model)

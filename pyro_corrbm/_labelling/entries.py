@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._project_file import ADDED_COLUMNS, Answer, Class, Label, ProjectFile
+from .._project_file import Answer, Class, Label, ProjectFile
 from .._tables.cells import as_json, is_blank
 from .._tables.columns import look_of
+from .._tables.projects import ADDED_COLUMNS
 from .._utils.hashing import digests_of
 from .._utils.label_forms import items_of
 from .._utils.layout import Layout

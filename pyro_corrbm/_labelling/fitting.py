@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from .. import BeliefClassifier, Encoder, Posterior, likelihoods
 from .._project_file import ProjectFile
+from .opening import KEPT_OF_ENCODER
 
 
 def new_classifier(file: ProjectFile, options: Mapping[str, Any]) -> BeliefClassifier:
@@ -16,7 +17,9 @@ def new_classifier(file: ProjectFile, options: Mapping[str, Any]) -> BeliefClass
     options, layout = dict(options), file.layout
     if not isinstance(encoder := options.get("encoder", "auto"), Encoder):
         encoder = Encoder(encoder)
-    options["encoder"] = clone(encoder).set_params(cache=encoder.cache or f"{file.path}-cache")
+    kept = {key: own for key, own in file.settings.get("encoder", {}).items() if key in KEPT_OF_ENCODER}
+    kept = kept if encoder.name == "auto" else {}
+    options["encoder"] = clone(encoder).set_params(**kept, cache=encoder.cache or f"{file.path}-cache")
     if not layout.is_plain:
         options = {"text": layout.text, "columns": layout.columns or None} | options
     if file.settings["kind"] == "several":

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._project_file import ADDED_COLUMNS, ProjectFile
+from .._project_file import ProjectFile
 from .._tables.cells import as_text, is_blank
 from .._tables.columns import look_of
 from .._tables.label_sets import without_empty_lists
+from .._tables.projects import ADDED_COLUMNS
 from .._tables.reading import read_table
 from .._utils.hashing import digests_of
 from .._utils.label_forms import in_order, items_of

@@ -15,6 +15,7 @@ import numpy as np
 from .._project_file import Answer, Decision, ProjectFile
 from .._tables import delimited
 from .._tables.cells import as_text
+from .._tables.projects import label_table, search_caveat
 from .._utils.label_forms import are_numerals
 from .entries import Names, renamed, with_classes
 from .learner import Learner
@@ -60,7 +61,7 @@ class Page:
             ]
             if row is None:
                 row = next(iter(next_rows(file, choice["rows"], 1, held) or next_rows(file, [], 1)), None)
-            text = None if row is None else self._text(self._checked(row), rater)
+            text = None if row is None else self._text(file.checked_rows([row])[0], rater)
             if row is not None:
                 self.held[tab] = row, time.monotonic()
             return {"text": text, "panel": self._panel(rater, status)}
@@ -75,7 +76,7 @@ class Page:
     def decide(self, tab: str, rater: str, row: int, classes: list[int] | None, offered: int) -> Message:
         """The tab had the first ``offered`` classes. A skip has none, and leaves an earlier label."""
         with (file := self.file).transaction(write=True):
-            row, several = self._checked(row), file.settings["kind"] == "several"
+            [row], several = file.checked_rows([row]), file.settings["kind"] == "several"
             asked = [key for key in file.classes if key < offered]
             if classes is not None and not (set(classes) <= set(asked) and (several or len(classes) == 1)):
                 raise ValueError("Those are not this project's classes. Reload the page.")
@@ -118,7 +119,9 @@ class Page:
 
     def labels(self, tab: str, rater: str) -> Message:
         stream = StringIO()
-        delimited.write([self.file.table(unlabelled=False)], stream, delimited.CsvStyle(",", for_excel=True))
+        delimited.write(
+            [label_table(self.file, unlabelled=False)], stream, delimited.CsvStyle(",", for_excel=True)
+        )
         return {"name": f"{self.file.path.stem}-labels.csv", "content": stream.getvalue()}
 
     def job(self, tab: str, rater: str, kind: str, ticket: str | None = None) -> Message:
@@ -136,16 +139,11 @@ class Page:
         if problem:
             raise ValueError(problem)
         with self.file.transaction():
-            result = {"error": self.file.search_caveat}
+            result = {"error": search_caveat(self.file)}
         if kind == "model":
             return result | {"notice": f"The model is saved in {ticket}."}
         name = f"{self.file.path.stem}-predictions.csv"
         return result | {"name": name, "content": Path(ticket).read_bytes().decode()}
-
-    def _checked(self, row: int) -> int:
-        if type(row) is not int or not 0 <= row < len(self.file.digests):
-            raise ValueError(f"The project has no row {row!r}.")
-        return row
 
     def _text(self, row: int, rater: str) -> Message:
         file, [text], [cells] = self.file, self.file.texts([row]), self.file.cells([row])

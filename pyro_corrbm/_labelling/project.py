@@ -12,12 +12,13 @@ import pandas as pd
 
 from .._project_file import ProjectFile
 from .._tables.cells import as_text
-from .._utils.checks import column_names, require_count, require_level
-from .._utils.layout import Layout
-from .._utils.messages import listing, warn
+from .._tables.projects import frame_of, label_table, search_caveat
+from .._utils.checks import require_count, require_level
+from .._utils.messages import warn
 from .entries import Names, Pile, renamed, with_classes
 from .importing import import_labels
 from .learner import Learner, Status
+from .opening import kind_of, open_project
 from .page import Page
 from .recall import Reading
 from .serving import CANDIDATES, follows_the_model, next_rows
@@ -25,7 +26,6 @@ from .serving import CANDIDATES, follows_the_model, next_rows
 if TYPE_CHECKING:
     from .. import BeliefClassifier
 
-_KINDS = {"one": "one label a text", "several": "several labels a text", "ordered": "ordered classes"}
 # No person answers so many while a choice is made, but a program would soon be through the pile.
 _MOST_UNSEEN = 25
 _TEXTS_PER_PICK = 10  # or a program's batches would use up the part of a new pile that has been encoded
@@ -54,8 +54,9 @@ class LabellingProject:
     rater : str, optional
         The name under which decisions are recorded.
     **options
-        Options of :class:`BeliefClassifier`, such as ``encoder`` or ``prior``. The file keeps only ``text``
-        and ``columns``, so pass the others each time.
+        Options of :class:`BeliefClassifier`, such as ``encoder`` or ``prior``. The file keeps ``text``,
+        ``columns`` and the last ``encoder`` given, without its precision, device, runtime or cache. Pass the
+        others each time.
 
     Raises
     ------
@@ -94,46 +95,8 @@ class LabellingProject:
         file = self._file = ProjectFile(path)
         self.rater, self._options, self._learner = rater, options, Learner(file, options)
         self._fitted: tuple[int, BeliefClassifier] | None = None
-        self._open(
-            texts,
-            classes if classes is None else _listed(classes),
-            descriptions,
-            _kind_of(several, ordered, options),
-            find,
-        )
-
-    def _open(self, texts: Any, classes: Any, descriptions: Any, kind: str | None, find: Any) -> None:
-        file, options = self._file, self._options
-        text, columns = (list(column_names(name, options.get(name))) for name in Layout._fields)
-        new = {"kind": kind or "one", "layout": Layout(text or ["text"], columns)}
-
-        def checked(settings: Mapping[str, Any]) -> tuple[Pile | None, dict[int, Any], int | None]:
-            wanted = with_classes(file.classes, classes, descriptions, settings["kind"] == "ordered")
-            names, layout = Names(wanted), Layout(*settings["layout"])
-            if find is not None and (names.key(find) is None or len(wanted) < 2):
-                raise ValueError(
-                    f"find must be one of at least two classes; got {find!r} and {names.listed}."
-                )
-            if kind not in (None, settings["kind"]):
-                raise ValueError(f"{file.path} is a project of {_KINDS[settings['kind']]}, and stays one.")
-            if (text or layout.text, columns or layout.columns) != layout:
-                raise ValueError(f"{file.path} reads the columns {listing(layout.names)}, and no others.")
-            pile = None if texts is None else Pile.of(texts, layout)
-            return pile, wanted, settings.get("find") if find is None else names.key(find)
-
-        if not (is_new := not file.exists) or texts is None:
-            with file.transaction():
-                pile, wanted, sought = checked(file.settings)
-        else:
-            pile, wanted, sought = checked(new)  # before the file is made
-        with file.transaction(write=True, new=new if is_new else None):
-            if pile is not None and not np.array_equal(pile.add_to(file), np.arange(len(pile.texts))):
-                raise ValueError(
-                    f"{file.path} has other texts, or these in another order, so its rows would not be their "
-                    "positions. Open it without texts, and call add_texts to add some."
-                )
-            if (list(wanted.items()), sought) != (list(file.classes.items()), file.settings["find"]):
-                file.set_classes(wanted, find=sought)
+        classes = classes if classes is None else _listed(classes)
+        open_project(file, texts, classes, descriptions, kind_of(several, ordered, options), find, options)
 
     @property
     def classes(self) -> list[Any]:
@@ -175,7 +138,7 @@ class LabellingProject:
 
         status = self._learner.wait(is_ready, count=int(count)) if is_led and texts else {}
         rows = next_rows(file, status.get("choice", {}).get("rows", []), count)
-        return file.frame_of(rows).assign(random=np.isin(rows, list(file.drawn))).infer_objects()
+        return frame_of(file, rows).assign(random=np.isin(rows, list(file.drawn))).infer_objects()
 
     def record(self, rows: Any, labels: Any, *, rater: str | None = None) -> None:
         """Write these decisions to the disk, all or none. Each replaces that rater's earlier one on its row.
@@ -193,9 +156,7 @@ class LabellingProject:
         if len(rows) != len(labels):
             raise ValueError(f"The lengths differ: {len(rows)} rows but {len(labels)} labels.")
         with (file := self._file).transaction(write=True):
-            size, names = len(file.digests), Names(file.classes)
-            if odd := [row for row in rows if type(row) is not int or not 0 <= row < size]:
-                raise ValueError(f"Rows must be whole numbers from 0 to {size - 1}; got {listing(odd)}.")
+            rows, names = file.checked_rows(rows), Names(file.classes)
             keys = [names.answer(label, file.settings["kind"] == "several") for label in labels]
             file.decide((row, own, self._name(rater)) for row, own in zip(rows, keys, strict=True))
         self._learner.nudge()
@@ -294,7 +255,7 @@ class LabellingProject:
             Each ``row``, its columns, its ``label``, ``rater`` and ``time`` in UTC, and whether it was
             ``random``.
         """
-        return self._file.table(unlabelled).infer_objects()
+        return label_table(self._file, unlabelled).infer_objects()
 
     def history(self) -> pd.DataFrame:
         """Every decision in order, with those that were replaced or undone.
@@ -321,7 +282,7 @@ class LabellingProject:
         snapshot = Snapshot(self._file, self._options)
         if self._fitted is None or self._fitted[0] != snapshot.revision:
             self._fitted = snapshot.revision, snapshot.fit(range(snapshot.size))
-            if caveat := self._file.search_caveat:
+            if caveat := search_caveat(self._file):
                 warn(caveat)
         return self._fitted[1]
 
@@ -393,20 +354,3 @@ def _listed(values: Any) -> list[Any]:
     if isinstance(values, str | Mapping):
         raise TypeError(f"Expected a list, an array or a Series; got {values!r:.60}.")
     return [own.item() if isinstance(own, np.generic) else own for own in values]
-
-
-def _kind_of(several: bool, ordered: bool, options: Mapping[str, Any]) -> str | None:
-    """None if nothing says. Options that no refit could take are refused now."""
-    if options.keys() - {"text", "columns"}:
-        from .. import BeliefClassifier, likelihoods
-
-        classifier = BeliefClassifier(**options)
-        if classifier.encoder is None or classifier.finetune:
-            raise ValueError("A project refits often on its texts' embeddings, so it needs a frozen encoder.")
-        if not getattr(classifier.prior, "description_weight", classifier.prior is None):
-            raise ValueError("A project starts from its classes' names, which only a normal prior reads.")
-        several |= isinstance(classifier.likelihood, likelihoods.MultiLabel)
-        ordered |= isinstance(classifier.likelihood, likelihoods.Ordinal)
-    if several and ordered:
-        raise ValueError("Ordered classes need one label a text.")
-    return "several" if several else "ordered" if ordered else None

@@ -28,10 +28,8 @@ class Reading(NamedTuple):
         rows = file.first_copies[[own.row for own in file.live.values()]]
         first = np.sort(np.unique(rows, return_index=True)[1])
         rows, times = rows[first], np.array(list(file.live), int)[first]
-        drawn, digests = np.isin(rows, list(file.drawn)), file.digests[rows]
         # Draws go by digest. Those past a gap may have been picked out from a batch.
-        if len(unread := file.sample_order[~np.isin(file.sample_order, rows)]):
-            drawn &= digests < file.digests[unread[0]]
+        drawn, digests = np.isin(rows, list(file.drawn)) & np.isin(rows, file.front(rows)), file.digests[rows]
         # Draws say nothing of texts that came later, and for a while those get more than their share of them.
         is_earlier = times <= file.settings["decisions_before_last_texts"]
         if (drawn & is_earlier).any():

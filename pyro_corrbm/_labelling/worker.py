@@ -24,6 +24,7 @@ import pandas as pd
 
 from .._project_file import ProjectFile
 from .._tables.delimited import CsvStyle
+from .._tables.projects import label_table
 from .._tables.writing import write_chunks
 from .choice import choice
 from .figures import figures, predictions
@@ -143,7 +144,11 @@ class Worker:
                     predictions(own, classifier.threshold_ is not None)
                     for own in classifier.stream(snapshot.inputs(rows))
                 ]
-                table = self.file.table(unlabelled=True).drop_duplicates("row", keep="last").set_index("row")
+                table = (
+                    label_table(self.file, unlabelled=True)
+                    .drop_duplicates("row", keep="last")
+                    .set_index("row")
+                )
                 table = table.join(pd.concat(parts, ignore_index=True), lsuffix="_original").reset_index()
                 write_chunks([table], Path(path), CsvStyle(",", for_excel=True))
         except Exception as error:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyro_corrbm import LabellingProject, priors, read_table
+from pyro_corrbm import Encoder, LabellingProject, priors, read_table
 from pyro_corrbm._data.random_sample import find_sample
 from pyro_corrbm._labelling import entries
+from pyro_corrbm._labelling.fitting import Snapshot
 from pyro_corrbm._project_file import FORMAT_VERSION
 from pyro_corrbm._utils.hashing import digests_of
 
@@ -351,3 +352,19 @@ def test_only_a_batch_waits_for_every_label_and_for_texts_to_choose_from(
     project._learner.wait = lambda test, **_: answers.append(test({"choice": choice | {"count": 20}})) or {}
     project.next(count, wait=wait)
     assert answers == [is_ready]
+
+
+def test_a_reopened_project_has_its_encoder_but_not_the_last_machines_options(
+    new_project, tmp_path, monkeypatch
+):
+    def reopened(**options):
+        encoder = Snapshot(new_project(**options)._file, options).classifier.encoder
+        return encoder.name, encoder.prompt, encoder.precision
+
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "mine").mkdir()
+    new_project(encoder=Encoder("mine", prompt="query: ", precision="int8"))
+    assert reopened() == (str(folder), "query: ", "auto")
+    assert reopened(encoder=Encoder(precision="float32")) == (str(folder), "query: ", "float32")
+    assert reopened(encoder="someone/other") == reopened() == ("someone/other", None, "auto")
+    assert reopened(encoder="auto") == reopened() == ("auto", None, "auto")
