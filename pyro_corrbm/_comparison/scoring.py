@@ -24,14 +24,13 @@ def resampled_scores(
     """A row for each metric, with its ``value`` and a column for each resample, which all fits share."""
     lines, scores = scoring.lines, _scores(prediction, scoring, order, references)
     weights, texts = lines["weight"].to_numpy(), scoring.copies[lines["row"]]
-    losses = _vote_losses(classifier, prediction, scoring) if "votes" in lines else None
+    if has_votes := "votes" in lines:
+        losses = _vote_losses(classifier, prediction, scoring).loc[lines["row"]].to_numpy()
+        voters = lines.groupby("row")["votes"].transform("sum").to_numpy()
 
     def of_votes(mass: np.ndarray) -> dict[str, float]:
         """Each text counts by its row's weight, however many votes it has."""
-        if losses is None:
-            return {}
-        voters = lines.groupby("row")["votes"].transform("sum")
-        return {"vote_loss": float(np.average(losses[lines["row"]], weights=mass / voters))}
+        return {"vote_loss": float(np.average(losses, weights=mass / voters))} if has_votes else {}
 
     others = of_votes(weights) | {"fit_seconds": prediction.fit_seconds} | prediction.chosen
     observed = pd.concat([scores.summary(weights), pd.Series(others)])
