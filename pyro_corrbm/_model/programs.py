@@ -61,6 +61,15 @@ class Model(nn.Module):
         """The distribution of the labels, for a text that may be of any class."""
         return self.likelihood.observed(self.label(logits), labels, self.parents)
 
+    def log_likelihood(self, logits: Tensor, labels: Tensor) -> tuple[float, Tensor]:
+        """Of all these labels, with its gradient in the logits."""
+        if self.is_plain and labels.dim() == 1:
+            log_proba, given = logits.log_softmax(1), (torch.arange(len(labels)), labels)
+            total = log_proba[given].sum().item()
+            return total, log_proba.exp_().neg_().index_put_(given, torch.ones(()), accumulate=True)
+        log_prob = self.observed(logits.requires_grad_(), labels).log_prob(labels).sum()
+        return log_prob.item(), torch.autograd.grad(log_prob, logits)[0]
+
     def observe(self, logits: Tensor, labels: Tensor | None, expected: Callable[[Any], Any]) -> Tensor:
         """The site ``label``. ``expected`` offers the ELBO a better estimate of its term."""
         if labels is None:

@@ -95,18 +95,18 @@ def find_mode(pair: ModelGuidePair, rows: Rows, stage: ModeStage) -> list[Record
     history: list[Record] = []
     if unreached := rows.unreached * closed_form:
         pair.guide.head.weights.data[:unreached] = pair.spec.prior.mean_weights(pair.context)[:unreached]
-    with whitened(pair, unreached):
-        (steps,) = pair.guide.head.parameters()
-        evaluated_at = torch.empty(0)
+    weights, whitening = pair.guide.head.weights, _Whitened(pair, unreached)
+    steps, evaluated_at = torch.zeros_like(whitening.step), torch.empty(0)
 
-        def closure() -> float:
-            nonlocal evaluated_at
-            if not steps.equal(evaluated_at):  # each iteration begins where the last line search ended
-                pair.zero_grad()
-                history.append(record(evaluate(), pair.psi, len(rows), "mode", len(history)))
-                evaluated_at = steps.detach().clone()
-            return float(history[-1]["loss"]) * len(rows)
+    def closure() -> float:
+        nonlocal evaluated_at
+        if not steps.equal(evaluated_at):  # each iteration begins where the last line search ended
+            weights.data, weights.grad = whitening(steps), None
+            history.append(record(evaluate(), pair.psi, len(rows), "mode", len(history)))
+            steps.grad, evaluated_at = whitening.gradient(weights.grad), steps.clone()  # type: ignore[arg-type]
+        return float(history[-1]["loss"]) * len(rows)
 
+    with _quickly(pair):
         optimiser = torch.optim.LBFGS(
             [steps], max_iter=1, max_eval=20, history_size=10, line_search_fn="strong_wolfe"
         )
@@ -162,22 +162,21 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
         peak += len(rows) * logit_prior.log_prob(logit_prior.mean).sum().item()
     reached = slice(rows.unreached, None)
     precision, centre = precision[reached], pair.spec.prior.mean_weights(context)[reached]
-    decorrelate = torch.linalg.inv(pair.prior_tril.double()).float()
-    inverse = decorrelate.T @ decorrelate
+    inverse = torch.cholesky_inverse(pair.prior_tril.double()).float()
+    pieces = [(features[:, reached], labels) for features, labels in _pieces(rows)]
+    share = len(rows) / len(rows.features)  # of a row, in each of dropout's passes
 
     def evaluate() -> Terms:
-        computed = pair.guide.head.weights[reached]
-        # Detached, so that the pieces share one pass through the whitening.
-        weights = computed.detach().requires_grad_()
-        away = weights.data - centre
-        weights.grad = precision[:, None] * (away @ inverse)
-        penalty, likelihood = (weights.grad * away).sum().item() / 2, 0.0
-        for features, labels in _pieces(rows):
-            logits = torch.addmm(model.absent, features[:, reached], weights)
-            loss = -model.observed(logits, labels).log_prob(labels).sum() * len(rows) / len(rows.features)
-            loss.backward()
-            likelihood -= loss.item()
-        computed.backward(weights.grad)
+        weights = pair.guide.head.weights
+        weights.grad = torch.zeros_like(weights)
+        away = weights.data[reached] - centre
+        gradient = torch.mul(precision[:, None], away @ inverse, out=weights.grad[reached])
+        penalty, likelihood = (gradient * away).sum().item() / 2, 0.0
+        for features, labels in pieces:
+            logits = torch.addmm(model.absent, features, weights.data[reached])
+            log_prob, slope = model.log_likelihood(logits, labels)
+            gradient.addmm_(features.T, slope, alpha=-share)
+            likelihood += share * log_prob
         return Terms(likelihood, peak - penalty, 0.0)
 
     return evaluate
@@ -231,7 +230,7 @@ class _Whitened(nn.Module):
     class_axes: Tensor
     step: Tensor
 
-    def __init__(self, pair: ModelGuidePair, staying: int) -> None:
+    def __init__(self, pair: ModelGuidePair, staying: int = 0) -> None:
         super().__init__()
         self.staying = staying
         variances, class_axes = torch.linalg.eigh(pair.prior_tril @ pair.prior_tril.T)
@@ -247,21 +246,32 @@ class _Whitened(nn.Module):
             (self.step * steps) @ self.class_axes.T, (0, 0, self.staying, 0)
         )
 
+    def gradient(self, of_weights: Tensor) -> Tensor:
+        return self.step * (of_weights[self.staying :] @ self.class_axes)
+
     def right_inverse(self, weights: Tensor) -> Tensor:
         return (weights - self.start)[self.staying :] @ self.class_axes / self.step
 
 
 @contextmanager
-def whitened(pair: ModelGuidePair, staying: int = 0) -> Iterator[None]:
+def whitened(pair: ModelGuidePair) -> Iterator[None]:
     """Within the block, the head's parameters are whitened steps. The loss is unchanged."""
     head = pair.guide.head
-    parametrize.register_parametrization(head, "weights", _Whitened(pair, staying))
+    parametrize.register_parametrization(head, "weights", _Whitened(pair))
     try:
-        # A non-finite value is reported with its step, so Pyro's slow checks add nothing.
-        with pyro.validation_enabled(False):
+        with _quickly(pair):
             yield
     finally:
         parametrize.remove_parametrizations(head, "weights")
+
+
+@contextmanager
+def _quickly(pair: ModelGuidePair) -> Iterator[None]:
+    """A non-finite value is reported with its step, so Pyro's slow checks add nothing."""
+    try:
+        with pyro.validation_enabled(False):
+            yield
+    finally:
         pair.zero_grad()  # or a user's first step of SVI would include our last gradient
 
 

@@ -3,7 +3,7 @@
 Each fold builds its own features and P0, and has its own teacher for the pool.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import zip_longest
@@ -25,7 +25,7 @@ from .folds import Fold, stratified_parts
 from .optimisation import at_mode, train
 from .pool import discriminants
 from .rows import Rows, Split
-from .validation import Predicted, Scorer, beats, coordinate_search
+from .validation import Predicted, Progress, Scorer, beats, coordinate_search
 from .weighing import likeliest_weights, rivals
 
 # A prior's scales depend little on the number of rows, so the search needs only about this many.
@@ -76,7 +76,11 @@ class Search:
         self.rows, self.folds, self.tick = rows, folds, tick
         parts = [(_thinned(rows.subset(fold.training)), rows.subset(fold.held_out)) for fold in folds]
         # A second sweep comes back to the weights on either side of the best.
-        self._splits = lru_cache(3)(lambda weights: [Split.of(*part, dict(weights)) for part in parts])
+        self._split = lru_cache(3 * len(parts))(lambda at, weights: Split.of(*parts[at], dict(weights)))
+
+    def _splits(self, spec: ModelSpec) -> Iterator[Split]:
+        """Each is worked out only if a candidate gets as far as its fold."""
+        return (self._split(at, tuple(spec.block_weights.items())) for at in range(len(self.folds)))
 
     def choose(self, spec: ModelSpec) -> Chosen:
         plain = self._without_pool(spec)
@@ -92,15 +96,15 @@ class Search:
             return None
         starts = {name.removeprefix("prior__"): ladders[name].start for name in _OF_P0 if name in ladders}
         rival = self._without_pool(ordered := replace(ordered, prior=clone(spec.prior).set_params(**starts)))
-        with_order, without = (
-            self._at_modes(own.spec, own.searched or plain.searched)[0] for own in (rival, plain)
-        )
-        return (ordered, rival) if beats(with_order.log_losses(), without.log_losses()) else None
+        with_order, without = (self._losses(own.spec, own.searched or plain.searched) for own in (rival, plain))
+        return (ordered, rival) if beats(with_order, without) else None
 
     def loss(self, spec: ModelSpec) -> float:
         """Of a resolved spec's mode on the held-out rows, without the pool."""
-        scorer, _ = self._at_modes(spec, self._splits(tuple(spec.block_weights.items())))
-        return scorer.log_losses().mean().item()
+        return self._losses(spec, self._splits(spec)).mean().item()
+
+    def _losses(self, spec: ModelSpec, splits: Iterable[Split]) -> Tensor:
+        return list(self._at_modes(spec, splits))[-1][0]
 
     def _block_ladder(self, spec: ModelSpec) -> dict[str, Ladder]:
         """The free blocks start at their likeliest weights, and validation may move those."""
@@ -132,23 +136,22 @@ class Search:
         fixed = {name: ladder.start for name, ladder in (of_mode | of_spread).items()}
         temperature = 1.0 if spec.guide.calibration_rule().cautious else None
 
-        def by_modes(choices: Choices, best: list[Split] | None) -> tuple[Tensor, list[Split]]:
+        def by_modes(choices: Choices, best: list[Split] | None) -> Progress[list[Split]]:
             candidate = spec.resolved(fixed | choices)
             used = {name: weight for name, weight in candidate.block_weights.items() if weight}
             is_same = best and best[0].training.block_weights == used
-            splits = best if best and is_same else self._splits(tuple(candidate.block_weights.items()))
-            scorer, splits = self._at_modes(candidate, splits)
-            return scorer.log_losses(temperature), splits
+            return self._at_modes(candidate, best if best and is_same else self._splits(candidate), temperature)
 
-        @seeded(0)  # so that the candidates differ by their options, and less by their draws
-        def by_trained_guides(choices: Choices, best: None) -> tuple[Tensor, None]:
-            candidate, folds = spec.resolved(fixed | choices), []
-            for training, held_out, _ in self._splits(tuple(candidate.block_weights.items())):
-                pair = train(candidate, training).pair
-                features = pair.feature_map.of(held_out.inputs)
-                folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))
+        def by_trained_guides(choices: Choices, best: None) -> Progress[None]:
+            candidate, folds = spec.resolved(fixed | choices), list[Predicted]()
+            for training, held_out, _ in self._splits(candidate):
+                with seeded(len(folds)):  # so that candidates differ by their options, and less by their draws
+                    pair = train(candidate, training).pair
+                    features = pair.feature_map.of(held_out.inputs)
+                    folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))
+                    losses = Scorer(folds).log_losses(temperature)
                 self.tick()
-            return Scorer(folds).log_losses(temperature), None
+                yield losses, None
 
         if self.folds and of_mode:
             choices, _, searched = coordinate_search(of_mode, by_modes)
@@ -183,17 +186,17 @@ class Search:
             starts = {name: ladder.start for name, ladder in ladders.items()}
             return Chosen(teacher.resolved(starts), splits, teacher)
 
-        def attempt(choices: Choices, best: list[Split] | None) -> tuple[Tensor, list[Split]]:
-            scorer, at_modes = self._at_modes(teacher.resolved(choices), best or splits)
-            return scorer.log_losses(), at_modes
-
-        choices, losses, splits = coordinate_search(ladders, attempt)
+        choices, losses, splits = coordinate_search(
+            ladders, lambda choices, best: self._at_modes(teacher.resolved(choices), best or splits)
+        )
         without = scorer.log_losses(temperature)
         if not beats(without, losses) if rests_on_descriptions else beats(losses, without, errors=0):
             return Chosen(teacher.resolved(choices), splits, teacher, temperature)
         return plain
 
-    def _at_modes(self, spec: ModelSpec, splits: Sequence[Split]) -> tuple[Scorer, list[Split]]:
+    def _at_modes(
+        self, spec: ModelSpec, splits: Iterable[Split], temperature: float | None = None
+    ) -> Progress[list[Split]]:
         """The splits come back with their modes, for the next candidate to start from."""
         folds, at_modes = [], []
         for split in splits:
@@ -203,7 +206,7 @@ class Search:
                 split._replace(training=split.training.having(start=pair.guide.head.weights.data))
             )
             self.tick()
-        return Scorer(folds), at_modes
+            yield Scorer(folds).log_losses(temperature), at_modes
 
 
 def _thinned(rows: Rows) -> Rows:

@@ -1,9 +1,10 @@
 """Scoring predictions for held-out rows, and choosing by those scores."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
+import pyro
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
@@ -19,7 +20,10 @@ from .label_calibration import shared_line
 from .rows import Split
 
 Trial = TypeVar("Trial")
+#: After each fold: the losses of the rows held out so far, and a trial that later attempts can start from.
+Progress = Iterator[tuple[Tensor, Trial]]
 _SWEEPS = 2
+_FEWEST_TO_GIVE_UP = 50  # rows, since fewer say too little of how the gains scatter
 _DRAWS = 64  # the error of each row's mean averages out over the rows
 
 
@@ -60,7 +64,8 @@ class Scorer:
             temperature = temperature or self.temperature()
             by_fold = [_mean(fold, temperature) for fold in self.folds]
         pairs = zip(self.folds, by_fold, strict=True)
-        losses = [fold.model.likelihood.held_out_loss(mean, fold.log_prob) for fold, mean in pairs]
+        with pyro.validation_enabled(False):  # which would take most of the time
+            losses = [fold.model.likelihood.held_out_loss(mean, fold.log_prob) for fold, mean in pairs]
         return self.weights * torch.cat(losses).double() / self.mass
 
     def cells(self) -> tuple[Tensor, Tensor]:
@@ -90,36 +95,51 @@ def _mean(fold: Predicted, temperature: float) -> Tensor:
 
 
 def coordinate_search(
-    ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], tuple[Tensor, Trial]]
+    ladders: Mapping[str, Ladder], attempt: Callable[[dict[str, Any], Trial | None], Progress[Trial]]
 ) -> tuple[dict[str, Any], Tensor, Trial]:
     """Move one option at a time along its ladder, for as long as the held-out loss falls.
 
-    ``attempt(choices, best)`` returns the loss of each held-out row, and a trial that later attempts
-    can start from. The best choices are returned, with their losses and their trial.
+    ``attempt(choices, best)`` works through the folds, and is given up once it is unlikely to win. The best
+    choices are returned, with their losses and their trial.
     """
     rungs = {name: ladder.values.index(ladder.start) for name, ladder in ladders.items()}
 
     def choices(at: Mapping[str, int]) -> dict[str, Any]:
         return {name: ladders[name].values[rung] for name, rung in at.items()}
 
-    losses, best = attempt(choices(rungs), None)
-    tried = [rungs]
+    best, tried = list(attempt(choices(rungs), None)), [rungs]
     for name, ladder in [*ladders.items()] * _SWEEPS:
         for step in (1, -1):
             while 0 <= rungs[name] + step < len(ladder.values):
                 if (neighbour := {**rungs, name: rungs[name] + step}) in tried:
                     break
                 tried.append(neighbour)
-                new_losses, trial = attempt(choices(neighbour), best)
-                if not beats(new_losses, losses, errors=ladder.errors, margin=ladder.margin):
+                if not (winner := _raced(attempt(choices(neighbour), best[-1][1]), best, ladder)):
                     break
-                rungs, losses, best = neighbour, new_losses, trial
-    return choices(rungs), losses, best
+                rungs, best = neighbour, winner
+    return choices(rungs), *best[-1]
 
 
-def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0) -> bool:
-    """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss."""
-    gain = rival - losses
-    if len(gain) < 2:
-        return False
-    return bool(gain.mean() > errors * gain.std() / len(gain) ** 0.5 and gain.mean() > margin * rival.mean())
+def _raced(
+    progress: Progress[Trial], best: list[tuple[Tensor, Trial]], ladder: Ladder
+) -> list[tuple[Tensor, Trial]]:
+    """All of a candidate's progress if it beats the best so far, and otherwise none."""
+    done = []
+    for (losses, trial), (rival, _) in zip(progress, best, strict=True):
+        to_come = len(best[-1][0]) - len(losses)
+        if not beats(losses, rival, errors=ladder.errors, margin=ladder.margin, to_come=to_come):
+            return []
+        done.append((losses, trial))
+    return done
+
+
+def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0, to_come: int = 0) -> bool:
+    """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss.
+
+    With rows still ``to_come``, it is whether that is within one standard deviation of what they may change.
+    """
+    gain, rows = rival - losses, len(losses) + to_come
+    if len(gain) < (_FEWEST_TO_GIVE_UP if to_come else 2):
+        return bool(to_come)
+    hoped = gain.mean() + gain.std() * (1 / len(gain) - 1 / rows) ** 0.5
+    return bool(hoped > errors * gain.std() / rows**0.5 and hoped > margin * rival.mean())

@@ -228,7 +228,7 @@ def test_a_checkpoint_resumes_with_its_own_blocks_whatever_the_search_now_prefer
             choices = {name: ladder.start for name, ladder in ladders.items()}
             if "block_weights" in ladders:
                 choices["block_weights"] = ladders["block_weights"].values[0 if weight else -1]
-            return choices, *attempt(choices, None)
+            return choices, *list(attempt(choices, None))[-1]
 
         with mock.patch("pyro_corrbm._training.search.coordinate_search", attempt):
             return classifier(tiny_encoder, epochs=1, checkpoint=tmp_path).fit(TEXTS, LABELS)
