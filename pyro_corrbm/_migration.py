@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 
 Tensors = dict[str, dict[str, Any]]  # by group and name
 

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from .. import _tuned
+from .._utils.matrices import Matrix
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Context:
         With several labels a text, the correlation of the labels over the texts.
     is_ordered : bool
         Whether the likelihood takes the classes to be in their order.
+    is_low_rank : bool
+        Whether there are so many classes that P0 and P are a diagonal plus a matrix of low rank. That is
+        never so with a part of your own.
+    ancestors : Tensor of shape (n_classes, n_nodes) or None
+        With too many classes for ``taxonomy``, a factor of it from its largest nodes.
     """
 
     classes: tuple[Hashable, ...]
@@ -55,6 +61,8 @@ class Context:
     rates: Tensor | None = None
     cooccurrence: Tensor | None = None
     is_ordered: bool = False
+    is_low_rank: bool = False
+    ancestors: Tensor | None = None
 
     @property
     def order(self) -> Tensor:
@@ -91,7 +99,7 @@ class GuideContext(Context):
         The result of :meth:`Guide.starting_width`, by default σ0√ψ.
     """
 
-    correlation_tril: Tensor
+    correlation_tril: Matrix
     width: float
 
 

@@ -9,19 +9,50 @@ from torch import Tensor
 
 from .._data.labels import renumbering_advice
 from .._data.taxonomy import nodes_above
+from .._utils.matrices import LowRankMatrix
 from .._utils.messages import listing
 
 # Below this, P0⁻¹ is too large for float32 training.
 SMALLEST_EIGENVALUE = 1e-3
+#: The most directions that classes share in a correlation matrix of low rank. Saved models depend on it.
+RANK = 128
 
 
 def shared_ancestors(paths: Sequence[tuple[Hashable, ...]]) -> Tensor:
     """Cosine between the classes' sets of ancestors: 1 for siblings, 0 under different roots."""
-    nodes = nodes_above(paths)
+    factor = ancestors(paths)
+    return (factor @ factor.T).fill_diagonal_(1)
+
+
+def ancestors(paths: Sequence[tuple[Hashable, ...]], most: int | None = None) -> Tensor:
+    """``[class, node]``, a factor of those cosines; with ``most``, by that many of the largest nodes."""
+    nodes = sorted(nodes_above(paths).values(), key=len, reverse=True)[:most]
     membership = torch.zeros(len(paths), len(nodes))
-    for column, classes in enumerate(nodes.values()):
+    for column, classes in enumerate(nodes):
         membership[classes, column] = 1
-    return cosines(membership)
+    return membership / torch.tensor([max(1, len(path)) for path in paths]).sqrt()[:, None]
+
+
+def low_rank_loadings(factor: Tensor) -> Tensor:
+    """G for :func:`correlation_root`, so that its P is ``factor @ factor.T`` off the diagonal.
+
+    Only the ``RANK`` leading directions are kept, from the strongest down. Rows must be shorter than 1.
+    """
+    factor = factor @ torch.linalg.eigh((factor.T @ factor).double())[1].flip(1)[:, :RANK].float()
+    return factor / (1 - factor.square().sum(1, keepdim=True)).sqrt()
+
+
+def correlation_root(loadings: Tensor) -> LowRankMatrix:
+    """L, such that LLᵀ is I + GGᵀ scaled to a unit diagonal. Its ``right`` part is G itself.
+
+    With CCᵀ = I + GᵀG, the matrix I + G (I + C)⁻¹ Gᵀ is a square root of I + GGᵀ.
+    """
+    identity = torch.eye(loadings.shape[1], device=loadings.device)
+    triangle = identity + torch.linalg.cholesky(identity + (loadings.T @ loadings).double()).to(
+        loadings.dtype
+    )
+    left = torch.linalg.solve_triangular(triangle, loadings, upper=False, left=False)
+    return (1 + loadings.square().sum(1, keepdim=True)).rsqrt() * LowRankMatrix(1.0, left, loadings)
 
 
 def class_totals(shares: Tensor) -> Tensor:

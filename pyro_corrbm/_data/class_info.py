@@ -14,9 +14,11 @@ from .._utils.label_forms import in_order
 from .._utils.messages import listing, warn
 from .annotations import Annotations
 from .inputs import as_labels, as_vectors
-from .label_sets import MAX_CLASSES, LabelSets
+from .label_sets import MOST_PAIRED_CLASSES, LabelSets
 from .labels import Taxonomy, ancestor_paths, by_label, label_indices, renumbering_advice
 from .taxonomy import membership, parent_labels
+
+MAX_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
@@ -120,10 +122,10 @@ def checked_label_info(
         label_indices([], classes)  # which refuses repeats
     else:
         classes = np.arange(sets.table.shape[1]) if sets.names is None else sets.names
-    if not 2 <= len(classes) <= MAX_CLASSES:
+    if not 2 <= len(classes) <= MOST_PAIRED_CLASSES:
         raise ValueError(
-            f"Several labels a text need from 2 to {MAX_CLASSES:,} labels in all; got {len(classes):,}. "
-            "Name those that no text has yet with classes=."
+            f"Several labels a text need from 2 to {MOST_PAIRED_CLASSES:,} labels in all; got "
+            f"{len(classes):,}. Name those that no text has yet with classes=."
         )
     names = classes.tolist()
     given = {} if descriptions is None else by_label("descriptions", descriptions, "its description")

@@ -17,7 +17,8 @@ from .inputs import as_labels, refuse_rows
 from .labels import as_pandas, is_missing, label_list, refuse_joined
 
 #: Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
-MAX_CLASSES = 2000
+#: The limit for whatever holds a number for each pair of classes, or for each text and class.
+MOST_PAIRED_CLASSES = 2000
 _NONE = " Give [] for a text that has no label, and leave out a text that nobody has labelled."
 
 
@@ -196,8 +197,8 @@ def _named(lists: Iterable[Iterable[Any]]) -> pd.Series:
 
 
 def _require_few(labels: int) -> None:
-    if labels > MAX_CLASSES:
-        raise ValueError(f"There are {labels:,} different labels; the limit is {MAX_CLASSES:,}.")
+    if labels > MOST_PAIRED_CLASSES:
+        raise ValueError(f"There are {labels:,} different labels; the limit is {MOST_PAIRED_CLASSES:,}.")
 
 
 def distinct_sets(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -210,3 +211,11 @@ def distinct_sets(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def names_in(sets: np.ndarray, classes: np.ndarray) -> list[list[Any]]:
     """From bool ``[text, class]``."""
     return [classes[row].tolist() for row in sets]
+
+
+def require_few_classes(count: int, what: str) -> None:
+    if count > MOST_PAIRED_CLASSES:
+        raise ValueError(
+            f"There are {count:,} classes, but the limit with {what} is {MOST_PAIRED_CLASSES:,}, beyond "
+            "which its tables would take too much memory."
+        )

@@ -24,7 +24,7 @@ from .._data.inputs import (
     pool_beside,
     take,
 )
-from .._data.label_sets import are_label_sets
+from .._data.label_sets import MOST_PAIRED_CLASSES, are_label_sets, require_few_classes
 from .._data.near_copies import near_copies
 from .._data.order import may_be_ratings, on_scale, order_of
 from .._data.random_sample import find_sample
@@ -34,7 +34,7 @@ from .._data.set_targets import SetTargets
 from .._data.targets import Targets, first_occurrences, gathered
 from .._data.taxonomy import parent_labels
 from .._export.folder import write_export
-from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
+from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words, kind_of
 from .._features.encoder import Encoder
 from .._model.spec import ModelSpec
 from .._posterior.prediction import with_unrated_texts
@@ -256,6 +256,7 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             if is_open and not spec.likelihood.is_ordered:
                 likelihood = Votes() if len(targets.tally) > len(targets) else Categorical()
                 spec = replace(spec, likelihood=likelihood, may_be_ordered=may_be_ratings(class_info.classes))
+        spec = self._for_classes(spec, class_info, pool is not None, ballots is not None)
         spec.prior.check_classes(class_info.classes.tolist(), class_info.sources)
         texts = take(inputs, targets.first_rows)
         warn_of_rare_values(schema.columns, texts)
@@ -287,6 +288,22 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
             ballots=ballots,
             sample_folds=sample_folds(sample.texts, seed) if sample and folds else [],
         )
+
+    def _for_classes(self, spec: ModelSpec, known: ClassInfo, has_pool: bool, has_raters: bool) -> ModelSpec:
+        """With very many classes, only a head on the frozen embedding fits in memory."""
+        count, is_tuned = len(known.classes), self._part("finetune") is not None
+        used = {"unlabelled texts": has_pool, "raters": has_raters, "fine-tuning": is_tuned}
+        for what in filter(used.get, used):
+            require_few_classes(count, what)
+        if count > MOST_PAIRED_CLASSES:
+            wide = [name for name in spec.blocks if kind_of(name).is_wide]
+            for name in wide:
+                if spec.free_blocks.get(name, True):
+                    require_few_classes(count, name)
+            spec = replace(
+                spec, free_blocks={name: own for name, own in spec.free_blocks.items() if name not in wide}
+            )
+        return spec if is_tuned else spec.for_classes(count, known.paths is not None)
 
     def _annotations(
         self, y: Any, rows: int, sample_weight: Any, ballots: Ballots | None, likelihood: Likelihood

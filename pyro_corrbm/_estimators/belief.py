@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from .._data.annotations import Annotations
 from .._data.class_info import ClassInfo, checked_class_info, checked_label_info
@@ -15,6 +14,7 @@ from .._data.labels import label_list
 from .._model.spec import ModelSpec, default_guide
 from .._training.finetuning.settings import FineTune
 from .._utils.checks import is_auto
+from .._utils.matrices import Matrix
 from .._utils.randomness import RandomState
 from ..guides import Guide
 from ..likelihoods import Categorical, Likelihood, MultiLabel
@@ -73,7 +73,7 @@ class BeliefClassifier(TextClassifier):
 
     Notes
     -----
-    Labels are all strings or all integers, of at most 2,000 classes. If vectors come as a table with named
+    Labels are all strings or all integers, of at most 10,000 classes. If vectors come as a table with named
     columns, prediction needs the same names in the same order. Any number of threads may predict at once, and
     fits take turns.
 
@@ -228,8 +228,8 @@ class BeliefClassifier(TextClassifier):
         tril = getattr(getattr(logits, "spread", logits), "correlation_tril", None)
         return None if tril is None else self._labelled(tril)
 
-    def _labelled(self, tril: Tensor) -> pd.DataFrame:
-        unit_rows = torch.nn.functional.normalize(tril.double(), dim=1)
+    def _labelled(self, tril: Matrix) -> pd.DataFrame:
+        unit_rows = torch.nn.functional.normalize(tril.to_dense().double(), dim=1)
         return pd.DataFrame((unit_rows @ unit_rows.T).numpy(), index=self.classes_, columns=self.classes_)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:

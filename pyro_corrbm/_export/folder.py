@@ -21,6 +21,7 @@ from .._posterior import abstention
 from .._training.result import FittedModel
 from .._utils import records
 from .._utils.atomic import is_systems_own, replacing_folder
+from .._utils.matrices import row_norms
 from .._utils.randomness import generator
 from .._version import __version__
 from . import parts
@@ -108,7 +109,7 @@ def _require_same_answers(fitted: FittedModel, folder: Path) -> None:
         predictor = Predictor(folder)
         if fitted.encoder is None:
             # Near the training rows, since a unit of each feature is 1 / gain of each dimension.
-            size, gain = feature_map.dimension, feature_map.axes[0].norm()
+            size, gain = feature_map.dimension, row_norms(feature_map.axes)[0]
             noise = torch.randn(4, size, generator=generator(0)).float()
             vectors = feature_map.centre[:size] + noise / size**0.5 / gain
             inputs, features = list(vectors.numpy()), feature_map(vectors)

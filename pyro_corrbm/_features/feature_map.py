@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._utils.matrices import LowRankMatrix, Matrix, keep, row_norms, with_corner
 from .blocks import Block, Embedding, Inputs
 from .projection import Learned, Projection, Span
-from .sharing import principal_axes, spanning
+from .sharing import WIDE, principal_axes, spanning
 
 #: The constant feature that gives each class an intercept.
 INTERCEPT = 0.25
@@ -28,7 +30,7 @@ class FeatureMap(nn.Module):
     """
 
     centre: Tensor
-    axes: Tensor
+    axes: Matrix  # of low rank only with one block
     #: Whether its axes or anchors give single texts away, as all do until they are :meth:`reduced`.
     holds_rows = True
 
@@ -39,7 +41,11 @@ class FeatureMap(nn.Module):
         self.sizes = [*map(len, self.narrow.values()), *([] if projection is None else [len(projection)])]
         self.dimension = self.sizes[0]
         self.register_buffer("centre", torch.zeros(sum(self.sizes)))
-        self.register_buffer("axes", torch.eye(sum(self.sizes)))
+        size = len(self.centre)
+        keep(self, "axes", torch.eye(size) if size <= WIDE else LowRankMatrix.identity(size))
+
+    def _set_axes(self, scale: Tensor, rotation: Matrix) -> None:
+        keep(self, "axes", scale[:, None] * (rotation if len(self.sizes) == 1 else rotation.to_dense()))
 
     @classmethod
     def fitted(
@@ -66,21 +72,21 @@ class FeatureMap(nn.Module):
         largest = centred.abs().max().item() or 1.0  # keeps the squares within float32
         centred /= largest
         length = largest * math.sqrt(centred.square().sum(1).mean().item() or 1.0)
-        feature_map.axes = (scale * math.sqrt(1 - INTERCEPT**2) / length)[:, None] * principal_axes(centred)
+        feature_map._set_axes(scale * math.sqrt(1 - INTERCEPT**2) / length, principal_axes(centred))
         return feature_map, _with_constant((joined - feature_map.centre) @ feature_map.axes)
 
     @classmethod
     def of_vectors(cls, vectors: Tensor) -> FeatureMap:
         return cls.fitted({Embedding.kind: Learned(Embedding(vectors.shape[1]), vectors, np.empty(0))}, {})[0]
 
-    def reduced(self, features: Tensor, heads: Tensor) -> tuple[FeatureMap, Tensor]:
+    def reduced(self, features: Tensor, heads: Tensor) -> tuple[FeatureMap, Matrix]:
         """A map that holds nothing of any one of the rows with these ``features``, and the way to it.
 
         Of the wide blocks it keeps the directions that these ``heads``, ``[feature, head]``, read, so they
         give the same logits. The way, ``[feature, new feature]``, projects both features and heads.
         """
-        scale = self.axes.double().norm(dim=1).float()
-        to_coordinates, centre, projection = (self.axes / scale[:, None]).T, self.centre, self.projection
+        scale, centre, projection = row_norms(self.axes), self.centre, self.projection
+        to_coordinates: Any = (scale.reciprocal()[:, None] * self.axes).T
         if isinstance(projection, Span):
             start = sum(self.sizes[:-1])
             directions = spanning(to_coordinates[:, start:].T @ heads[:-1])
@@ -91,9 +97,9 @@ class FeatureMap(nn.Module):
             projection, scale = projection.along(directions), scale[: len(centre)]
         rotation = principal_axes(features[:, :-1] @ to_coordinates, only_shared=True)
         feature_map = FeatureMap(self.narrow, projection)
-        feature_map.centre, feature_map.axes = centre, scale[:, None] * rotation
-        feature_map.holds_rows = False
-        return feature_map, torch.block_diag(to_coordinates @ rotation, torch.ones(1, 1))
+        feature_map.centre, feature_map.holds_rows = centre, False
+        feature_map._set_axes(scale, rotation)
+        return feature_map, with_corner(to_coordinates @ rotation)
 
     def forward(self, encoded: Tensor, texts: Sequence[str] | None = None) -> Tensor:
         return self.of(Inputs.of(encoded, self.dimension, texts))
@@ -114,9 +120,10 @@ class FeatureMap(nn.Module):
         coordinates = [parts.get(name) for name in self.narrow]
         if self.projection is not None:
             coordinates.append(self.projection(parts) if self.projection.blocks.keys() & parts else None)
-        pieces = zip(coordinates, self.centre.split(self.sizes), self.axes.split(self.sizes), strict=True)
+        by_block = self.axes.split(self.sizes) if isinstance(self.axes, Tensor) else [self.axes]
+        pieces = zip(coordinates, self.centre.split(self.sizes), by_block, strict=True)
         first, *others = (
-            (own.to(axes.device) - centre) @ axes for own, centre, axes in pieces if own is not None
+            (own.to(centre.device) - centre) @ axes for own, centre, axes in pieces if own is not None
         )
         return _with_constant(sum(others, first))
 
@@ -130,7 +137,9 @@ class FeatureMap(nn.Module):
         """``[feature, dimension]``, an orthonormal basis for the embedding's part; None if that is all."""
         if len(self.blocks) == 1:
             return None
-        return nn.functional.pad(nn.functional.normalize(self.axes[: self.dimension], dim=1), (0, 1)).T
+        return nn.functional.pad(
+            nn.functional.normalize(self.axes.to_dense()[: self.dimension], dim=1), (0, 1)
+        ).T
 
 
 def _with_constant(features: Tensor) -> Tensor:

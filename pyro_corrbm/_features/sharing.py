@@ -5,18 +5,29 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
+from .._utils.matrices import Matrix, rotation_to
+
 FEWEST_SHARING = 3
 _SLOW_TO_FACTORISE = 256  # rows
+#: With more dimensions than this, a square matrix is held whole only if the rows fill most of it.
+WIDE = 1024
 
 
-def principal_axes(centred: Tensor, only_shared: bool = False) -> Tensor:
+def principal_axes(centred: Tensor, only_shared: bool = False) -> Matrix:
     """An orthonormal basis in columns, by rising variance.
 
     The axes that no row reaches are kept, since new texts are novel and uncertain along them. With
     ``only_shared``, the basis depends on the rows through :func:`shared_axes` alone.
     """
     axes = shared_axes(centred) if only_shared else _leading_axes(centred)
-    return (axes if axes.shape == (len(axes),) * 2 else torch.linalg.qr(axes, mode="complete").Q).flip(1)
+    if axes.shape[0] == axes.shape[1]:
+        return axes.flip(1)
+    return rotation_to(axes) if is_low_rank(axes) else rotation_to(axes).to_dense()
+
+
+def is_low_rank(axes: Tensor) -> bool:
+    """Whether a matrix that differs from a diagonal one along these columns is better held in parts."""
+    return len(axes) > max(WIDE, 4 * axes.shape[1])
 
 
 def shared_axes(centred: Tensor) -> Tensor:

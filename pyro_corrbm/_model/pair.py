@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .._core.logits import LogitPosterior, PointLogits, StoredLogits
 from .._core.parts import Context, GuideContext
 from .._features.feature_map import INTERCEPT, FeatureMap
+from .._utils.matrices import Matrix, keep, row_norms
 from ..priors._base import NormalWeights
 from .novelty import Novelty
 from .programs import GuideProgram, Head, Model, TextModel, WeightModel
@@ -23,17 +24,17 @@ class ModelGuidePair(nn.Module):
     """
 
     model: Model
-    prior_tril: Tensor
+    prior_tril: Matrix
 
     def __init__(self, spec: ModelSpec, context: Context, feature_map: FeatureMap) -> None:
         super().__init__()
-        context = replace(context, is_ordered=spec.likelihood.is_ordered)
+        context = replace(context, is_ordered=spec.likelihood.is_ordered, is_low_rank=spec.is_low_rank)
         self.spec, self.context, self.feature_map = spec, context, feature_map
         self.psi = float(spec.psi)
         measured = feature_map.dimension if len(feature_map.blocks) > 1 else context.n_features
         self.novelty = Novelty(context.n_classes, context.n_features, measured)
         prior, guide = spec.prior, spec.guide
-        self.register_buffer("prior_tril", prior.correlation_tril(context))
+        keep(self, "prior_tril", prior.correlation_tril(context))
         mean_weights = prior.mean_weights(context)
         head = Head(mean_weights)
 
@@ -79,7 +80,7 @@ class ModelGuidePair(nn.Module):
         from a mean of m rows.
         """
         rows = self.context.energy[-1] / INTERCEPT**2
-        return float(self.novelty.whitening.norm() * (1 + self.context.n_classes / rows).sqrt())
+        return float(row_norms(self.novelty.whitening).norm() * (1 + self.context.n_classes / rows).sqrt())
 
     @torch.no_grad()
     def logit_posterior(self, features: Tensor) -> LogitPosterior:

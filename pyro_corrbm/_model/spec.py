@@ -10,12 +10,14 @@ from sklearn.base import clone
 
 from .. import guides
 from .._core.parts import Context, Ladder
+from .._data.label_sets import MOST_PAIRED_CLASSES, require_few_classes
 from .._features.blocks import Column, kind_of
 from .._utils.checks import is_auto, require_positive
 from .._utils.messages import listing
 from ..guides import Guide, ModeStage
 from ..likelihoods import Categorical, Likelihood, Softmax
 from ..priors import Prior
+from ..priors._correlated import has_low_rank
 
 _VALID_PAIRS = (
     "Valid pairs: priors Correlated and Independent with guides WeightSpace, Structured, Diagonal and "
@@ -24,6 +26,7 @@ _VALID_PAIRS = (
 )
 _LATENTS = ("logits", "probs", "weights")
 LARGEST_BLOCK_WEIGHT = 1000
+_MANY_CLASSES = 500  # beyond which products of K×K matrices would take most of a fit
 
 
 def default_guide(prior: Prior) -> Guide:
@@ -49,6 +52,7 @@ class ModelSpec:
     pool_weight: float = 0.0
     #: Whether validation is to decide if the classes, which are numbers, are ordered.
     may_be_ordered: bool = False
+    is_low_rank: bool = False  # see Context
 
     @property
     def on_weights(self) -> bool:
@@ -115,6 +119,23 @@ class ModelSpec:
             if is_free and name not in obstacles:
                 free[name] = not is_auto(option)
         return replace(self, block_weights=weights, free_blocks=free)
+
+    def for_classes(self, count: int, has_taxonomy: bool) -> Self:
+        """With many classes P0 and P are of low rank, unless something needs them whole."""
+        parts = self.prior, self.guide
+        needs = {
+            "a prior or guide of your own": any(
+                not type(part).__module__.startswith("pyro_corrbm.") for part in parts
+            ),
+            "this similarity": not has_low_rank(self.prior),
+            "ordered classes": self.likelihood.is_ordered,
+            "several labels a text": not self.likelihood.link.exclusive,
+        }
+        for what in filter(needs.get, needs):
+            require_few_classes(count, what)
+        # A low rank would lose a taxonomy's small groups, so it stays whole for as long as it can.
+        is_whole = any(needs.values()) or count <= (MOST_PAIRED_CLASSES if has_taxonomy else _MANY_CLASSES)
+        return replace(self, is_low_rank=not is_whole)
 
     def with_only(self, names: Collection[str]) -> Self:
         """With the search left no say in which further blocks are read."""

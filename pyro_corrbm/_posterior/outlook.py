@@ -9,6 +9,7 @@ from .._core.logits import MEAN_DRAWS, LogitPosterior
 from .._training.result import HeldOut
 
 _LEVEL = 0.9
+_ENOUGH_TEXTS = 1000  # for the mean gain to within about a tenth of a point
 
 
 def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.Series:
@@ -27,7 +28,10 @@ def overall(proba: np.ndarray, logits: LogitPosterior, held_out: HeldOut) -> pd.
     of_counting = min(scatter(right), 1 + worth.sum() * now * (1 - now))
     # These texts are a draw too, and may have been lucky.
     texts = of_counting / scatter(residuals) * worth.sum() * len(proba) / (worth.sum() + len(proba))
-    gain = _gains(logits, None)[0].sum() / len(proba)
+    # Evenly spaced by confidence, which a text's gain mostly follows.
+    step = -(-len(proba) // _ENOUGH_TEXTS)
+    sample = np.argsort(proba.max(1), kind="stable")[step // 2 :: step]
+    gain = _gains(logits[sample], None)[0].sum() / len(sample)
     return pd.Series(_figures(now, texts, gain, held_out.unanswered), name="accuracy", dtype=float)
 
 

@@ -10,6 +10,7 @@ from .._core.minimising import minimise
 from .._core.neighbours import likeness
 from .._core.parts import Context
 from .._data.class_info import ClassInfo
+from .._data.label_sets import require_few_classes
 from .._data.set_targets import SetLabels
 from .._data.targets import Labels
 from .._features.blocks import Inputs
@@ -30,6 +31,7 @@ _RIGHT_ROWS, _WRONG_ROWS = 19.0, 1.0
 
 def suspect_labels(fitted: FittedModel) -> pd.DataFrame:
     fitted.pair.spec.likelihood.require("suspect_labels")
+    require_few_classes(len(fitted.classes), "suspect_labels")
     known = _known_rows(fitted)
     with seeded(fitted.seed):
         if fitted.consensus is not None:

@@ -25,6 +25,7 @@ from .._training.consensus import Consensus
 from .._training.finetuning.settings import FineTune
 from .._training.result import FittedModel, HeldOut, KnownRows
 from .._utils.checks import require_positive
+from .._utils.matrices import load_state
 from .._utils.options_json import SPLITTERS, public_name
 from .._utils.randomness import seeded
 from ..guides._weights import Point
@@ -78,15 +79,18 @@ def without_encoder(
     manifest: dict[str, Any], tensors: dict[str, dict[str, Tensor]], spec: ModelSpec
 ) -> FittedModel:
     classes = as_labels(manifest["classes"], what="classes")
-    context = Context(classes=tuple(classes.tolist()), is_ordered=False, **tensors["context"])
+    context = Context(
+        classes=tuple(classes.tolist()), is_ordered=False, is_low_rank=False, **tensors["context"]
+    )
     feature_map = _feature_map(["embedding", *spec.blocks], tensors)
     feature_map.holds_rows = bool(manifest["holds_rows"])
     with seeded(0):  # a user's module may draw its starting values
+        spec = replace(spec, is_low_rank="prior_tril" not in tensors["pair"])
         pair = ModelGuidePair(spec, context, feature_map)
-        pair.load_state_dict(tensors["pair"])
+        load_state(pair, tensors["pair"])
         disagreement: Any = pair.new_disagreement() if "disagreement" in tensors else None
     if "disagreement" in tensors:
-        disagreement.load_state_dict(tensors["disagreement"])
+        load_state(disagreement, tensors["disagreement"])
     return FittedModel(
         classes=classes,
         pair=pair.eval(),

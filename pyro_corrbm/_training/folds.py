@@ -18,6 +18,7 @@ from .._utils.messages import warn
 FOLDS = 5
 # By default, further folds are left out once this many texts have been held out.
 ENOUGH_HELD_OUT = 1500
+_MOST_CELLS = 2**24  # held-out texts × classes, for each of which a model keeps a probability
 
 
 class Fold(NamedTuple):
@@ -86,7 +87,14 @@ def _stratified(
     if cv is None and not every_text:
         held_out = np.cumsum([len(np.unique(texts[part])) for part in parts])
         parts = parts[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
-    folds = [Fold(np.delete(rows, part), rows[part]) for part in parts]
+    # A text that is not scored is not trained on either, or its class would be commoner than the scored ones.
+    most = (
+        max(ENOUGH_HELD_OUT, _MOST_CELLS // targets.parents.shape[1])
+        if cv is None and not every_text
+        else None
+    )
+    scored = (np.sort(np.random.default_rng(seed).permutation(part)[:most]) for part in parts)
+    folds = [Fold(np.delete(rows, part), rows[own]) for part, own in zip(parts, scored, strict=True)]
     return folds if groups is None else _usable(folds, targets)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .._core.label_decisions import f1_threshold
-from .._core.similarity import shared_ancestors
+from .._core.similarity import RANK, ancestors, shared_ancestors
 from .._data.class_info import ClassInfo
 from .._data.inputs import digests, take
 from .._data.random_sample import RandomSample
@@ -87,6 +87,7 @@ class FitPlan:
                         FoldFit(pair, fold, held_out.labels, features, pull, (whole, training.context))
                     )
                     bar.update()
+                chosen = chosen if chosen.teacher else replace(chosen, searched=())  # to free the folds' rows
                 rows = chosen.prepared(rows)
                 pair, history, reduced = train(
                     chosen.spec, rows.having(choosing_head=self._choosing_head(rows, chosen))
@@ -230,7 +231,11 @@ class FitPlan:
             inputs.table(name, kind_of(name))  # once, for all folds
         known = self.class_info
         assert not isinstance(described, list)
-        taxonomy = None if known.paths is None else shared_ancestors(known.paths)
+        taxonomy = None
+        if known.paths is not None:
+            taxonomy = (
+                ancestors(known.paths, RANK) if self.spec.is_low_rank else shared_ancestors(known.paths)
+            )
         about_classes = tuple(known.classes.tolist()), described, taxonomy, known.by_name_alone
         rows = Rows(inputs, self.targets.labels(), *about_classes, passes, Pool(pool) if pool else None)
         return rows, np.flatnonzero(np.isin(self.targets.text_of_row, truncated))

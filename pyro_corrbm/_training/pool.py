@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from .. import _tuned
 from .._core.neighbours import nearest, neighbour_graph
 from .._features.blocks import Inputs
+from .._features.sharing import is_low_rank
+from .._utils.matrices import LowRankMatrix
 
 _SPREADING_STEPS = 12  # by which it has all but converged
 
@@ -57,15 +59,18 @@ def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
     varying, constant, shares = features[:, :-1], features[0, -1], shares[:, known]
     totals = shares.sum(0).clamp(min=1e-30)[:, None]
     means = shares.T @ varying / totals
-    within = (varying.T @ varying - means.T @ (totals * means)).double()
-    ridge = (
-        _tuned.POOL_SHRINKAGE * within.diagonal().mean()
-        + 1e-6 * varying.square().mean() * len(varying)
-        + 1e-12
-    )
+    squares = varying.norm(dim=0).double().square()
+    within = (squares - (totals * means.square()).sum(0)).mean()
+    ridge = _tuned.POOL_SHRINKAGE * within + 1e-6 * squares.mean() + 1e-12
     centre = means.mean(0)
     contrasts = (means - centre).T.double()
-    solved = torch.linalg.solve(within + ridge * torch.eye(len(within)), contrasts)
+    # The scatter within classes is that of all the texts, less that of the means.
+    if is_low_rank(varying.T):
+        left, right = (torch.cat([varying, own]).T.double() for own in (means, -totals * means))
+        solved = LowRankMatrix(ridge, left, right).inverse @ contrasts
+    else:
+        scatter = (varying.T @ varying - means.T @ (totals * means)).double()
+        solved = torch.linalg.solve(scatter + ridge * torch.eye(len(scatter)), contrasts)
     solved = solved / (contrasts * solved).sum(0).sqrt().clamp(min=1e-30)
     solved = (solved / solved.norm(dim=0).mean().clamp(min=1e-30)).float()
     weights = torch.zeros(features.shape[1], len(known))

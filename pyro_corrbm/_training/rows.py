@@ -14,6 +14,7 @@ from torch import Tensor
 from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
+from .._data.label_sets import MOST_PAIRED_CLASSES
 from .._data.set_targets import SetLabels
 from .._data.targets import FEWEST_TEXTS, Labels
 from .._features.blocks import Embedding, Inputs, kind_of
@@ -33,7 +34,7 @@ class Rows:
     labels: Labels
     classes: tuple[Hashable, ...]
     description_vectors: Tensor | None = None  # [class, dimension]
-    taxonomy: Tensor | None = None  # [class, class]
+    taxonomy: Tensor | None = None  # [class, class], or with too many classes for that its factor
     by_name_alone: np.ndarray | None = None  # see ClassInfo
     #: Further encodings of the same texts, [pass, text, dimension], to train on in place of the vectors.
     passes: Tensor | None = None
@@ -170,13 +171,15 @@ class Rows:
     def context(self) -> Context:
         features, labels = self.features[: len(self)], self.labels
         shares, counts, sets = labels.shares, labels.counts, labels if isinstance(labels, SetLabels) else None
+        is_factor = len(self.classes) > MOST_PAIRED_CLASSES
         return Context(
             classes=self.classes,
             counts=counts.long() if counts.equal(counts.round()) else counts,
             energy=features.square().sum(0),
             centroids=directions(class_means(features, shares), known=self.present),
             descriptions=self._descriptions(),
-            taxonomy=self.taxonomy,
+            taxonomy=None if is_factor else self.taxonomy,
+            ancestors=self.taxonomy if is_factor else None,
             parents=labels.parents,
             rates=None if sets is None else sets.rates,
             cooccurrence=None if sets is None else sets.cooccurrence,

@@ -96,7 +96,9 @@ class Search:
             return None
         starts = {name.removeprefix("prior__"): ladders[name].start for name in _OF_P0 if name in ladders}
         rival = self._without_pool(ordered := replace(ordered, prior=clone(spec.prior).set_params(**starts)))
-        with_order, without = (self._losses(own.spec, own.searched or plain.searched) for own in (rival, plain))
+        with_order, without = (
+            self._losses(own.spec, own.searched or plain.searched) for own in (rival, plain)
+        )
         return (ordered, rival) if beats(with_order, without) else None
 
     def loss(self, spec: ModelSpec) -> float:
@@ -140,12 +142,16 @@ class Search:
             candidate = spec.resolved(fixed | choices)
             used = {name: weight for name, weight in candidate.block_weights.items() if weight}
             is_same = best and best[0].training.block_weights == used
-            return self._at_modes(candidate, best if best and is_same else self._splits(candidate), temperature)
+            return self._at_modes(
+                candidate, best if best and is_same else self._splits(candidate), temperature
+            )
 
         def by_trained_guides(choices: Choices, best: None) -> Progress[None]:
             candidate, folds = spec.resolved(fixed | choices), list[Predicted]()
             for training, held_out, _ in self._splits(candidate):
-                with seeded(len(folds)):  # so that candidates differ by their options, and less by their draws
+                with seeded(
+                    len(folds)
+                ):  # so that candidates differ by their options, and less by their draws
                     pair = train(candidate, training).pair
                     features = pair.feature_map.of(held_out.inputs)
                     folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))

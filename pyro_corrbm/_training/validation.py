@@ -133,7 +133,9 @@ def _raced(
     return done
 
 
-def beats(losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0, to_come: int = 0) -> bool:
+def beats(
+    losses: Tensor, rival: Tensor, *, errors: float = 1.0, margin: float = 0.0, to_come: int = 0
+) -> bool:
     """Whether the mean gain exceeds so many standard errors, and the share ``margin`` of the rival's loss.
 
     With rows still ``to_come``, it is whether that is within one standard deviation of what they may change.

@@ -19,7 +19,7 @@ from .._core.logits import (
     SharedNormalLogits,
 )
 from .._core.parts import Context, GuideContext, Ladder, Part
-from ._correlation import LearnedCorrelation
+from ._correlation import learned_correlation
 from ._disagreement import NormalDisagreement
 
 
@@ -147,7 +147,7 @@ class Guide(Part):
         The module maps features, ``[text, feature]``, to a :class:`LogitPosterior` whose location does not
         matter. By default that is N(·, diag(h) P diag(h)), with h and P learned.
         """
-        return NormalDisagreement(context, LearnedCorrelation(context.correlation_tril))
+        return NormalDisagreement(context, learned_correlation(context.correlation_tril))
 
     def logit_posterior(self, program: Any, features: Tensor) -> LogitPosterior:
         """The distribution of these texts' logits, from which all predictions are made.

@@ -1,17 +1,27 @@
-"""Modules that return the Cholesky factor of a guide's correlation matrix P."""
+"""Modules that return a square root, usually the Cholesky factor, of a guide's correlation matrix P."""
 
 import torch
 from torch import Tensor, nn
 
+from .._core.similarity import correlation_root
+from .._utils.matrices import LowRankMatrix, Matrix, keep
+
+
+def learned_correlation(start: Matrix, rank: int | None = None) -> nn.Module:
+    """A P that starts at this root's. It has at most ``rank`` shared factors, or the root's own."""
+    if isinstance(start, LowRankMatrix):
+        return LearnedLoadings(start.right[:, :rank])
+    return LearnedCorrelation(start) if rank is None else LowRankCorrelation(start, rank)
+
 
 class FixedCorrelation(nn.Module):
-    start: Tensor
+    start: Matrix
 
-    def __init__(self, tril: Tensor) -> None:
+    def __init__(self, root: Matrix) -> None:
         super().__init__()
-        self.register_buffer("start", tril.clone())
+        keep(self, "start", root.clone() if isinstance(root, Tensor) else root)
 
-    def forward(self) -> Tensor:
+    def forward(self) -> Matrix:
         return self.start
 
 
@@ -21,6 +31,8 @@ class LearnedCorrelation(FixedCorrelation):
     The factor is never refactorised and holds no long products, so it stays valid in float32 with a
     thousand classes.
     """
+
+    start: Tensor
 
     def __init__(self, tril: Tensor) -> None:
         super().__init__(tril)
@@ -43,3 +55,17 @@ class LowRankCorrelation(nn.Module):
     def forward(self) -> Tensor:
         identity = torch.eye(len(self.factor), device=self.factor.device)
         return nn.functional.normalize(torch.linalg.cholesky(identity + self.factor @ self.factor.T), dim=1)
+
+
+class LearnedLoadings(nn.Module):
+    """The same P with no K×K matrix on the way, for very many classes."""
+
+    start: Tensor
+
+    def __init__(self, loadings: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("start", loadings.clone())
+        self.change = nn.Parameter(torch.zeros_like(loadings))
+
+    def forward(self) -> LowRankMatrix:
+        return correlation_root(self.start + self.change / len(self.change) ** 0.5)  # damped likewise

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, GuideContext, Ladder
 from .._utils.checks import is_auto, require_count
+from .._utils.matrices import LowRankMatrix
 from ._base import Guide
-from ._correlation import FixedCorrelation, LearnedCorrelation, LowRankCorrelation
+from ._correlation import FixedCorrelation, learned_correlation
 from ._disagreement import NormalDisagreement
 
 
@@ -57,9 +58,12 @@ class Structured(Guide):
 
     def _correlation(self, context: GuideContext) -> nn.Module:
         if self.correlation == "learned":
-            return LearnedCorrelation(context.correlation_tril)
-        tril = context.correlation_tril if self.correlation == "prior" else torch.eye(context.n_classes)
-        return FixedCorrelation(tril)
+            return learned_correlation(context.correlation_tril)
+        if self.correlation == "prior":
+            return FixedCorrelation(context.correlation_tril)
+        return FixedCorrelation(
+            (LowRankMatrix.identity if context.is_low_rank else torch.eye)(context.n_classes)
+        )
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         return {"correlation": Ladder(("prior", "learned", "identity"), "learned")}
@@ -100,10 +104,10 @@ class LowRank(Guide):
     rank: int | Literal["auto"] = 4
 
     def build(self, context: GuideContext) -> nn.Module:
-        return AmortisedNormal(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+        return AmortisedNormal(context, learned_correlation(context.correlation_tril, int(self.rank)))
 
     def disagreement(self, context: GuideContext) -> nn.Module:
-        return NormalDisagreement(context, LowRankCorrelation(context.correlation_tril, int(self.rank)))
+        return NormalDisagreement(context, learned_correlation(context.correlation_tril, int(self.rank)))
 
     def ladders(self, context: Context) -> dict[str, Ladder]:
         return {"rank": Ladder((1, 2, 4, 8, 16, 32), 4)}

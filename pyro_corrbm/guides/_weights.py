@@ -12,7 +12,7 @@ from .. import _tuned
 from .._core.distributions import MatrixNormal
 from .._core.parts import PENALTY_SCALES, Context, GuideContext, Ladder
 from ._base import CalibrationRule, Guide, ModeStage
-from ._correlation import LearnedCorrelation
+from ._correlation import learned_correlation
 
 
 def _row_variance(sigma0: float, context: Context) -> Tensor:
@@ -24,7 +24,7 @@ class MatrixNormalWeights(nn.Module):
         super().__init__()
         self.log_row_scale = nn.Parameter(0.5 * _row_variance(context.width, context).log())
         self.log_class_scale = nn.Parameter(torch.zeros(context.n_classes))
-        self.correlation = LearnedCorrelation(context.correlation_tril)
+        self.correlation = learned_correlation(context.correlation_tril)
 
     def forward(self, location: Tensor) -> MatrixNormal:
         return MatrixNormal(

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from .._core.distributions import MatrixNormal
 from .._core.parts import PENALTY_SCALES, Context, Ladder, Part
+from .._core.similarity import correlation_root, low_rank_loadings
 from .._features.feature_map import INTERCEPT
 from .._utils.checks import require_positive
+from .._utils.matrices import Matrix, keep
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -70,8 +72,14 @@ class Prior(Part):
         """P0, ``[class, class]``."""
         return torch.eye(context.n_classes)
 
-    def correlation_tril(self, context: Context) -> Tensor:
-        """The Cholesky factor of P0, found in float64."""
+    def _factor(self, context: Context) -> Tensor:
+        """F, ``[class, direction]``, such that P0 is FFᵀ off the diagonal."""
+        return torch.zeros(context.n_classes, 0)
+
+    def correlation_tril(self, context: Context) -> Matrix:
+        """The Cholesky factor of P0, found in float64. If the context is of low rank, another square root."""
+        if context.is_low_rank:
+            return correlation_root(low_rank_loadings(self._factor(context)))
         return torch.linalg.cholesky(self.correlation(context).double()).float()
 
     def mean_weights(self, context: Context) -> Tensor:
@@ -93,13 +101,13 @@ class NormalWeights(nn.Module):
 
     loc: Tensor
     scale: Tensor
-    correlation_tril: Tensor
+    correlation_tril: Matrix
 
-    def __init__(self, loc: Tensor, scale: float, correlation_tril: Tensor) -> None:
+    def __init__(self, loc: Tensor, scale: float, correlation_tril: Matrix) -> None:
         super().__init__()
         self.register_buffer("loc", loc)
         self.register_buffer("scale", torch.tensor(float(scale)))
-        self.register_buffer("correlation_tril", correlation_tril)
+        keep(self, "correlation_tril", correlation_tril)
 
     def forward(self) -> MatrixNormal:
         rows, classes = self.loc.shape

@@ -14,6 +14,7 @@ from .._core.parts import Context, Ladder
 from .._core.similarity import as_correlation, cosines, match_by_label
 from .._utils.checks import is_auto
 from .._utils.messages import warn
+from ._base import Prior
 from ._normal import NormalPrior
 
 _NAMED_SOURCES = ("taxonomy", "descriptions", "centroids", "cooccurrence", "order")
@@ -24,6 +25,20 @@ def _sources(similarity: Source) -> list[Source]:
     if isinstance(similarity, list | tuple) and similarity:
         return [source for part in similarity for source in _sources(part)]
     return [similarity]
+
+
+def _factor_of(source: Source, context: Context) -> Tensor:
+    if not isinstance(source, str):
+        return torch.cat([_factor_of(part, context) for part in source], 1) / len(source) ** 0.5
+    if source == "taxonomy":
+        return context.ancestors  # type: ignore[return-value]
+    return torch.nn.functional.normalize(getattr(context, source), dim=1)
+
+
+def has_low_rank(prior: Prior) -> bool:
+    """Whether its P0 comes from a few numbers for each class."""
+    sources = _sources(prior.similarity) if isinstance(prior, Correlated) else []
+    return all(isinstance(source, str) and source != "order" for source in sources)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,6 +77,9 @@ class Correlated(NormalPrior):
         similarity = known if source in ("taxonomy", "cooccurrence", "order") else cosines(known)
         return (float(self.strength) * similarity).fill_diagonal_(1)
 
+    def _factor(self, context: Context) -> Tensor:
+        return float(self.strength) ** 0.5 * _factor_of(self.similarity, context)
+
     def ladders(self, context: Context) -> dict[str, Ladder]:
         of_rows = "centroids" if context.cooccurrence is None else "cooccurrence"
         blends: list[Source] = [of_rows]
@@ -71,7 +89,7 @@ class Correlated(NormalPrior):
         if context.is_ordered:
             blends = ["order", ["order", "centroids"]]
             strengths = Ladder((0.5, 0.9, _tuned.ORDER_STRENGTH), _tuned.ORDER_STRENGTH)
-        if context.taxonomy is not None:
+        if context.taxonomy is not None or context.ancestors is not None:
             blends = [["taxonomy", blend] for blend in blends]
         return {
             **super().ladders(context),

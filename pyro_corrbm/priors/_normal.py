@@ -12,19 +12,20 @@ from .. import _tuned
 from .._core.distributions import ScaledCorrelatedNormal
 from .._core.parts import Context, Ladder
 from .._utils.checks import is_auto, require_positive
+from .._utils.matrices import Matrix, keep
 from ._base import Prior
 
 
 class NormalDensity(nn.Module):
     mean_weights: Tensor
     sigma0: Tensor
-    correlation_tril: Tensor
+    correlation_tril: Matrix
 
-    def __init__(self, mean_weights: Tensor, sigma0: float, correlation_tril: Tensor) -> None:
+    def __init__(self, mean_weights: Tensor, sigma0: float, correlation_tril: Matrix) -> None:
         super().__init__()
         self.register_buffer("mean_weights", mean_weights)
         self.register_buffer("sigma0", torch.tensor(sigma0))
-        self.register_buffer("correlation_tril", correlation_tril)
+        keep(self, "correlation_tril", correlation_tril)
 
     def forward(self, features: Tensor) -> ScaledCorrelatedNormal:
         return ScaledCorrelatedNormal(features @ self.mean_weights, self.sigma0, self.correlation_tril)

@@ -10,6 +10,8 @@ from pyro.distributions import Independent, TorchDistribution, constraints
 from torch import Tensor
 from torch.distributions import register_kl
 
+from ..._utils.matrices import Matrix
+
 
 class ScaledCorrelatedNormal(TorchDistribution):
     """A multivariate normal with covariance ``diag(scale) P diag(scale)``.
@@ -24,7 +26,8 @@ class ScaledCorrelatedNormal(TorchDistribution):
     scale : Tensor
         The standard deviations h, broadcastable with ``loc``.
     correlation_tril : Tensor of shape (K, K)
-        The Cholesky factor L of P = LLᵀ.
+        The Cholesky factor L of P = LLᵀ. In a classifier with very many classes, L is another square root,
+        held as a diagonal plus a matrix of low rank; its ``to_dense()`` is the tensor.
     validate_args : bool, optional
         As for any PyTorch distribution.
     """
@@ -38,7 +41,7 @@ class ScaledCorrelatedNormal(TorchDistribution):
     has_rsample = True
 
     def __init__(
-        self, loc: Tensor, scale: Tensor, correlation_tril: Tensor, validate_args: bool | None = None
+        self, loc: Tensor, scale: Tensor, correlation_tril: Matrix, validate_args: bool | None = None
     ) -> None:
         self.loc, self.scale = torch.broadcast_tensors(loc, scale)
         self.correlation_tril = correlation_tril
@@ -48,6 +51,8 @@ class ScaledCorrelatedNormal(TorchDistribution):
                 f"correlation_tril must be one K×K factor for loc of shape [..., K]; "
                 f"got {list(correlation_tril.shape)} and {list(shape)}."
             )
+        if not isinstance(correlation_tril, Tensor):
+            self.arg_constraints = {name: self.arg_constraints[name] for name in ("loc", "scale")}
         super().__init__(shape[:-1], shape[-1:], validate_args=validate_args)
 
     def expand(self, batch_shape: Sequence[int], _instance: None = None) -> ScaledCorrelatedNormal:
@@ -88,10 +93,15 @@ class ScaledCorrelatedNormal(TorchDistribution):
         return self._half_log_det() + 0.5 * self.event_shape[0] * math.log(2 * math.pi * math.e)
 
     def _half_log_det(self) -> Tensor:
-        return self.scale.log().sum(-1) + self.correlation_tril.diagonal().log().sum()
+        root = self.correlation_tril
+        return self.scale.log().sum(-1) + (
+            root.diagonal().log().sum() if isinstance(root, Tensor) else root.log_det
+        )
 
     def _mahalanobis(self, value: Tensor) -> Tensor:
         standardised = (value - self.loc) / self.scale
+        if not isinstance(self.correlation_tril, Tensor):
+            return (standardised @ self.correlation_tril.inverse.T).square().sum(-1)
         rows = standardised.reshape(-1, self.event_shape[0])  # one solve, so L is never broadcast
         white = torch.linalg.solve_triangular(self.correlation_tril.T, rows, upper=True, left=False)
         return white.square().sum(-1).reshape(standardised.shape[:-1])
@@ -99,6 +109,8 @@ class ScaledCorrelatedNormal(TorchDistribution):
 
 @register_kl(ScaledCorrelatedNormal, ScaledCorrelatedNormal)
 def _kl(q: ScaledCorrelatedNormal, p: ScaledCorrelatedNormal) -> Tensor:
+    if not (isinstance(p.correlation_tril, Tensor) and isinstance(q.correlation_tril, Tensor)):
+        raise NotImplementedError("With a P of low rank, draws are far cheaper than the exact trace.")
     # tr(Σp⁻¹ Σq) = rᵀ(Pp⁻¹ ⊙ Pq)r, with r the ratio of the scales.
     coupling = torch.cholesky_inverse(p.correlation_tril) * (q.correlation_tril @ q.correlation_tril.T)
     ratio = q.scale / p.scale
@@ -129,7 +141,7 @@ class MatrixNormal(Independent):
         The Cholesky factor of P.
     """
 
-    def __init__(self, loc: Tensor, row_scale: Tensor, class_scale: Tensor, correlation_tril: Tensor) -> None:
+    def __init__(self, loc: Tensor, row_scale: Tensor, class_scale: Tensor, correlation_tril: Matrix) -> None:
         self.row_scale, self.class_scale, self.correlation_tril = row_scale, class_scale, correlation_tril
         super().__init__(ScaledCorrelatedNormal(loc, row_scale[:, None] * class_scale, correlation_tril), 1)
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from ..._utils.matrices import Matrix
 from ..._utils.randomness import generator
 from ..distributions import ScaledCorrelatedNormal
 from ..distributions.log_dirichlet import LOG_LIMIT, LogDirichlet, log_gamma_draws
@@ -43,7 +44,7 @@ class NormalLogits(LogitPosterior):
     """A :class:`ScaledCorrelatedNormal` for each text, drawn independently."""
 
     scale: Tensor  # [text, class]
-    correlation_tril: Tensor
+    correlation_tril: Matrix
 
     per_text = (*LogitPosterior.per_text, "scale")
 

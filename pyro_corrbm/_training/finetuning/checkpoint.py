@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..._migration import FORMAT_VERSION, Tensors, migrate_checkpoint
 from ..._utils.atomic import replacing
+from ..._utils.matrices import load_state
 from ..optimisation import Record
 
 
@@ -88,7 +89,7 @@ class Checkpoint:
         groups, self._tensors = self._tensors, {}
         if not groups:
             return None
-        module.load_state_dict(groups.pop("module"))
+        load_state(module, groups.pop("module"))
         progress = Progress(**{**json.loads(self._metadata["progress"]), "best_state": groups.pop("best")})
         moments = {int(index): state for index, state in groups.items()}
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})

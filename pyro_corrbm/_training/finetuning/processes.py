@@ -10,6 +10,8 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast, broadcast_object_list, gather_object
 from torch import nn
 
+from ..._utils.matrices import load_state
+
 Value = TypeVar("Value")
 
 
@@ -29,7 +31,7 @@ def from_first(value: Value) -> Value:
 
 def copy_from_first(module: nn.Module) -> None:
     """Give ``module`` the first process's parameters and buffers."""
-    module.load_state_dict(broadcast({name: t.contiguous() for name, t in module.state_dict().items()}))
+    load_state(module, broadcast({name: t.contiguous() for name, t in module.state_dict().items()}))
 
 
 def require_same(value: str | int, message: str) -> None:

@@ -18,6 +18,7 @@ from ..._features.runtimes import Runtime
 from ..._features.windows import Windows
 from ..._model.pair import ModelGuidePair
 from ..._utils.checks import is_auto
+from ..._utils.matrices import load_state
 from ..._utils.messages import INTERRUPTED, progress_bar, warn
 from ..._utils.randomness import seeded
 from ..optimisation import Record, record, whitened
@@ -108,7 +109,7 @@ class FineTuner:
                         "No epoch of fine-tuning lowered the held-out log loss, so the encoder is kept as "
                         "it was. Try another learning_rate or more rows, or finetune=False."
                     )
-            self.objective.load_state_dict(progress.best_state)
+            load_state(self.objective, progress.best_state)
             self.objective.zero_grad()
             self.pair.cpu().eval()
         self.accelerator.free_memory()
