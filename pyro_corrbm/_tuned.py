@@ -16,8 +16,6 @@ FOREIGN_SHARE = 0.38
 BLOCK_WEIGHT_SD = 1.5
 #: The share of the features' variance below which a block is dropped.
 NEGLIGIBLE_WEIGHT = 0.01
-#: The factor on the heaviest block in the one rival that is heavier than the likeliest weights.
-HEAVIER_STEP = 2.0
 #: What divides the heaviest block in each lighter rival, and the weight at which those rivals end.
 LIGHTER_STEP, LIGHTEST_WEIGHT = 3.0, 0.5
 #: What is added to the variance of each dimension of the layers, in units of their median variance.

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-_STEPS, _NEWTON_STEPS, _SMALLEST = 24, 6, 1e-15  # saved models' intervals depend on these
+_STEPS, _NEWTON_STEPS, SMALLEST = 24, 6, 1e-15  # saved models' intervals depend on these
 
 
 class Link:
@@ -57,14 +57,14 @@ class Softmax(Link):
         return logits.softmax(-1)
 
     def inverse(self, probabilities: Tensor) -> Tensor:
-        return probabilities.clamp(min=_SMALLEST).log()
+        return probabilities.clamp(min=SMALLEST).log()
 
     def log(self, logits: Tensor) -> Tensor:
         return logits.log_softmax(-1)
 
     def location_for(self, mean: Tensor, deviations: Tensor) -> Tensor:
         """The same steps as Sinkhorn's scaling, so that the draws are exponentiated only once."""
-        mean, start = mean.clamp(min=_SMALLEST), self._rough_location(mean, deviations)
+        mean, start = mean.clamp(min=SMALLEST), self._rough_location(mean, deviations)
         logits = (start[:, None] + deviations).mT.contiguous()
         # Each class is near 1 in its best draw, which keeps the scaling within float32.
         logits = logits - logits.detach().amax(1, keepdim=True)
@@ -88,7 +88,7 @@ class Sigmoid(Link):
 
     def inverse(self, probabilities: Tensor) -> Tensor:
         rest = (1 - probabilities).clamp(min=torch.finfo(torch.float32).eps)
-        return probabilities.clamp(min=_SMALLEST).log() - rest.log()
+        return probabilities.clamp(min=SMALLEST).log() - rest.log()
 
     def log(self, logits: Tensor) -> Tensor:
         return torch.nn.functional.logsigmoid(logits)

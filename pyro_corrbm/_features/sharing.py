@@ -20,9 +20,9 @@ def principal_axes(centred: Tensor, only_shared: bool = False) -> Matrix:
     ``only_shared``, the basis depends on the rows through :func:`shared_axes` alone.
     """
     axes = shared_axes(centred) if only_shared else _leading_axes(centred)
-    if axes.shape[0] == axes.shape[1]:
-        return axes.flip(1)
-    return rotation_to(axes) if is_low_rank(axes) else rotation_to(axes).to_dense()
+    if is_low_rank(axes):
+        return rotation_to(axes)
+    return (axes if axes.shape == (len(axes),) * 2 else torch.linalg.qr(axes, mode="complete").Q).flip(1)
 
 
 def is_low_rank(axes: Tensor) -> bool:

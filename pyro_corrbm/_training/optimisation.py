@@ -225,10 +225,9 @@ def run_adam(pair: ModelGuidePair, rows: Rows, stage: AdamStage, haste: float) -
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
         for step, batch in zip(range(steps), _batches(len(rows), size), strict=False):
             optimiser.zero_grad()
+            features, labels = rows.features.index_select(0, batch), rows.labels.values[batch]
             with parametrize.cached():  # the model and the guide both read the head
-                loss = elbo.differentiable_loss(
-                    pair.model, pair.guide, rows.features[batch], rows.labels.values[batch], len(rows)
-                )
+                loss = elbo.differentiable_loss(pair.model, pair.guide, features, labels, len(rows))
             history.append(record(elbo.terms, pair.psi, len(rows), "guide", step))
             loss.backward()
             optimiser.step()

@@ -125,7 +125,7 @@ class Search:
             for own in rivals(weights, free)
         ]
         distinct = {tuple(rung.values()): rung for rung in rungs}
-        return {"block_weights": Ladder(tuple(distinct.values()), rungs[1])}
+        return {"block_weights": Ladder(tuple(distinct.values()), rungs[0])}
 
     def _without_pool(self, spec: ModelSpec) -> Chosen:
         """First the options that move the mode, which is quick and free of noise; then the spread's."""

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-import pyro
 import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from .. import _tuned
-from .._core.logits import LogitPosterior
+from .._core.link import SMALLEST
+from .._core.logits import LogitPosterior, PointLogits
 from .._core.parts import Ladder
 from .._data.set_targets import SetLabels
 from .._data.targets import Labels, trimmed
 from .._model.pair import ModelGuidePair
 from .._model.programs import Model
+from ..likelihoods import Categorical, Votes
 from .label_calibration import shared_line
 from .rows import Split
 
@@ -36,6 +38,17 @@ class Predicted(NamedTuple):
 
     def log_prob(self, logits: Tensor) -> Tensor:
         return self.model.observed(logits, self.labels.values).log_prob(self.labels.values)
+
+    def losses_of(self, mean: Tensor) -> Tensor:
+        return self.model.likelihood.held_out_loss(mean, self.log_prob)
+
+    def losses_at(self, temperature: float) -> Tensor:
+        """A search asks this of modes many times, and for those the usual loss is the cross-entropy."""
+        is_usual = type(self.model.likelihood) in (Categorical, Votes)
+        if is_usual and isinstance(self.logits, PointLogits) and self.labels.values.dim() == 1:
+            losses = cross_entropy(self.logits.location / temperature, self.labels.values, reduction="none")
+            return losses.clamp_(max=-math.log(SMALLEST))
+        return self.losses_of(_mean(self, temperature))
 
 
 class Scorer:
@@ -60,12 +73,10 @@ class Scorer:
             logits, labels = self.cells()
             means = shared_line(logits, labels)(logits).double().sigmoid()
             by_fold = means.split([len(fold.labels) for fold in self.folds])
+            losses = list(map(Predicted.losses_of, self.folds, by_fold))
         else:
             temperature = temperature or self.temperature()
-            by_fold = [_mean(fold, temperature) for fold in self.folds]
-        pairs = zip(self.folds, by_fold, strict=True)
-        with pyro.validation_enabled(False):  # which would take most of the time
-            losses = [fold.model.likelihood.held_out_loss(mean, fold.log_prob) for fold, mean in pairs]
+            losses = [fold.losses_at(temperature) for fold in self.folds]
         return self.weights * torch.cat(losses).double() / self.mass
 
     def cells(self) -> tuple[Tensor, Tensor]:

@@ -55,13 +55,12 @@ def likeliest_weights(rows: Rows, fixed: Mapping[str, float], free: Mapping[str,
 
 
 def rivals(weights: Mapping[str, float], free: Mapping[str, bool]) -> Iterator[dict[str, float]]:
-    """From heavy to light: these weights with the heaviest raised, as they are, and cut again and again.
+    """From heavy to light: these weights as they are, and with the heaviest cut again and again.
 
     Among many classes a line fits indicators badly even where it parts them well. That favours a block with
-    a dimension for everything, so most of the rivals are lighter. The last has no block that may go.
+    a dimension for everything, so the rivals are lighter. The last has no block that may go.
     """
-    own, heaviest = dict(weights), max(weights, key=weights.__getitem__)
-    yield own | {heaviest: _tuned.HEAVIER_STEP * own[heaviest]}
+    own = dict(weights)
     yield dict(own)
     while own[heaviest := max(own, key=own.__getitem__)] > _tuned.LIGHTEST_WEIGHT:
         own[heaviest] /= _tuned.LIGHTER_STEP

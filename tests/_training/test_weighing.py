@@ -52,7 +52,7 @@ def test_few_rows_leave_the_weight_near_1_and_many_take_a_useless_block_away():
 def test_the_rivals_get_lighter_and_end_with_only_what_is_needed(needed):
     found = list(weighing.rivals({"words": 4.0, "layers": 1.0}, {"words": False, "layers": needed}))
     assert (
-        found[1] == {"words": 4.0, "layers": 1.0}
+        found[0] == {"words": 4.0, "layers": 1.0}
         and (np.diff([sum(own.values()) for own in found]) < 0).all()
     )
     assert found[-1]["words"] == 0 and bool(found[-1]["layers"]) == needed
