@@ -3,6 +3,8 @@
 Each command imports torch and pandas inside its function, so that ``--help`` does not wait for them.
 """
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 import typer
@@ -34,4 +36,7 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # The libraries' imports make a million objects, and searching those for garbage takes about a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(arguments, prog_name="corrbm")

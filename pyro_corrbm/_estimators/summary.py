@@ -54,7 +54,7 @@ def _encoder(fitted: FittedModel) -> str:
     name = encoder.name or "a fine-tuned copy"
     name = Path(name).name if Path(name).is_absolute() else name  # a page that is passed on shows no paths
     revision = (
-        f" at revision {encoder.network.revision[:7]}" if encoder.name and encoder.network.revision else ""
+        f" at revision {encoder.reader.revision[:7]}" if encoder.name and encoder.reader.revision else ""
     )
     return f"{name}{revision}, in {encoder.runtime.precision}, reading up to {encoder.token_limit:,} tokens"
 

@@ -15,7 +15,7 @@ from .._features.blocks import Inputs
 from .._features.encoder import LoadedEncoder
 from .._features.feature_map import FeatureMap
 from .._features.graphs import ConversionError, graph_of, traced
-from .._features.network import TOKENIZER_TURN
+from .._features.kept import plain_tokenizer
 from .._features.projection import sparse_arrays
 from .._posterior import thresholds
 from .._training.result import FittedModel
@@ -82,21 +82,9 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
     if network.is_rounded or network.model.device.type != "cpu":
         network = network.twin(share_weights=False).cpu().frozen("float32")
     (folder / "encoder.onnx").write_bytes(graph_of(network, int8=encoder.runtime.precision == "int8"))
-    with TOKENIZER_TURN:
-        backend = copy.deepcopy(tokenizer.backend_tokenizer)
-    backend.no_padding()
-    backend.no_truncation()
+    backend, settings = plain_tokenizer(network)
     backend.save(str(folder / "tokenizer.json"), pretty=False)
-    sample = backend.encode("a")
-    own = [at for at, sequence in enumerate(sample.sequence_ids) if sequence is not None]
-    return {
-        "special_ids": [sample.ids[: own[0]], sample.ids[own[-1] + 1 :]],
-        "type_id": sample.type_ids[own[0]],
-        "prompt": network.prompt,
-        "windows": network.reading._asdict(),
-        "layers": encoder.layers,
-        "chunk": encoder.long_texts == "chunk",
-    }
+    return settings | {"layers": encoder.layers, "chunk": encoder.long_texts == "chunk"}
 
 
 def threshold_tables(fitted: FittedModel) -> Settings:

@@ -22,10 +22,11 @@ from .._utils.checks import is_auto, require_count
 from .._utils.messages import listing, progress_bar, warn_of_truncation
 from .blocks import Layers
 from .cache import EmbeddingCache
-from .network import STORED_TOLERANCE, TOLERANCES, Network, Source, agree
+from .network import STORED_TOLERANCE, TOLERANCES, Network, agree
 from .portable import MOST_TOKENS
 from .pretrained import choose_device, has_bfloat16, load_network
-from .runtimes import Runtime, fastest_runtime
+from .reader import Reader, Source
+from .runtimes import Runtime, fastest_runtime, kept_runtime
 from .windows import Windows
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -119,15 +120,16 @@ class Encoder(BaseEstimator):
             require_count("max_length", self.max_length)
         name = DEFAULT_ENCODER if is_auto(self.name) else os.fspath(self.name)
         source = Source(name, self.revision, self.prompt, self.max_length, bare, lenient, is_private)
-        runtime = self._runtime(partial(load_network, source, self._device()))
-        if probes is not None and not agree(runtime.network.probes, probes, STORED_TOLERANCE):
+        kept = probes and kept_runtime(self.runtime, self._precision(), self._device(), source, probes)
+        runtime = kept or self._runtime(partial(load_network, source, self._device()))
+        if probes is not None and not agree(runtime.reader.probes, probes, STORED_TOLERANCE):
             raise ValueError(
                 f"The encoder {source.name!r} gives other vectors than when the model was saved, so its "
                 "predictions would be wrong. Its files are damaged, or another version of transformers or "
                 "sentence-transformers reads them differently. Restore those, or fit the model again."
             )
         cache = None if self.cache is None else _cache_for(runtime, Path(self.cache).expanduser())
-        return LoadedEncoder(runtime, runtime.network.source.name, self.long_texts, cache)
+        return LoadedEncoder(runtime, runtime.reader.source.name, self.long_texts, cache)
 
     @property
     def _is_open(self) -> bool:
@@ -167,11 +169,11 @@ class Encoder(BaseEstimator):
 
 def _cache_for(runtime: Runtime, folder: Path) -> EmbeddingCache:
     """The keys include the cached probes, which are replaced if they are not this network's."""
-    network = runtime.network
-    source = network.source._replace(prompt=network.prompt, max_length=network.max_length)
+    reader = runtime.reader
+    source = reader.source._replace(prompt=reader.prompt, max_length=reader.max_length)
     index, key = EmbeddingCache(folder, "probes"), json.dumps([*source[:-1], runtime.precision])
-    if not agree(index.read([key]).get(key), network.probes.ravel(), TOLERANCES["float32"]):
-        index.write([key], network.probes.reshape(1, -1))
+    if not agree(index.read([key]).get(key), reader.probes.ravel(), TOLERANCES["float32"]):
+        index.write([key], reader.probes.reshape(1, -1))
     return EmbeddingCache(folder, f"{key} {zlib.crc32(index.read([key])[key].tobytes())}")
 
 
@@ -190,18 +192,22 @@ class LoadedEncoder:
         return self.runtime.network
 
     @property
+    def reader(self) -> Reader:
+        return self.runtime.reader
+
+    @property
     def dimension(self) -> int:
-        return self.network.probes.shape[1]
+        return self.reader.probes.shape[1]
 
     @property
     def width(self) -> int:
         """Of what :meth:`encode` gives."""
-        return self.dimension + self.layers * self.network.layer_probes.shape[1]
+        return self.dimension + self.layers * self.reader.layer_probes.shape[1]
 
     @property
     def token_limit(self) -> int:
         """How much of one text is read."""
-        return max(self.network.max_length, MOST_TOKENS if self.long_texts == "chunk" else 0)
+        return max(self.reader.max_length, MOST_TOKENS if self.long_texts == "chunk" else 0)
 
     def reading(self, blocks: Collection[str]) -> LoadedEncoder:
         """One that gives what these blocks need."""
@@ -209,7 +215,7 @@ class LoadedEncoder:
 
     def windows(self, texts: Sequence[str]) -> Windows:
         self.runtime.check()
-        return Windows.of(self.network, texts, chunk=self.long_texts == "chunk")
+        return Windows.of(self.reader, texts, chunk=self.long_texts == "chunk")
 
     def encode(self, texts: Sequence[str], progress: bool = False) -> tuple[Tensor, np.ndarray]:
         """The vectors, and the rows that were truncated. A repeated text or window is encoded once."""

@@ -7,8 +7,9 @@ import os
 import threading
 import warnings
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,10 @@ from torch import Tensor, nn
 
 from .._utils.atomic import replacing
 from .._version import __version__
-from .network import PROBES, TOLERANCES, Network, agree
+from .kept import KeptReader, Record, record_of
+from .network import PROBES, STORED_TOLERANCE, TOLERANCES, Network, agree
 from .portable import Session, onnx_session
+from .reader import Reader, Source
 
 # A graph is one message of Protocol Buffers, and holds each head's whole matrix of attention.
 _MOST_BYTES, _MOST_TOKENS = 1.9 * 2**30, 2048
@@ -42,37 +45,58 @@ class ConversionError(ValueError):
     """Raised with a clause that can follow "since"."""
 
 
-def graph_of(network: Network, int8: bool) -> bytes:
-    """A kept file is the graph and then the probes of the network that it was made from.
+def graph_of(reader: Reader, int8: bool) -> bytes:
+    """A kept file is the graph, and then a line with the record of the network that it was made from.
 
     It only saves time, so one that is damaged or another network's is passed over, as is a failure to write.
     """
-    import sentence_transformers
-    import transformers
-
-    folder = Path(os.environ.get("CORRBM_GRAPHS") or user_cache_path("pyro-corrbm") / "graphs").expanduser()
-    versions = [__version__, torch.__version__, transformers.__version__, sentence_transformers.__version__]
-    settings: list[Any] = [network.revision, network.prompt, network.max_length, network.dimension, int8]
-    settings += [_OUTPUTS, versions]
-    key, size = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:32], network.probes.nbytes
-    with suppress(OSError):
-        for file in folder.glob(f"{key}-*.graph"):
-            if file.stem == f"{key}-{zlib.crc32(data := file.read_bytes()):08x}":
-                probes = np.frombuffer(data[-size:], np.float32).reshape(len(PROBES), -1)
-                if agree(probes, network.probes, TOLERANCES["float32"]):
-                    with suppress(OSError):
-                        file.touch()
-                    return data[:-size]
-    graph = quantised(graph_of(network, False)) if int8 else encoder_graph(network)
-    if network.revision is not None and not network.source.is_private:
+    source = reader.source._replace(
+        revision=reader.revision, prompt=reader.prompt, max_length=reader.max_length
+    )
+    for graph, record in _kept(source, int8):
+        if agree(record["probes"][0], reader.probes, TOLERANCES["float32"]):
+            return graph
+    graph = quantised(graph_of(reader, False)) if int8 else encoder_graph(reader.whole())
+    if source.revision is not None and not source.is_private:
         with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            data = graph + network.probes.tobytes()
-            with replacing(folder / f"{key}-{zlib.crc32(data):08x}.graph") as file:
+            (folder := _folder()).mkdir(parents=True, exist_ok=True)
+            data = b"\n".join([graph, json.dumps(record_of(reader.whole())).encode()])
+            with replacing(folder / f"{_key(source, int8)}-{zlib.crc32(data):08x}.graph") as file:
                 file.write_bytes(data)
             for file in sorted(folder.glob(f"{'[0-9a-f]' * 32}-*.*"), key=os.path.getmtime)[:-_MOST_KEPT]:
                 file.unlink()
     return graph
+
+
+def kept_reader(source: Source, int8: bool, probes: Any) -> KeptReader | None:
+    """That of a kept graph whose network gave these vectors."""
+    for _, record in _kept(source, int8):
+        if "tokenizer" in record and agree(record["probes"][0], probes, STORED_TOLERANCE):
+            return KeptReader(source, record)
+    return None
+
+
+def _kept(source: Source, int8: bool) -> Iterator[tuple[bytes, Record]]:
+    key = _key(source, int8)
+    with suppress(OSError):
+        for file in _folder().glob(f"{key}-*.graph"):
+            if file.stem == f"{key}-{zlib.crc32(data := file.read_bytes()):08x}":
+                with suppress(OSError):
+                    file.touch()
+                graph, _, record = data.rpartition(b"\n")
+                del data
+                yield graph, json.loads(record)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("CORRBM_GRAPHS") or user_cache_path("pyro-corrbm") / "graphs").expanduser()
+
+
+def _key(source: Source, int8: bool) -> str:
+    """The revision stands for the name, which may be a folder that has moved."""
+    versions = [__version__, *map(version, ("torch", "transformers", "sentence-transformers", "tokenizers"))]
+    settings = [*source[1:-1], int8, _OUTPUTS, versions]
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:32]
 
 
 class _Call(nn.Module):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
+import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +14,13 @@ from torch import Tensor, nn
 
 from .._data.inputs import whole_characters
 from .inner_layers import caught_layers, pooled_layers
-from .portable import Locator, Reading
+from .portable import Reading
+from .reader import Reader, Source, worker_count
 
-# Small batches stay in a processor's cache; a GPU needs large ones to be busy.
-_TOKENS_PER_THREAD, _TOKENS_PER_GPU = 768, 32768
-# A batch with a quarter of its budget takes no text shorter than this share of its longest.
-_LEAST_FILL = 0.95
 # Some models state no limit, by a huge number. Their attention still grows with the square of the length.
 _NO_LIMIT, _DEFAULT_LIMIT = 10**9, 4096
 #: A tokenizer keeps the length limit and padding of its last call, so its calls must take turns.
 TOKENIZER_TURN = threading.Lock()
-_MOST_WORKERS = 4  # more would queue for the interpreter's lock
 #: Their vectors tell one encoder from another. Saved models hold those, so the texts must never change.
 PROBES = (
     "a",
@@ -48,23 +43,8 @@ def agree(found: Any, expected: Any, tolerance: float) -> bool:
     return bool((distance <= tolerance * length).all())
 
 
-class Source(NamedTuple):
-    """Where a network comes from and how it reads. The flags keep an older model's vectors as they were."""
-
-    name: str
-    revision: str | None
-    prompt: str | None
-    max_length: int | None
-    bare: bool = False  # strips every text and ignores truncate_dim
-    lenient: bool = False  # ignores the length in processing_kwargs, and allows missing weights
-    is_private: bool = False  # it was fine-tuned, so no shared cache may hold its weights
-
-
-class Network(nn.Module):
+class Network(Reader, nn.Module):
     """It is ready for prediction once it is ``frozen``."""
-
-    probes: np.ndarray  # the vectors of PROBES, in float32
-    layer_probes: np.ndarray  # and their pooled layers, of which some models give none
 
     def __init__(self, model: Any, source: Source) -> None:
         super().__init__()
@@ -81,7 +61,7 @@ class Network(nn.Module):
                     f"max_length={max_length} is past this encoder's limit of {model.max_seq_length}."
                 )
             model.max_seq_length = min(max_length, model.max_seq_length)
-        self.max_length: int = model.max_seq_length
+        self.max_length = model.max_seq_length
         self.dimension: int | None = None if bare else model.truncate_dim
         alone, spaced = model.tokenizer([self.prompt + text for text in ("a", " \na\n ")])["input_ids"]
         # What the model puts around a text beyond the tokenizer's own tokens, such as a chat template.
@@ -92,6 +72,10 @@ class Network(nn.Module):
             strips=bare or alone == spaced,  # then copies that differ in outer spaces are encoded once
             from_left=model.tokenizer.truncation_side == "left",
         )
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
 
     @property
     def is_rounded(self) -> bool:
@@ -124,7 +108,6 @@ class Network(nn.Module):
         return twin
 
     def token_counts(self, texts: Sequence[str]) -> np.ndarray:
-        """Each clipped text's tokens; one more than ``max_length`` if it will be truncated."""
         with TOKENIZER_TURN:
             tokens = self.model.tokenizer(
                 [self.prompt + text for text in texts],
@@ -137,7 +120,6 @@ class Network(nn.Module):
         return counts.clip(max=self.max_length + 1)
 
     def token_starts(self, text: str) -> list[int]:
-        """Where each token of a text of any length begins."""
         tokenizer = self.model.tokenizer
         with TOKENIZER_TURN:
             tokens = tokenizer(
@@ -148,55 +130,14 @@ class Network(nn.Module):
         # The others do not say, so their tokens are taken to be evenly spaced.
         return np.linspace(0, len(text), len(tokens["input_ids"]), endpoint=False).astype(int).tolist()
 
-    def tokenised(self, text: str) -> tuple[int, Locator]:
-        return len(starts := self.token_starts(text)), lambda token, *_: starts[token]
-
-    def read_part(self, text: str) -> str:
-        """What truncation leaves of a clipped text."""
-        if len(starts := self.token_starts(text)) <= (room := self.reading.room):
-            return text
-        return text[starts[-room] :] if self.reading.from_left else text[: starts[room]]
-
-    def batches(self, counts: np.ndarray) -> list[np.ndarray]:
-        """Groups of rows of like length, each within the token budget once padded."""
-        device = self.model.device
-        budget = _TOKENS_PER_THREAD * torch.get_num_threads() // worker_count(device)
-        budget = budget if device.type == "cpu" else _TOKENS_PER_GPU
-        remaining, batches = np.argsort(-counts, kind="stable"), []
-        while len(remaining):
-            longest = max(1, counts[remaining[0]])
-            most = max(1, budget // longest)
-            alike, quarter = (counts[remaining[:most]] >= _LEAST_FILL * longest).sum(), max(1, most // 4)
-            # Whole quarters only: oneDNN keeps a kernel for each shape, and new ones fragment the heap.
-            size = quarter * max(1, alike // quarter)
-            batches.append(remaining[:size])
-            remaining = remaining[size:]
-        return batches
-
     def embed(
-        self,
-        texts: Sequence[str],
-        counts: np.ndarray,
-        tick: Callable[[int], object],
-        layers: bool = False,
-        forward: Callable[[dict[str, Any]], Sequence[Any]] | None = None,
+        self, texts: Sequence[str], counts: np.ndarray, tick: Callable[[int], object], layers: bool = False
     ) -> Tensor:
-        """The vectors of clipped texts with these token counts; ``tick`` is told of each batch's size.
-
-        With ``layers``, those follow each vector. ``forward`` is another runtime's :meth:`with_layers`, whose
-        cores are divided among the workers already.
-        """
-        own = self.with_layers if layers else lambda inputs: [self(inputs)]
-        batches, parts = self.batches(counts), []
+        """As :meth:`embed_by`, in PyTorch, which gives a lone batch all the cores."""
+        forward = torch.no_grad()(self.with_layers if layers else lambda inputs: [self(inputs)])
         # Dropout draws from one generator, so its batches must take turns to be repeatable.
-        workers = worker_count(self.model.device)
-        alone = self.training or len(batches) < (2 if forward else 2 * workers)
-        with parallel_map(1 if alone else workers) as run:
-            inputs = (self.tokenize([texts[row] for row in rows]) for rows in batches)
-            for outputs in run(forward or torch.no_grad()(own), inputs):
-                parts.append(torch.cat([torch.as_tensor(part).cpu() for part in outputs[: 1 + layers]], 1))
-                tick(len(parts[-1]))
-        return torch.cat(parts)[np.argsort(np.concatenate(batches))]
+        fewest = math.inf if self.training else 2 * worker_count(self.device)
+        return self.embed_by(forward, texts, counts, tick, layers, fewest)
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
         with TOKENIZER_TURN:
@@ -216,34 +157,3 @@ class Network(nn.Module):
             vectors = self(inputs)
         pooled = pooled_layers(states, inputs["attention_mask"].float()) if "attention_mask" in inputs else []
         return vectors, torch.cat(pooled, 1) if pooled else vectors[:, :0]
-
-
-def worker_count(device: torch.device) -> int:
-    """As many workers as can share torch's threads equally."""
-    threads = torch.get_num_threads() if device.type == "cpu" else 1
-    return max(count for count in range(1, _MOST_WORKERS + 1) if threads % count == 0)
-
-
-@contextmanager
-def parallel_map(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A ``map`` whose calls each have their own cores, and so never wait for one another within a layer."""
-    if workers < 2:
-        yield map
-        return
-    threads = torch.get_num_threads()
-    pool, ready = ThreadPoolExecutor(workers), threading.Barrier(workers, timeout=60)
-
-    def take_cores(_: int) -> None:
-        torch.get_num_threads()  # a thread's first call sets it up with the default
-        torch.set_num_threads(threads // workers)
-        ready.wait()  # so that each worker takes one of these calls
-
-    try:
-        try:
-            list(pool.map(take_cores, range(workers)))
-        finally:
-            torch.set_num_threads(threads)  # the workers also set the default for a server's new threads
-        yield pool.map
-    finally:
-        ready.abort()
-        pool.shutdown(cancel_futures=True)

@@ -12,7 +12,8 @@ import torch
 from .._utils.messages import listing
 from .._utils.randomness import seeded
 from .inner_layers import watch_layers
-from .network import PROBES, TOKENIZER_TURN, Network, Source, agree
+from .network import PROBES, TOKENIZER_TURN, Network, agree
+from .reader import Source
 from .revisions import cached_snapshot, fetched_commit, folder_revision, former_revisions
 
 
@@ -36,6 +37,11 @@ def has_bfloat16(device: str) -> bool:
 
 
 def load_network(source: Source, device: str, precision: str) -> Network:
+    return _load(located(source), device, precision)
+
+
+def located(source: Source) -> Source:
+    """A folder's has its whole path and its present revision, and is refused if it has changed."""
     name, folder = source.name, Path(source.name).expanduser()
     if folder.is_dir():
         if not any((folder / file).is_file() for file in ("config.json", "modules.json")):
@@ -46,7 +52,7 @@ def load_network(source: Source, device: str, precision: str) -> Network:
         source = source._replace(name=str(folder.resolve()), revision=found)
     elif name.startswith((".", "~")) or folder.is_absolute() or len(folder.parts) > 2:
         raise FileNotFoundError(f"There is no encoder folder at {name!r}.")
-    return _load(source, device, precision)
+    return source
 
 
 @lru_cache(maxsize=2)

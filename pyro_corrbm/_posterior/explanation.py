@@ -73,7 +73,7 @@ def _telling_words(fitted: FittedModel, text: str, rivals: np.ndarray, count: in
     encoder = replace(fitted.encoder, cache=None)  # nobody will ask for these vectors again
     feature_map, windows = fitted.pair.feature_map, encoder.windows([text])
     # The windows keep their ends, or a removal would also move other words into and out of them.
-    pieces = [(piece, word_spans(piece)) for piece in map(encoder.network.read_part, windows.texts)]
+    pieces = [(piece, word_spans(piece)) for piece in map(encoder.reader.read_part, windows.texts)]
     spans = word_spans(text)
     spelled = {word: text[slice(*own[0])] for word, own in spans.items()}
 
