@@ -55,6 +55,7 @@ def load(
         Where the encoder's folder is now, if it has moved.
     device, precision, cache, runtime : optional
         As for :class:`Encoder`. ``precision`` and ``runtime`` default to the fit's options.
+        A model in format 4 or earlier stays on PyTorch unless you pass ``runtime="auto"``.
 
     Returns
     -------

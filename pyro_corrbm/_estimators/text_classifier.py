@@ -77,6 +77,7 @@ class TextClassifier(Estimator):
             Texts, or vectors with ``encoder=None``.
         class_shares : mapping, Series or ClassShares, optional
             Each label's share expected in use, where that differs from the training rows'. Counts will do.
+            Bayes' rule reweighs each draw, so 0 rules a class out. The texts of a class must stay alike.
 
         Returns
         -------
@@ -272,7 +273,8 @@ class TextClassifier(Estimator):
     def explain(self, X: Any, *, words: int = 5, neighbours: int = 3, against: Any = None) -> pd.DataFrame:
         """Why each text got its class: its most telling words, and the training rows nearest to it.
 
-        A word is tried by predicting the text again without it, so a text costs about 25 predictions.
+        A word is tried by predicting the text again without it, so a text costs about 25 predictions. A
+        longer text tries only the 24 words that favour its class most. Effects do not add up to the margin.
 
         Parameters
         ----------

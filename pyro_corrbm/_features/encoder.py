@@ -70,7 +70,7 @@ class Encoder(BaseEstimator):
     No code that comes with a model is run, and the transformer's weights must be safetensors. An older
     model's Dense layer may have only a ``pytorch_model.bin``, which PyTorch's restricted ``weights_only``
     loader reads. A model's ``truncate_dim`` is applied, and half an emoji is read as the replacement
-    character.
+    character. A model on the hub with only ``pytorch_model.bin`` is read from the hub's own conversion.
 
     Examples
     --------

@@ -26,7 +26,13 @@ class FineTune(BaseEstimator):
     patience : int, default=2
         Stop after this many epochs in which the held-out log loss did not fall.
     checkpoint : path, optional
-        A folder for the state after each epoch. The same fit resumes from it.
+        A folder for the state after each epoch. The same fit resumes from it, and on a CPU ends exactly where
+        an uninterrupted one does. The first process on each machine writes it, so it may be shared or local.
+
+    Notes
+    -----
+    The weights are trained in float32, under autocast if the encoder's precision is bfloat16 or a launcher
+    has ``--mixed_precision``. A long text's gradient passes through one of its windows, drawn at each step.
     """
 
     epochs: int = 4
