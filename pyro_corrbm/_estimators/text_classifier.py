@@ -15,7 +15,7 @@ from .._data.annotations import Annotations, as_annotations
 from .._data.batch import Batch
 from .._data.class_info import ClassInfo
 from .._data.inputs import as_labels, as_texts, as_vectors, as_weights, feature_names, is_empty
-from .._data.label_sets import as_label_sets
+from .._data.label_sets import as_label_sets, require_few_classes
 from .._data.labels import label_indices
 from .._data.set_targets import SetTargets
 from .._data.targets import first_occurrences, gathered
@@ -260,6 +260,7 @@ class TextClassifier(Estimator):
         """
         fitted = self._fitted
         fitted.pair.spec.likelihood.require("estimate_shares")
+        require_few_classes(len(self.classes_), "estimate_shares")
         if not isinstance(X, ShareSummary):
             index, chunks = self._share_chunks(X, [groups, sample_weight], partial)
             are_sets = fitted.threshold is not None
