@@ -33,7 +33,7 @@ STUDIES = (
     "encoders",
     "speed",
     "precisions",
-    "fit_speed",
+    "waits",
     "export",
     "scale",
 )

@@ -102,6 +102,11 @@ def checked_class_info(
         raise ValueError(
             f"There are {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Is that the label column?"
         )
+    if len(present) > max(MOST_PAIRED_CLASSES, annotations.n_rows / 2):
+        raise ValueError(
+            f"There are {len(present):,} classes in {annotations.n_rows:,} rows. Is that the label column? "
+            f"Past {MOST_PAIRED_CLASSES:,} classes, a fit needs two rows a class on average."
+        )
 
     _warn_of_unused(given, names := classes.tolist())
     rowless, named = set(names) - set(present.tolist()), dimension is None and isinstance(names[0], str)

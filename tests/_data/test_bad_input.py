@@ -43,7 +43,8 @@ def no_encoder(monkeypatch):
         (TEXTS, [1, 2, 0.5, "b"], "all strings or all whole numbers.*rows 2, 3"),
         (TEXTS, 2 * np.eye(4), "not 0, 1 or empty"),
         (TEXTS, ["a"] * 4, "only one class, 'a'"),
-        (["a"] * 2001, range(2001), "2,001 classes; the limit is 2,000"),
+        (["a"] * 2001, range(2001), "2,001 classes in 2,001 rows.*label column"),
+        (["a"] * 20_002, [*range(10_001)] * 2, "10,001 classes; the limit is 10,000"),
     ],
 )
 def test_bad_rows(no_encoder, texts, labels, message):

@@ -17,6 +17,7 @@ from pyro_corrbm import BeliefClassifier, Encoder, SoftmaxClassifier, load
 from pyro_corrbm._features import cache
 from pyro_corrbm._features.encoder import DEFAULT_ENCODER
 from pyro_corrbm._features.network import Network
+from pyro_corrbm._features.reader import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*were truncated")
 
@@ -29,13 +30,13 @@ def texts(corpus):
 @pytest.fixture
 def encoded_rows(monkeypatch):
     """The number and the greatest length of the texts in each call of the network."""
-    shapes, embed = [], Network.embed
+    shapes, embed = [], Reader.embed_by
 
-    def counting(self, texts, counts, *others):
+    def counting(self, forward, texts, counts, *others):
         shapes.append((len(texts), counts.max()))
-        return embed(self, texts, counts, *others)
+        return embed(self, forward, texts, counts, *others)
 
-    monkeypatch.setattr(Network, "embed", counting)
+    monkeypatch.setattr(Reader, "embed_by", counting)
     return shapes
 
 

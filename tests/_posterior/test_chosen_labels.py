@@ -212,7 +212,7 @@ def test_the_interval_holds_for_a_rest_that_is_easier_than_its_pool(monkeypatch)
 
     for _ in range(500):
         sample, (labels, proba) = HeldOut(np.arange(150), *texts(150, 0.4), np.zeros(150)), texts(1500, 0.1)
-        outlook = outlook_module.overall(proba, None, sample)
+        outlook = outlook_module.overall(proba, proba, sample)
         held.append(outlook["now_lower"] <= np.mean(labels == 0) <= outlook["now_upper"])
     assert 0.86 < np.mean(held) < 0.95
 

@@ -157,15 +157,15 @@ def test_ctrl_c_keeps_the_best_state(tiny_encoder, held_out_losses):
 
 
 def test_one_ctrl_c_after_the_epochs_loses_nothing(tiny_encoder, monkeypatch):
-    finished, embed = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS), Network.embed
+    finished, embed = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS), Network.embed_by
 
-    def interrupt(network, texts, *args):
+    def interrupt(network, forward, texts, *args):
         if steps and len(texts) == 300:  # all the rows, as the trained encoder reads them
             monkeypatch.undo()
             raise KeyboardInterrupt
-        return embed(network, texts, *args)
+        return embed(network, forward, texts, *args)
 
-    monkeypatch.setattr(Network, "embed", interrupt)
+    monkeypatch.setattr(Network, "embed_by", interrupt)
     with before_each_step(lambda *_: None) as steps, pytest.warns(UserWarning, match="while calibrating"):
         interrupted = classifier(tiny_encoder, epochs=1).fit(TEXTS, LABELS)
     np.testing.assert_array_equal(interrupted.predict_proba(NEW), finished.predict_proba(NEW))
