@@ -10,6 +10,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,7 +28,7 @@ from .markdown import Tables, estimate
 from .release import run_beside
 from .scale import around_centres, project
 from .store import Record, stored
-from .timing import environment, in_turns, processor, timed
+from .timing import environment, in_turns, one_thread, processor, timed
 
 _LONG_TEXT = """
 import sys, time
@@ -66,7 +67,8 @@ def _on_vectors(is_peer: bool) -> Record:
             return GridSearchCV(LogisticRegression(max_iter=1000), {"C": [10, 100]}, cv=3)
         return BeliefClassifier(encoder=None, random_state=seed, progress=False)
 
-    return _few_labels(build, "banking77", "10 per class", partial(TRUNCATING.encode, progress=False))
+    with one_thread() if is_peer else nullcontext():  # with two threads, it takes three times as long
+        return _few_labels(build, "banking77", "10 per class", partial(TRUNCATING.encode, progress=False))
 
 
 def _on_texts(name: str, rows: str, embeddings: str) -> Record:

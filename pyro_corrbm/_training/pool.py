@@ -1,5 +1,6 @@
 """Unlabelled texts, and the direction that their guessed labels give each class."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,9 +43,8 @@ class Pool:
         own = spread = proba.numpy()
         for _ in range(_SPREADING_STEPS):
             spread = _tuned.NEIGHBOURS_SHARE * (graph @ spread) + (1 - _tuned.NEIGHBOURS_SHARE) * own
-        return nn.functional.normalize(
-            torch.from_numpy(spread).double() ** _tuned.SHARPENING, 1, eps=1e-300
-        ).float()
+        relative = nn.functional.normalize(torch.from_numpy(spread), math.inf, eps=1e-38)  # against underflow
+        return nn.functional.normalize(relative**_tuned.SHARPENING, 1)
 
     @cached_property
     def _nearest(self) -> csr_array:
@@ -59,7 +59,7 @@ def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
     varying, constant, shares = features[:, :-1], features[0, -1], shares[:, known]
     totals = shares.sum(0).clamp(min=1e-30)[:, None]
     means = shares.T @ varying / totals
-    squares = varying.norm(dim=0).double().square()
+    squares = varying.square().sum(0).double()
     within = (squares - (totals * means.square()).sum(0)).mean()
     ridge = _tuned.POOL_SHRINKAGE * within + 1e-6 * squares.mean() + 1e-12
     centre = means.mean(0)
