@@ -25,9 +25,10 @@ from .._data.targets import FEWEST_TEXTS, Labels, Targets
 from .._features.feature_map import INTERCEPT
 from .._model.pair import ModelGuidePair
 from .._model.programs import GuideProgram, declare_parameters, texts_plate
+from .._model.spec import ModelSpec
 from .folds import Fold
 from .label_calibration import Line, own_lines, shared_line
-from .optimisation import at_mode
+from .optimisation import at_mode, train
 from .rows import Rows, Split
 from .search import Chosen
 from .validation import Predicted, Scorer, beats
@@ -131,6 +132,13 @@ class FoldFit(NamedTuple):
     pull: Tensor | float = 0.0  # as in Rows
     #: The texts' features and the rows' context before both were reduced, which show all that is unlearned.
     unreduced: tuple[Tensor, Context] | None = None
+
+    @classmethod
+    def of(cls, spec: ModelSpec, fold: Fold, split: Split) -> "FoldFit":
+        training, held_out, whole = split
+        pair = train(spec, training, for_a_fold=True).pair
+        features, unreduced = held_out.passes_by(pair.feature_map), (whole, training.context)
+        return cls(pair, fold, held_out.labels, features, training.held_out_pull, unreduced)
 
     @property
     def logits(self) -> LogitPosterior:

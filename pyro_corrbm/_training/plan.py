@@ -80,12 +80,9 @@ class FitPlan:
                 warn(self._why_uncalibrated())
             folds, fits = [*self.folds, *self.sample_folds], []
             with progress_bar(self.progress, "Training", len(folds) + 1) as bar:
-                for fold, (training, held_out, whole) in zip(folds, chosen.splits(rows, folds), strict=True):
-                    pair = train(chosen.spec, training, for_a_fold=True).pair
-                    features, pull = held_out.passes_by(pair.feature_map), training.held_out_pull
-                    fits.append(
-                        FoldFit(pair, fold, held_out.labels, features, pull, (whole, training.context))
-                    )
+                splits = chosen.splits(rows, folds)
+                for fold in folds:
+                    fits.append(FoldFit.of(chosen.spec, fold, next(splits)))
                     bar.update()
                 chosen = chosen if chosen.teacher else replace(chosen, searched=())  # to free the folds' rows
                 rows = chosen.prepared(rows)
@@ -248,8 +245,11 @@ class FitPlan:
             spec = replace(
                 spec, free_blocks={name: own for name, own in spec.free_blocks.items() if name != Layers.kind}
             )
+        narrowed = rows.narrowed()
         with progress_bar(self.progress, "Validating") as bar:
-            chosen = Search(rows, self._blind_folds or self.folds, bar.update).choose(spec)
+            chosen = Search(narrowed, self._blind_folds or self.folds, bar.update).choose(spec)
+        if narrowed is not rows:
+            return replace(chosen, searched=())
         if not self._blind_folds:
             return chosen
         return replace(chosen, searched=[chosen.split(rows, fold) for fold in self.folds])

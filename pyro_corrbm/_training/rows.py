@@ -20,6 +20,7 @@ from .._data.targets import FEWEST_TEXTS, Labels
 from .._features.blocks import Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
 from .._features.projection import Learned
+from .._features.sharing import is_low_rank
 from .folds import Fold
 from .pool import Pool
 
@@ -61,6 +62,15 @@ class Rows:
     def weighted(self, block_weights: Mapping[str, float]) -> Self:
         used = {name: weight for name, weight in block_weights.items() if weight}
         return self if used == self.block_weights else replace(self, block_weights=used)
+
+    def narrowed(self) -> Self:
+        """Very wide vectors on a basis for their span, where modes predict the same in far less memory."""
+        given = [own for own in (self.inputs.vectors, self.description_vectors) if own is not None]
+        if self.pool or self.passes is not None or not is_low_rank(spanning := torch.cat(given).T):
+            return self
+        vectors, *described = torch.linalg.qr(spanning, mode="r").R.T.split(list(map(len, given)))
+        inputs = replace(self.inputs, vectors=vectors)
+        return replace(self, inputs=inputs, description_vectors=next(iter(described), None), learned={})
 
     def having(self, **changes: Any) -> Self:
         """Unlike ``replace``, it keeps the features that have been worked out."""

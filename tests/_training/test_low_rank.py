@@ -17,7 +17,8 @@ from pyro_corrbm._export.predictor import Predictor
 from pyro_corrbm._features.blocks import Inputs
 from pyro_corrbm._model.spec import ModelSpec
 from pyro_corrbm._training import optimisation, pool
-from pyro_corrbm._training.rows import Rows
+from pyro_corrbm._training.folds import Fold
+from pyro_corrbm._training.rows import Rows, Split
 from pyro_corrbm._utils.matrices import LowRankMatrix
 from pyro_corrbm._utils.randomness import seeded
 
@@ -150,6 +151,19 @@ def test_wide_vectors_need_no_square_matrix_and_predict_as_with_one(monkeypatch,
     np.testing.assert_allclose(Predictor(tmp_path / "export").predict_proba(X[45:]), found.mean, atol=1e-4)
     whole.save(tmp_path / "whole")  # as an earlier release's wide model is
     np.testing.assert_array_equal(load(tmp_path / "whole").predict_proba(X[45:]), expected.mean)
+
+
+def test_modes_predict_the_same_on_narrowed_rows(monkeypatch):
+    monkeypatch.setattr("pyro_corrbm._features.sharing.WIDE", 100)
+    monkeypatch.setattr(optimisation, "_TOLERANCE", 1e-6)
+    X, y = (torch.tensor(own) for own in blobs(3, 300, 33, 6.0))
+    wide = Rows(Inputs(X[3:].float()), Labels(y[3:], 3), (0, 1, 2), X[:3].float())
+    spec, logits = ModelSpec(quick.prior(description_weight=4.0), guides.Structured(), 0.1), []
+    for rows in (wide, narrow := wide.narrowed()):
+        split = Split.by(Fold(np.arange(20), np.arange(20, 30)), rows, {})
+        logits.append(optimisation.at_mode(spec, split.training).mode(split.features).location)
+    assert narrow.inputs.vectors.shape == (30, 33)
+    assert_close(*logits, atol=0.01, rtol=0)
 
 
 def test_the_pools_directions_are_the_same_from_few_wide_rows(monkeypatch):
