@@ -145,6 +145,7 @@ def check(
     writing: shared.OutputOptions,
 ) -> None:
     """List the rows whose labels are most likely to be wrong, or with raters, the most doubtful texts."""
+    from .._utils.checks import require_few_classes
     from .._utils.messages import listing
     from .files import Inputs, TableOutput
     from .project import read_project
@@ -156,6 +157,7 @@ def check(
     )
     if (table := project.labelled).texts.empty:
         raise ValueError(f"No row has a label in a column named {label!r}, so there is nothing to check.")
+    require_few_classes(len(table.names - project.classes.parents), "corrbm check")
     classifier = run.new_classifier(
         {"prompt": prompt}, random_state=seed, **project.classes.with_rows(table), **inputs.classifier_options
     )

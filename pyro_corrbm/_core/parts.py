@@ -46,8 +46,8 @@ class Context:
     is_low_rank : bool
         Whether there are so many classes that P0 and P are a diagonal plus a matrix of low rank. That is
         never so with a part of your own.
-    ancestors : Tensor of shape (n_classes, n_nodes) or None
-        With too many classes for ``taxonomy``, a factor of it from its largest nodes.
+    ancestors : Tensor of shape (n_classes, rank) or None
+        With too many classes for ``taxonomy``, a factor of low rank for it.
     """
 
     classes: tuple[Hashable, ...]

@@ -11,6 +11,7 @@ from .._data.labels import renumbering_advice
 from .._data.taxonomy import nodes_above
 from .._utils.matrices import LowRankMatrix
 from .._utils.messages import listing
+from .._utils.randomness import generator
 
 # Below this, P0⁻¹ is too large for float32 training.
 SMALLEST_EIGENVALUE = 1e-3
@@ -24,13 +25,19 @@ def shared_ancestors(paths: Sequence[tuple[Hashable, ...]]) -> Tensor:
     return (factor @ factor.T).fill_diagonal_(1)
 
 
-def ancestors(paths: Sequence[tuple[Hashable, ...]], most: int | None = None) -> Tensor:
-    """``[class, node]``, a factor of those cosines; with ``most``, by that many of the largest nodes."""
-    nodes = sorted(nodes_above(paths).values(), key=len, reverse=True)[:most]
-    membership = torch.zeros(len(paths), len(nodes))
-    for column, classes in enumerate(nodes):
-        membership[classes, column] = 1
-    return membership / torch.tensor([max(1, len(path)) for path in paths]).sqrt()[:, None]
+def ancestors(paths: Sequence[tuple[Hashable, ...]], rank: int | None = None) -> Tensor:
+    """``[class, node]``, a factor of those cosines.
+
+    With more nodes than ``rank``, each has a random direction. Siblings keep their cosine of 1, and unrelated
+    classes get one of about ±1/√rank.
+    """
+    nodes = nodes_above(paths).values()
+    is_exact = rank is None or len(nodes) <= rank
+    codes = torch.eye(len(nodes)) if is_exact else torch.randn(len(nodes), rank, generator=generator(0))  # type: ignore[arg-type]
+    factor = torch.zeros(len(paths), codes.shape[1])
+    for classes, code in zip(nodes, codes, strict=True):
+        factor[classes] += code
+    return torch.nn.functional.normalize(factor, dim=1)
 
 
 def low_rank_loadings(factor: Tensor) -> Tensor:

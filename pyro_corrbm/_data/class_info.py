@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .._utils.label_forms import in_order
 from .._utils.messages import listing, warn
 from .annotations import Annotations
 from .inputs import as_labels, as_vectors
-from .label_sets import MOST_PAIRED_CLASSES, LabelSets
+from .label_sets import LabelSets
 from .labels import Taxonomy, ancestor_paths, by_label, label_indices, renumbering_advice
 from .taxonomy import membership, parent_labels
 

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .._utils.label_forms import Answers, are_flags, is_a_list, items_of
 from .._utils.messages import listing
 from .inputs import as_labels, refuse_rows
 from .labels import as_pandas, is_missing, label_list, refuse_joined
 
 #: Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
-#: The limit for whatever holds a number for each pair of classes, or for each text and class.
-MOST_PAIRED_CLASSES = 2000
 _NONE = " Give [] for a text that has no label, and leave out a text that nobody has labelled."
 
 
@@ -211,11 +210,3 @@ def distinct_sets(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def names_in(sets: np.ndarray, classes: np.ndarray) -> list[list[Any]]:
     """From bool ``[text, class]``."""
     return [classes[row].tolist() for row in sets]
-
-
-def require_few_classes(count: int, what: str) -> None:
-    if count > MOST_PAIRED_CLASSES:
-        raise ValueError(
-            f"There are {count:,} classes, but the limit with {what} is {MOST_PAIRED_CLASSES:,}, beyond "
-            "which its tables would take too much memory."
-        )

@@ -24,7 +24,7 @@ from .._data.inputs import (
     pool_beside,
     take,
 )
-from .._data.label_sets import MOST_PAIRED_CLASSES, are_label_sets, require_few_classes
+from .._data.label_sets import are_label_sets
 from .._data.near_copies import near_copies
 from .._data.order import may_be_ratings, on_scale, order_of
 from .._data.random_sample import find_sample
@@ -42,7 +42,7 @@ from .._saving.folder import write_model
 from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds, sample_folds
 from .._training.plan import FitPlan
-from .._utils.checks import is_auto
+from .._utils.checks import MOST_PAIRED_CLASSES, is_auto, require_few_classes
 from .._utils.messages import listing, warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 from ..likelihoods import Categorical, Likelihood, MultiLabel, Ordinal, Votes

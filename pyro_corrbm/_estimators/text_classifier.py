@@ -15,7 +15,7 @@ from .._data.annotations import Annotations, as_annotations
 from .._data.batch import Batch
 from .._data.class_info import ClassInfo
 from .._data.inputs import as_labels, as_texts, as_vectors, as_weights, feature_names, is_empty
-from .._data.label_sets import as_label_sets, require_few_classes
+from .._data.label_sets import as_label_sets
 from .._data.labels import label_indices
 from .._data.set_targets import SetTargets
 from .._data.targets import first_occurrences, gathered
@@ -31,7 +31,7 @@ from .._posterior.share_scores import Scorer
 from .._posterior.share_summary import Scores, ShareSummary, summarised
 from .._posterior.suspects import suspect_labels
 from .._training.result import HeldOut
-from .._utils.checks import require_count, require_level
+from .._utils.checks import require_count, require_few_classes, require_level
 from .._utils.messages import listing, progress_bar, warn
 from .._utils.randomness import RandomState
 from ..metrics import accuracy

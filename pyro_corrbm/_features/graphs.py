@@ -69,9 +69,10 @@ def graph_of(reader: Reader, int8: bool) -> bytes:
 
 
 def kept_reader(source: Source, int8: bool, probes: Any) -> KeptReader | None:
-    """That of a kept graph whose network gave these vectors."""
+    """That of a kept graph whose network gave these vectors. Only a folder's revision has been checked."""
     for _, record in _kept(source, int8):
-        if "tokenizer" in record and agree(record["probes"][0], probes, STORED_TOLERANCE):
+        is_same = Path(source.name).is_dir() or record.get("name") == source.name
+        if is_same and "tokenizer" in record and agree(record["probes"][0], probes, STORED_TOLERANCE):
             return KeptReader(source, record)
     return None
 

@@ -80,7 +80,7 @@ def plain_tokenizer(network: Network) -> tuple[Tokenizer, Record]:
 
 def record_of(network: Network) -> Record:
     """It has a tokenizer only if a :class:`KeptReader` then gives the network's very tokens."""
-    probes = {"probes": [network.probes.tolist(), network.layer_probes.tolist()]}
+    probes = {"name": network.source.name, "probes": [network.probes.tolist(), network.layer_probes.tolist()]}
     with suppress(Exception):  # a tokenizer may lack anything, and then only time is lost
         backend, settings = plain_tokenizer(network)
         tokenizer = network.model.tokenizer

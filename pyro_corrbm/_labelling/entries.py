@@ -11,12 +11,13 @@ from .._project_file import Answer, Class, Label, ProjectFile
 from .._tables.cells import as_json, is_blank
 from .._tables.columns import look_of
 from .._tables.projects import ADDED_COLUMNS
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .._utils.hashing import digests_of
 from .._utils.label_forms import items_of
 from .._utils.layout import Layout
 from .._utils.messages import listing
 
-MOST_TEXTS, MOST_CLASSES = 500_000, 2000
+MOST_TEXTS = 500_000
 
 
 class Pile(NamedTuple):
@@ -158,8 +159,8 @@ def renamed(known: Mapping[int, Class], old: Any, new: Any) -> dict[int, Class]:
 
 
 def checked(classes: dict[int, Class]) -> dict[int, Class]:
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"A project has at most {MOST_CLASSES:,} classes; got {len(classes):,}.")
+    if len(classes) > MOST_PAIRED_CLASSES:
+        raise ValueError(f"A project has at most {MOST_PAIRED_CLASSES:,} classes; got {len(classes):,}.")
     if len({type(own.name) for own in classes.values()}) > 1:
         raise ValueError("The names of the classes must be all strings or all whole numbers.")
     return classes

@@ -10,9 +10,8 @@ from sklearn.base import clone
 
 from .. import guides
 from .._core.parts import Context, Ladder
-from .._data.label_sets import MOST_PAIRED_CLASSES, require_few_classes
 from .._features.blocks import Column, kind_of
-from .._utils.checks import is_auto, require_positive
+from .._utils.checks import MOST_PAIRED_CLASSES, is_auto, require_few_classes, require_positive
 from .._utils.messages import listing
 from ..guides import Guide, ModeStage
 from ..likelihoods import Categorical, Likelihood, Softmax
@@ -133,7 +132,7 @@ class ModelSpec:
         }
         for what in filter(needs.get, needs):
             require_few_classes(count, what)
-        # A low rank would lose a taxonomy's small groups, so it stays whole for as long as it can.
+        # A low rank would blur a taxonomy's groups, so it stays whole for as long as it can.
         is_whole = any(needs.values()) or count <= (MOST_PAIRED_CLASSES if has_taxonomy else _MANY_CLASSES)
         return replace(self, is_low_rank=not is_whole)
 

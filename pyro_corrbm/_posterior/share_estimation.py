@@ -54,7 +54,10 @@ def estimate_shares(
     fitted: FittedModel, summary: ShareSummary, draws: int = DRAWS, random_state: RandomState = 0
 ) -> ClassShares:
     if summary.terms.model != model_number(fitted):
-        raise ValueError("This summary is from another classifier. Pass it to the one that made it.")
+        raise ValueError(
+            "This summary is from another classifier. Pass it to the one that made it. A copy is another "
+            "once it has been conformalized, or saved without its rows."
+        )
     if not summary.n_rows:
         raise ValueError("There are no texts.")
     require_few_groups(fitted, summary.n_groups, draws)

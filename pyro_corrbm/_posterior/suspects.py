@@ -10,7 +10,6 @@ from .._core.minimising import minimise
 from .._core.neighbours import likeness
 from .._core.parts import Context
 from .._data.class_info import ClassInfo
-from .._data.label_sets import require_few_classes
 from .._data.set_targets import SetLabels
 from .._data.targets import Labels
 from .._features.blocks import Inputs
@@ -20,6 +19,7 @@ from .._training.optimisation import at_mode
 from .._training.result import WITHOUT_ROWS, FittedModel, KnownRows
 from .._training.rows import Rows, Split
 from .._training.search import Search
+from .._utils.checks import require_few_classes
 from .._utils.randomness import seeded
 from ..likelihoods import Categorical, MultiLabel
 from .suspect_sets import suspect_cells

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+from scipy.sparse import csr_array
+from sklearn.metrics import precision_recall_fscore_support
 
 from .. import plots
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .._utils.layout import Layout
 from .evaluation import Evaluation, even_sample
 from .wording import outlook_sentence
@@ -37,8 +39,8 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
         "f1": f1,
         "covered": np.bincount(truth, evaluation.weights * evaluation.covered, len(classes))
         / pd.Series(texts),
-        "mistaken_for": classes[mistakes.argmax(1)],
-        "times": mistakes.max(1),
+        "mistaken_for": classes[mistakes.argmax(1).ravel()],
+        "times": mistakes.max(1).toarray().ravel(),
     }
     table = pd.DataFrame(columns)
     return table if evaluation.classifier.is_ordered_ else table.sort_values("f1", kind="stable")
@@ -47,10 +49,13 @@ def per_class(evaluation: Evaluation) -> pd.DataFrame:
 def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
     """Those with the most mistakes. ``forth`` counts the texts of ``first`` taken for ``second``."""
     classes, counts = evaluation.classifier.classes_, _mistakes(evaluation)
-    first, second = np.nonzero((counts > counts.T) | np.triu((counts == counts.T) & (counts > 0)))
-    forth, back = counts[first, second], counts[second, first]
+    first, second = counts.nonzero()
+    forth, back = (
+        counts[cells] if len(first) else np.empty(0) for cells in ((first, second), (second, first))
+    )
     columns = {"first": classes[first], "second": classes[second], "forth": forth, "back": back}
-    return pd.DataFrame(columns).assign(share=(forth + back) / (counts.sum() or 1)).nlargest(_PAIRS, "share")
+    pairs = pd.DataFrame(columns).assign(share=(forth + back) / (counts.sum() or 1))
+    return pairs[(forth > back) | ((forth == back) & (first < second))].nlargest(_PAIRS, "share")
 
 
 def answered_above_thresholds(evaluation: Evaluation) -> pd.DataFrame:
@@ -71,6 +76,8 @@ def answered_above_thresholds(evaluation: Evaluation) -> pd.DataFrame:
 def correlated_pairs(evaluation: Evaluation) -> pd.DataFrame:
     """The pairs of classes with the strongest correlation, the learned one if there is one. May be empty."""
     classifier = evaluation.classifier
+    if len(classifier.classes_) > MOST_PAIRED_CLASSES:
+        return pd.DataFrame()
     prior, learned = (getattr(classifier, name, None) for name in ("prior_correlation_", "correlation_"))
     if prior is None:
         return pd.DataFrame()
@@ -138,14 +145,11 @@ def of_raters(classifier: Any) -> dict[str, Any] | None:
     }
 
 
-def _mistakes(evaluation: Evaluation) -> np.ndarray:
-    """Counts ``[label, prediction]``, with none on the diagonal."""
-    indices = np.arange(len(evaluation.classifier.classes_))
-    counts = confusion_matrix(
-        evaluation.truth, evaluation.proba.argmax(1), labels=indices, sample_weight=evaluation.weights
-    )
-    np.fill_diagonal(counts, 0)
-    return counts
+def _mistakes(evaluation: Evaluation) -> csr_array:
+    """``[true class, predicted class]``, by the texts' weights."""
+    truth, predicted = evaluation.truth, evaluation.proba.argmax(1)
+    wrong, size = truth != predicted, evaluation.proba.shape[1]
+    return csr_array((evaluation.weights[wrong], (truth[wrong], predicted[wrong])), shape=(size, size))
 
 
 def _texts(evaluation: Evaluation) -> pd.DataFrame:

@@ -136,27 +136,27 @@ def _span_tensors(projection: Projection | None) -> dict[str, Any]:
 
 
 def _stage_encoder(encoder: LoadedEncoder, staged: Path, with_encoder: bool) -> dict[str, Any]:
-    network, copy = encoder.network, staged / "encoder"
+    reader, copy = encoder.reader, staged / "encoder"
     record = EncoderRecord(
-        network.revision,
-        network.prompt,
-        network.max_length,
+        reader.revision,
+        reader.prompt,
+        reader.max_length,
         encoder.name,
-        bare=network.source.bare,
+        bare=reader.source.bare,
         long_texts=encoder.long_texts,
-        lenient=network.source.lenient,
-        probes=network.probes.tolist(),
+        lenient=reader.source.lenient,
+        probes=reader.probes.tolist(),
     )
     in_a_model = _DATA_FILE.fullmatch(Path(record.name or "").name)  # which may move, or be saved over
     if record.name is None or (in_a_model and not Path(record.name).is_dir()):
-        save_network(network, copy)
+        save_network(encoder.network, copy)
     elif in_a_model:
         _copy_contents(Path(record.name), copy)
     elif with_encoder:  # loaded again, since the weights in use may be rounded to bfloat16
-        save_network(load_network(network.source._replace(revision=record.revision), "cpu", "float32"), copy)
+        save_network(load_network(reader.source._replace(revision=record.revision), "cpu", "float32"), copy)
     else:
         return record._asdict()
-    revision, probes = read_back(copy, network)
+    revision, probes = read_back(copy, encoder.network)
     folder = copy.rename(f"{copy}-{revision[:16]}").name
     return record._replace(revision=revision, folder=folder, probes=probes)._asdict()
 

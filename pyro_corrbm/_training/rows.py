@@ -14,13 +14,13 @@ from torch import Tensor
 from .. import _tuned
 from .._core.parts import Context
 from .._core.similarity import class_means, class_totals, directions
-from .._data.label_sets import MOST_PAIRED_CLASSES
 from .._data.set_targets import SetLabels
 from .._data.targets import FEWEST_TEXTS, Labels
 from .._features.blocks import Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
 from .._features.projection import Learned
 from .._features.sharing import is_low_rank
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .folds import Fold
 from .pool import Pool
 

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from numbers import Integral, Real
 
+#: The limit for whatever holds a number for each pair of classes, or for each text and class.
+MOST_PAIRED_CLASSES = 2000
+
 
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
@@ -32,3 +35,11 @@ def column_names(option: str, value: object) -> tuple[str, ...]:
     if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"{option} must be a column's name or a list of names; got {value!r:.80}.")
     return tuple(map(str, names))
+
+
+def require_few_classes(count: int, what: str) -> None:
+    if count > MOST_PAIRED_CLASSES:
+        raise ValueError(
+            f"There are {count:,} classes, but the limit with {what} is {MOST_PAIRED_CLASSES:,}, beyond "
+            "which its tables would take too much memory."
+        )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._core.similarity import match_by_label, shared_ancestors
 from .._data.labels import Taxonomy, ancestor_paths, label_list
+from .._utils.checks import require_few_classes
 from ._arguments import Labels, checked, weighted_mean
 
 _CELLS_PER_BLOCK = 2**16
@@ -68,6 +69,7 @@ def ordered_shares(
     truth: np.ndarray, values: np.ndarray, similarity: pd.DataFrame | Taxonomy, classes: Labels
 ) -> np.ndarray:
     """Each text's share of pairs in order; NaN if it has no pair."""
+    require_few_classes(values.shape[1], "ranking accuracy")
     matrix = similarity_matrix(similarity, label_list("classes", classes))
     np.fill_diagonal(matrix, -np.inf)
     others = matrix.argsort(axis=1)[:, 1:]  # [class, other class], least similar first

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._data.inputs import as_groups, as_weights
 from .._data.labels import Taxonomy, label_list
 from .._data.order import order_of
+from .._utils.checks import MOST_PAIRED_CLASSES
 from .._utils.weights import effective_count
 from ._arguments import Labels, checked, top_label, weighted_mean
 from ._calibration import binned_error, calibration_floor, chance_error, set_results
@@ -229,8 +230,8 @@ def summary(
     """``accuracy``, ``macro_f1``, ``nll``, ``brier``, ``ece``, ``ece_floor``, ``coverage`` and ``width``.
 
     ``ranking_accuracy`` and ``ranking_texts`` are added against ``similarity``, or failing that against
-    ``taxonomy``. A taxonomy also adds ``outside_parent``. With several labels a text, ``micro_f1`` and
-    ``mean_average_precision`` take the place of these and of the sets' figures.
+    ``taxonomy``, with up to 2,000 classes. A taxonomy also adds ``outside_parent``. With several labels a
+    text, ``micro_f1`` and ``mean_average_precision`` take the place of these and of the sets' figures.
 
     Parameters
     ----------
@@ -363,7 +364,8 @@ class TextScores:
             self._means |= ordered_errors(*checked(labels, columns, order), order)
         elif ordered:
             self._means |= ordered_errors(truth, values, classes)
-        if (reference := taxonomy if similarity is None else similarity) is not None:
+        reference = taxonomy if similarity is None else similarity
+        if reference is not None and values.shape[1] <= MOST_PAIRED_CLASSES:
             self._means["ranking_accuracy"] = ordered_shares(truth, values, reference, classes)
         if taxonomy is not None:
             self._means["outside_parent"] = outside_parent(truth, values, taxonomy, classes)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import metrics
 from .._data.labels import Taxonomy, ancestor_paths, label_list
-from .._utils.checks import require_count
+from .._utils.checks import require_count, require_few_classes
 from .._utils.messages import listing
 from ..metrics._arguments import Labels, checked
 from ..metrics._ranking import similarity_matrix
@@ -40,6 +40,7 @@ def correlations(clf: Any) -> Figure:
     Figure
     """
     check_is_fitted(clf)
+    require_few_classes(len(clf.classes_), "this plot")
     if getattr(clf, "prior_correlation_", None) is None:
         raise ValueError(f"This {type(clf).__name__} has no class correlation to plot.")
     classes = clf.classes_.tolist()

@@ -10,7 +10,7 @@ import pytest
 import quick
 
 from pyro_corrbm import Encoder, load
-from pyro_corrbm._features import kept, runtimes
+from pyro_corrbm._features import graphs, kept, runtimes
 from pyro_corrbm._features.network import Network
 
 TEXTS, LABELS = ["the cell", "the fuel", "a cell", "a fuel"], ["a", "b", "a", "b"]
@@ -69,6 +69,15 @@ def test_a_changed_folder_is_refused_though_its_graph_is_kept(saved, tmp_path):
         file.write("\n")
     with pytest.raises(ValueError, match="has changed"):
         load(tmp_path / "model")
+
+
+def test_a_plain_save_needs_no_network_and_another_name_gets_no_kept_graph(saved, tmp_path):
+    original, loaded = saved()._fitted.encoder.reader, load(tmp_path / "model")
+    source = loaded._fitted.encoder.reader.source
+    assert graphs.kept_reader(source, False, original.probes)
+    assert not graphs.kept_reader(source._replace(name="some/other"), False, original.probes)
+    loaded.save(tmp_path / "again")
+    assert "_network" not in vars(loaded._fitted.encoder.reader)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import torch
 from torch.distributions import MultivariateNormal
 from torch.testing import assert_close
 
-from pyro_corrbm import BeliefClassifier, ScaledCorrelatedNormal, guides, likelihoods, load, priors
+from pyro_corrbm import BeliefClassifier, ScaledCorrelatedNormal, guides, likelihoods, load, metrics, priors
 from pyro_corrbm._core import similarity
 from pyro_corrbm._data.targets import Labels
 from pyro_corrbm._export.predictor import Predictor
@@ -112,7 +112,13 @@ def test_past_2000_classes_nothing_grows_with_their_square():
     classifier = quick.structured(prior=prior, taxonomy=taxonomy, cv=fold).fit(X[:4002], y[:4002])
     assert classifier.score(X[4002:], y[4002:]) > 0.9
     assert largest_tensor(classifier) <= 2001 * similarity.RANK
-    assert classifier.prior_correlation_.loc[0, 300:2000:300].mean() > 0.15
+    correlation = classifier.prior_correlation_.to_numpy()
+    assert correlation.diagonal(300)[:1500].reshape(5, 300).mean(0).min() > 0.05  # in every group
+    assert abs(correlation.diagonal(1).mean()) < 0.02
+    scores = metrics.summary(
+        y[4002:], classifier.predict_proba(X[4002:]), classes=range(2001), taxonomy=taxonomy
+    )
+    assert "outside_parent" in scores and "ranking_accuracy" not in scores
     for refused in (classifier.suspect_labels, lambda: classifier.estimate_shares(X[:5])):
         with pytest.raises(ValueError, match=r"2,001 classes, but the limit with .* is 2,000"):
             refused()
