@@ -25,7 +25,7 @@ from .._utils.weights import effective_count
 from ..likelihoods import MultiLabel
 from ..metrics._scores import TextScores
 from .fitting import checked_classes, features_of, fit_and_predict, seeded_copy, shared_encoder
-from .samples import Sample, on_all_labels, split
+from .samples import Sample, declared_classes, on_all_labels, split
 from .scoring import resampled_scores, results
 
 
@@ -191,9 +191,7 @@ def _parents(samples: list[Sample], taxonomies: list[Any], ours: list[TextClassi
     if samples[0].names is not None:
         return []
     labels = list({label for own in samples for label in own.lines["label"].unique().tolist()})
-    declared = next(
-        (as_labels(own.classes) for own in ours if getattr(own, "classes", None) is not None), None
-    )  # type: ignore[attr-defined]
+    declared = None if (given := declared_classes(ours)) is None else as_labels(given)
     with warnings.catch_warnings(action="ignore"):  # each fit will give them
         return sorted({label for own in taxonomies for label in parent_labels(labels, own, declared)})
 

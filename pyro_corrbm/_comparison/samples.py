@@ -31,9 +31,14 @@ class LabelTable(NamedTuple):
     names: np.ndarray
 
 
+def declared_classes(ours: list[TextClassifier]) -> Any:
+    """The option ``classes`` of the first that has one."""
+    return next((own for one in ours if (own := getattr(one, "classes", None)) is not None), None)
+
+
 def on_all_labels(given: list[Any], ours: list[TextClassifier]) -> tuple[LabelTable, LabelTable]:
     """The first and the last, with the same columns, so that every fit predicts every label."""
-    declared = next((own.classes for own in ours if getattr(own, "classes", None) is not None), None)  # type: ignore[attr-defined]
+    declared = declared_classes(ours)
     sets = [as_label_sets(own, None, [] if declared is None else declared) for own in given]
     found = [np.arange(own.table.shape[1]) if own.names is None else own.names for own in sets]
     names = as_labels(pd.unique(np.concatenate(found)) if declared is None else declared)

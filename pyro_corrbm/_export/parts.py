@@ -79,7 +79,7 @@ def write_encoder(encoder: LoadedEncoder, folder: Path) -> Settings:
         raise ConversionError(f"the tokenizers package cannot run {type(tokenizer).__name__}")
     if network.template_tokens:
         raise ConversionError("its encoder puts each text in a chat template")
-    if network.is_rounded or network.model.device.type != "cpu":
+    if network.is_rounded or network.device.type != "cpu":
         network = network.twin(share_weights=False).cpu().frozen("float32")
     (folder / "encoder.onnx").write_bytes(graph_of(network, int8=encoder.runtime.precision == "int8"))
     backend, settings = plain_tokenizer(network)

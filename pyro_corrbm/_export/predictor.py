@@ -284,12 +284,11 @@ class _Encoder:
     def tokens(self, window: str) -> tuple[dict[str, np.ndarray], bool]:
         """The graph's inputs, and whether the window was cut to fit."""
         before, after = self.settings["special_ids"]
-        own, room = self._ids(self.settings["prompt"] + window), self.reading.max_length - len(before + after)
-        ids = np.array(
-            [[*before, *(own[-room:] if self.reading.from_left else own[:room]), *after]], np.int64
-        )
+        own = self._ids(self.settings["prompt"] + window)
+        ids = np.array([self.reading.framed(own, before, after)], np.int64)
+        is_cut = len(before + own + after) > self.reading.max_length
         types = np.full_like(ids, self.settings["type_id"])
-        return dict(input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=types), len(own) > room
+        return dict(input_ids=ids, attention_mask=np.ones_like(ids), token_type_ids=types), is_cut
 
     def _tokenised(self, text: str) -> tuple[int, Locator]:
         encoding = self.tokenizer.encode(text, add_special_tokens=False)

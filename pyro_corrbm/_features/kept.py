@@ -38,10 +38,7 @@ class KeptReader(Reader):
         return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
 
     def tokenize(self, texts: Sequence[str]) -> dict[str, Any]:
-        before, after = self._record["special_ids"]
-        room = self.max_length - len(before + after)
-        kept = slice(-room, None) if self.reading.from_left else slice(room)
-        rows = [before + ids[kept] + after for ids in self._ids(texts)]
+        rows = [self.reading.framed(ids, *self._record["special_ids"]) for ids in self._ids(texts)]
         mask = np.arange(max(map(len, rows))) < np.array([len(row) for row in rows])[:, None]
         ids = np.full(mask.shape, self._record["pad_id"], np.int64)
         ids[mask], mask = np.concatenate(rows), mask.astype(np.int64)

@@ -41,6 +41,11 @@ class Reading(NamedTuple):
         """What was clipped may follow a long run of few tokens, so such a text needs windows too."""
         return len(text.strip()) > self.max_length * _CHARACTERS_PER_TOKEN
 
+    def framed(self, ids: list[int], before: list[int], after: list[int]) -> list[int]:
+        """As many of a text's tokens as fit between these special ones."""
+        room = self.max_length - len(before + after)
+        return [*before, *(ids[-room:] if self.from_left else ids[:room]), *after]
+
     def split(
         self, whole: str, tokenised: Callable[[str], tuple[int, Locator]]
     ) -> tuple[list[tuple[str, float]], bool]:

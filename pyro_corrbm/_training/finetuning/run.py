@@ -44,7 +44,7 @@ def fit_fine_tuned(plan: FitPlan, finetune: FineTune) -> FittedModel:
     frozen = settings._load()
     warn_if_foreign(frozen, plan.all_texts)
     # Under a launcher every process gets here, and with random_state=None each has its own seed.
-    accelerator = join(frozen.network.model.device)
+    accelerator = join(frozen.network.device)
     seed, fold = from_first((plan.seed, _fold(plan)))
     plan = replace(plan, seed=seed, folds=[fold])
     # An earlier release may have known the same encoder by another revision, and may have parted near-copies.

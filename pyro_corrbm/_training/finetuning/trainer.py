@@ -73,7 +73,7 @@ class FineTuner:
         self.accelerator, self.pair, self.settings, self.seed = accelerator, pair, settings, seed
         processes, network = accelerator.num_processes, encoder.network
         # Under a launcher each process has its own card, whichever the frozen encoder is on.
-        self.device = accelerator.device if processes > 1 else network.model.device
+        self.device = accelerator.device if processes > 1 else network.device
         self.network = network.twin(share_weights=False).to(self.device).requires_grad_(True)
         self.encoder = LoadedEncoder(Runtime("torch", self.network, "float32"), None, encoder.long_texts)
         self.texts, self.labels = training
