@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._data.labels import renumbering_advice
 from .._data.taxonomy import nodes_above
-from .._utils.matrices import LowRankMatrix
+from .._utils.matrices import LowRankMatrix, Matrix, rotation_to
 from .._utils.messages import listing
 from .._utils.randomness import generator
 
@@ -60,6 +60,28 @@ def correlation_root(loadings: Tensor) -> LowRankMatrix:
     )
     left = torch.linalg.solve_triangular(triangle, loadings, upper=False, left=False)
     return (1 + loadings.square().sum(1, keepdim=True)).rsqrt() * LowRankMatrix(1.0, left, loadings)
+
+
+def correlation_inverse(root: Matrix) -> Matrix:
+    """P⁻¹, from P's Cholesky factor or its :func:`correlation_root`."""
+    if isinstance(root, Tensor):
+        return torch.cholesky_inverse(root.double()).float()
+    own, factor = _own_and_shared(root)
+    return LowRankMatrix(own, factor, factor).inverse
+
+
+def correlation_spectrum(root: Matrix) -> tuple[Tensor, Matrix]:
+    """Likewise P's eigenvalues and eigenvectors. With a low rank they are only rough."""
+    if isinstance(root, Tensor):
+        return torch.linalg.eigh(root @ root.T)
+    own, factor = _own_and_shared(root)
+    shared = torch.nn.functional.pad(factor.square().sum(0), (0, len(factor) - factor.shape[1]))
+    return own.mean() + shared.flip(0), rotation_to(factor)
+
+
+def _own_and_shared(root: LowRankMatrix) -> tuple[Tensor, Tensor]:
+    """d and F, such that P = diag(d) + FFᵀ."""
+    return root.diagonal.square(), root.diagonal[:, None] * root.right
 
 
 def class_totals(shares: Tensor) -> Tensor:

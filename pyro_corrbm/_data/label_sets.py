@@ -17,7 +17,6 @@ from .._utils.messages import listing
 from .inputs import as_labels, refuse_rows
 from .labels import as_pandas, is_missing, label_list, refuse_joined
 
-#: Each step of training multiplies K×K matrices, and a fit holds several of them for every fold.
 _NONE = " Give [] for a text that has no label, and leave out a text that nobody has labelled."
 
 

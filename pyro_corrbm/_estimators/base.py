@@ -34,7 +34,7 @@ from .._data.set_targets import SetTargets
 from .._data.targets import Targets, first_occurrences, gathered
 from .._data.taxonomy import parent_labels
 from .._export.folder import write_export
-from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words, kind_of
+from .._features.blocks import BLOCKS, Column, Embedding, Layers, Words
 from .._features.encoder import Encoder
 from .._model.spec import ModelSpec
 from .._posterior.prediction import with_unrated_texts
@@ -42,7 +42,7 @@ from .._saving.folder import write_model
 from .._training.finetuning.settings import FineTune
 from .._training.folds import make_folds, sample_folds
 from .._training.plan import FitPlan
-from .._utils.checks import MOST_PAIRED_CLASSES, is_auto, require_few_classes
+from .._utils.checks import is_auto, require_few_classes
 from .._utils.messages import listing, warn_of_truncation
 from .._utils.randomness import RandomState, as_seed
 from ..likelihoods import Categorical, Likelihood, MultiLabel, Ordinal, Votes
@@ -295,14 +295,6 @@ class Estimator(FittedAttributes, ClassifierMixin, BaseEstimator):
         used = {"unlabelled texts": has_pool, "raters": has_raters, "fine-tuning": is_tuned}
         for what in filter(used.get, used):
             require_few_classes(count, what)
-        if count > MOST_PAIRED_CLASSES:
-            wide = [name for name in spec.blocks if kind_of(name).is_wide]
-            for name in wide:
-                if spec.free_blocks.get(name, True):
-                    require_few_classes(count, name)
-            spec = replace(
-                spec, free_blocks={name: own for name, own in spec.free_blocks.items() if name not in wide}
-            )
         return spec if is_tuned else spec.for_classes(count, known.paths is not None)
 
     def _annotations(

@@ -20,14 +20,14 @@ def principal_axes(centred: Tensor, only_shared: bool = False) -> Matrix:
     ``only_shared``, the basis depends on the rows through :func:`shared_axes` alone.
     """
     axes = shared_axes(centred) if only_shared else _leading_axes(centred)
-    if is_low_rank(axes):
+    if is_low_rank(*axes.shape):
         return rotation_to(axes)
     return (axes if axes.shape == (len(axes),) * 2 else torch.linalg.qr(axes, mode="complete").Q).flip(1)
 
 
-def is_low_rank(axes: Tensor) -> bool:
-    """Whether a matrix that differs from a diagonal one along these columns is better held in parts."""
-    return len(axes) > max(WIDE, 4 * axes.shape[1])
+def is_low_rank(size: int, rank: int) -> bool:
+    """Whether a matrix that differs from a diagonal one along so many axes is better held in parts."""
+    return size > max(WIDE, 4 * rank)
 
 
 def shared_axes(centred: Tensor) -> Tensor:

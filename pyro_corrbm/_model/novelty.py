@@ -64,7 +64,7 @@ def _whitening(residuals: Tensor) -> Matrix:
     ridge = (_tuned.NOVELTY_SHRINKAGE * total / size).clamp(min=1e-8)
     elsewhere = ((total - variances.sum()).clamp(min=0) / max(1, size - len(variances)) + ridge).rsqrt()
     whitening = LowRankMatrix(elsewhere, axes * ((variances + ridge).rsqrt() - elsewhere), axes)
-    return whitening if is_low_rank(axes) else whitening.to_dense()
+    return whitening if is_low_rank(*axes.shape) else whitening.to_dense()
 
 
 def _largest(logits: Tensor) -> Tensor:

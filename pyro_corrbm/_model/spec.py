@@ -121,7 +121,11 @@ class ModelSpec:
 
     def for_classes(self, count: int, has_taxonomy: bool) -> Self:
         """With many classes P0 and P are of low rank, unless something needs them whole."""
-        parts = self.prior, self.guide
+        parts, wide = (self.prior, self.guide), [name for name in self.blocks if kind_of(name).is_wide]
+        for name in wide:  # such a block has a coordinate for each class
+            if self.free_blocks.get(name, True):
+                require_few_classes(count, name)
+        dropped = wide if count > MOST_PAIRED_CLASSES else []
         needs = {
             "a prior or guide of your own": any(
                 not type(part).__module__.startswith("pyro_corrbm.") for part in parts
@@ -134,7 +138,8 @@ class ModelSpec:
             require_few_classes(count, what)
         # A low rank would blur a taxonomy's groups, so it stays whole for as long as it can.
         is_whole = any(needs.values()) or count <= (MOST_PAIRED_CLASSES if has_taxonomy else _MANY_CLASSES)
-        return replace(self, is_low_rank=not is_whole)
+        free = {name: needed for name, needed in self.free_blocks.items() if name not in dropped}
+        return replace(self, is_low_rank=not is_whole, free_blocks=free)
 
     def with_only(self, names: Collection[str]) -> Self:
         """With the search left no say in which further blocks are read."""

@@ -84,17 +84,14 @@ def _stratified(
     # Otherwise, with fewer rows a class than folds, a held-out row's class would be rarer than its rivals.
     count = count or (FOLDS if only_ones else min(FOLDS, int(_bundles_of_each_class(labels, bundles).max())))
     parts = stratified_parts(labels, int(cv or count), seed, bundles, only_ones)
+    scored = parts
     if cv is None and not every_text:
         held_out = np.cumsum([len(np.unique(texts[part])) for part in parts])
         parts = parts[: int(np.searchsorted(held_out, ENOUGH_HELD_OUT)) + 1]
-    # A text that is not scored is not trained on either, or its class would be commoner than the scored ones.
-    most = (
-        max(ENOUGH_HELD_OUT, _MOST_CELLS // targets.parents.shape[1])
-        if cv is None and not every_text
-        else None
-    )
-    scored = (np.sort(np.random.default_rng(seed).permutation(part)[:most]) for part in parts)
-    folds = [Fold(np.delete(rows, part), rows[own]) for part, own in zip(parts, scored, strict=True)]
+        # A text that is not scored is not trained on either, or its class would be the commoner for it.
+        most = max(ENOUGH_HELD_OUT, _MOST_CELLS // targets.parents.shape[1])
+        scored = [np.random.default_rng(seed).permutation(part)[:most] for part in parts]
+    folds = [Fold(np.delete(rows, part), rows[np.sort(own)]) for part, own in zip(parts, scored, strict=True)]
     return folds if groups is None else _usable(folds, targets)
 
 

@@ -13,10 +13,11 @@ from torch.nn.utils import parametrize
 
 from .. import _tuned
 from .._core.elbo import EntropyScaledELBO, Terms
+from .._core.similarity import correlation_inverse, correlation_spectrum
 from .._model.pair import ModelGuidePair
 from .._model.programs import GuideProgram, TextModel
 from .._model.spec import ModelSpec
-from .._utils.matrices import LowRankMatrix, Matrix, keep, rotation_to
+from .._utils.matrices import Matrix, keep
 from .._utils.randomness import seeded
 from ..guides import AdamStage, ModeStage
 from .rows import Rows
@@ -163,7 +164,7 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
         peak += len(rows) * logit_prior.log_prob(logit_prior.mean).sum().item()
     reached = slice(rows.unreached, None)
     precision, centre = precision[reached], pair.spec.prior.mean_weights(context)[reached]
-    inverse = _inverse(pair.prior_tril)
+    inverse = correlation_inverse(pair.prior_tril)
     pieces = [(features[:, reached], labels) for features, labels in _pieces(rows)]
     share = len(rows) / len(rows.features)  # of a row, in each of dropout's passes
 
@@ -181,23 +182,6 @@ def in_closed_form(pair: ModelGuidePair, rows: Rows) -> Evaluation:
         return Terms(likelihood, peak - penalty, 0.0)
 
     return evaluate
-
-
-def _inverse(root: Matrix) -> Matrix:
-    """P0⁻¹, from a square root of P0."""
-    if isinstance(root, Tensor):
-        return torch.cholesky_inverse(root.double()).float()
-    factor = root.diagonal[:, None] * root.right
-    return LowRankMatrix(root.diagonal.square(), factor, factor).inverse
-
-
-def _spectrum(root: Matrix) -> tuple[Tensor, Matrix]:
-    """P0's eigenvalues and eigenvectors. With a low rank they are rough, which costs only further steps."""
-    if isinstance(root, Tensor):
-        return torch.linalg.eigh(root @ root.T)
-    factor = root.diagonal[:, None] * root.right
-    shared = nn.functional.pad(factor.square().sum(0), (0, len(factor) - factor.shape[1]))
-    return root.diagonal.square().mean() + shared.flip(0), rotation_to(factor)
 
 
 def _pieces(rows: Rows) -> Iterator[tuple[Tensor, Tensor]]:
@@ -250,7 +234,7 @@ class _Whitened(nn.Module):
     def __init__(self, pair: ModelGuidePair, staying: int = 0) -> None:
         super().__init__()
         self.staying = staying
-        variances, class_axes = _spectrum(pair.prior_tril)
+        variances, class_axes = correlation_spectrum(pair.prior_tril)
         # Without a penalty, directions that few rows span must be slow to move.
         scale = pair.spec.weight_scale or 0.3
         precision = pair.context.likelihood_precision[:, None] + 1 / (scale**2 * variances.clamp(min=1e-4))

@@ -228,13 +228,15 @@ class FitPlan:
             inputs.table(name, kind_of(name))  # once, for all folds
         known = self.class_info
         assert not isinstance(described, list)
-        taxonomy = None
-        if known.paths is not None:
-            taxonomy = (
-                ancestors(known.paths, RANK) if self.spec.is_low_rank else shared_ancestors(known.paths)
-            )
+        taxonomy = factor = None
+        if known.paths is not None and self.spec.is_low_rank:
+            factor = ancestors(known.paths, RANK)
+        elif known.paths is not None:
+            taxonomy = shared_ancestors(known.paths)
         about_classes = tuple(known.classes.tolist()), described, taxonomy, known.by_name_alone
-        rows = Rows(inputs, self.targets.labels(), *about_classes, passes, Pool(pool) if pool else None)
+        rows = Rows(
+            inputs, self.targets.labels(), *about_classes, passes, Pool(pool) if pool else None, factor
+        )
         return rows, np.flatnonzero(np.isin(self.targets.text_of_row, truncated))
 
     def search(self, rows: Rows) -> Chosen:

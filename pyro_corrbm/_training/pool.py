@@ -65,7 +65,7 @@ def discriminants(features: Tensor, shares: Tensor, known: Tensor) -> Tensor:
     centre = means.mean(0)
     contrasts = (means - centre).T.double()
     # The scatter within classes is that of all the texts, less that of the means.
-    if is_low_rank(varying.T):
+    if is_low_rank(*varying.T.shape):
         left, right = (torch.cat([varying, own]).T.double() for own in (means, -totals * means))
         solved = LowRankMatrix(ridge, left, right).inverse @ contrasts
     else:

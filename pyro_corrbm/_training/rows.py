@@ -20,7 +20,6 @@ from .._features.blocks import Embedding, Inputs, kind_of
 from .._features.feature_map import INTERCEPT, FeatureMap
 from .._features.projection import Learned
 from .._features.sharing import is_low_rank
-from .._utils.checks import MOST_PAIRED_CLASSES
 from .folds import Fold
 from .pool import Pool
 
@@ -35,11 +34,12 @@ class Rows:
     labels: Labels
     classes: tuple[Hashable, ...]
     description_vectors: Tensor | None = None  # [class, dimension]
-    taxonomy: Tensor | None = None  # [class, class], or with too many classes for that its factor
+    taxonomy: Tensor | None = None  # [class, class]
     by_name_alone: np.ndarray | None = None  # see ClassInfo
     #: Further encodings of the same texts, [pass, text, dimension], to train on in place of the vectors.
     passes: Tensor | None = None
     pool: Pool | None = None
+    ancestors: Tensor | None = None  # in place of the taxonomy; see Context
     block_weights: Mapping[str, float] = field(default_factory=dict)
     #: By name, each block and these rows' values in it, which are kept whatever weights are tried.
     learned: dict[str, Learned] = field(default_factory=dict)
@@ -66,9 +66,9 @@ class Rows:
     def narrowed(self) -> Self:
         """Very wide vectors on a basis for their span, where modes predict the same in far less memory."""
         given = [own for own in (self.inputs.vectors, self.description_vectors) if own is not None]
-        if self.pool or self.passes is not None or not is_low_rank(spanning := torch.cat(given).T):
+        if self.pool or self.passes is not None or not is_low_rank(given[0].shape[1], sum(map(len, given))):
             return self
-        vectors, *described = torch.linalg.qr(spanning, mode="r").R.T.split(list(map(len, given)))
+        vectors, *described = torch.linalg.qr(torch.cat(given).T, mode="r").R.T.split(list(map(len, given)))
         inputs = replace(self.inputs, vectors=vectors)
         return replace(self, inputs=inputs, description_vectors=next(iter(described), None), learned={})
 
@@ -181,15 +181,14 @@ class Rows:
     def context(self) -> Context:
         features, labels = self.features[: len(self)], self.labels
         shares, counts, sets = labels.shares, labels.counts, labels if isinstance(labels, SetLabels) else None
-        is_factor = len(self.classes) > MOST_PAIRED_CLASSES
         return Context(
             classes=self.classes,
             counts=counts.long() if counts.equal(counts.round()) else counts,
             energy=features.square().sum(0),
             centroids=directions(class_means(features, shares), known=self.present),
             descriptions=self._descriptions(),
-            taxonomy=None if is_factor else self.taxonomy,
-            ancestors=self.taxonomy if is_factor else None,
+            taxonomy=self.taxonomy,
+            ancestors=self.ancestors,
             parents=labels.parents,
             rates=None if sets is None else sets.rates,
             cooccurrence=None if sets is None else sets.cooccurrence,

@@ -149,9 +149,7 @@ class Search:
         def by_trained_guides(choices: Choices, best: None) -> Progress[None]:
             candidate, folds = spec.resolved(fixed | choices), list[Predicted]()
             for training, held_out, _ in self._splits(candidate):
-                with seeded(
-                    len(folds)
-                ):  # so that candidates differ by their options, and less by their draws
+                with seeded(len(folds)):  # so that candidates differ by their options, less by their draws
                     pair = train(candidate, training).pair
                     features = pair.feature_map.of(held_out.inputs)
                     folds.append(Predicted(pair.model, pair.logit_posterior(features), held_out.labels))
